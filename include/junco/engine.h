@@ -1,0 +1,109 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "junco/export.h"
+#include "junco/model.h"
+#include "junco/tensor.h"
+
+namespace junco {
+
+using Milliseconds = std::chrono::duration<double, std::milli>;
+
+struct EngineOptions {
+  static constexpr int max_threads = 1024;
+
+  std::string device = "cpu";  ///< "cpu", or "auto" for the best that is present.
+  int threads = 1;
+  std::string signature = {};                ///< The entry point to run; the main graph when empty.
+  std::map<std::string, Shape> shapes = {};  ///< Input shapes, by name, in place of the file's.
+  std::vector<Shape> input_shapes = {};      ///< The same for all inputs, in order.
+  std::vector<int> keep = {};                ///< Indices of inner tensors that `Engine::tensor` should give.
+  bool keep_all = false;                     ///< Keeps every one, for debugging. No nodes are then fused.
+};
+
+/// One step of an engine's plan: a node, or several fused ones.
+struct StepProfile {
+  std::string ops;     ///< The file's ops that it computes, joined by "+".
+  std::string kernel;  ///< The algorithm; "reference" for the plain fall-back.
+  Shape shape;         ///< Of its first output.
+  int64_t macs = 0;    ///< Multiply-accumulates, counted for the direct algorithm.
+  Milliseconds time{};
+};
+
+/// A model compiled for a device and for concrete shapes, with the memory to run it. One thread at a time may use it.
+///
+/// A tensor's name is its name in the file or in a signature of the graph.
+class JUNCO_API Engine {
+ public:
+  explicit Engine(const Model& model, const EngineOptions& options = {});
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  ~Engine();
+
+  const Model& model() const;
+
+  /// Views of the engine's own memory: write the inputs, run, read the outputs. Inputs keep their contents across
+  /// runs. After a resize, ask for them again.
+  const std::vector<Tensor>& inputs() const;
+  const std::vector<Tensor>& outputs() const;
+  Tensor input(size_t position) const;
+  Tensor input(std::string_view name) const;
+  Tensor output(size_t position) const;
+  Tensor output(std::string_view name) const;
+
+  /// An input, output, state or kept tensor, by `TensorInfo::index`.
+  Tensor tensor(int index) const;
+
+  /// The file's tensors, with the shapes that follow from the current input shapes.
+  std::vector<TensorInfo> tensor_infos() const;
+
+  void run();
+
+  /// Copies all inputs in, runs, and returns copies of the named outputs, or of all when none is named.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs = {});
+  std::vector<Tensor> run_named(const std::map<std::string, Tensor>& inputs,
+                                const std::vector<std::string>& outputs = {});
+
+  /// Runs once and times each step.
+  std::vector<StepProfile> profile();
+
+  /// Plans again for new input shapes and resets recurrent state; inputs whose shape stays keep their contents. If the
+  /// graph cannot take the shapes this throws and the engine is as it was.
+  void resize_input(size_t position, const Shape& shape);
+  void resize_input(std::string_view name, const Shape& shape);
+  void resize_inputs(std::span<const Shape> shapes);
+
+  /// Sets recurrent state, which otherwise carries over from run to run, back to zero.
+  void reset_state();
+
+  Milliseconds last_run_time() const;
+  std::string_view device() const;
+  std::string_view isa() const;
+  int threads() const;
+  size_t arena_bytes() const;
+
+  /// How many nodes, counted after the passes, each device runs.
+  std::map<std::string, int> placement() const;
+
+  /// Frees the engine's memory and threads. It may be called again; any other later use throws.
+  void close();
+
+ private:
+  struct State;
+  State& state() const;
+
+  std::unique_ptr<State> state_;
+};
+
+/// The instruction sets that this CPU can run, slowest first. The last is used unless `JUNCO_ISA` names another.
+JUNCO_API std::vector<std::string> available_isas();
+
+}  // namespace junco

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "junco/engine.h"
+#include "junco/error.h"
+#include "junco/model.h"
+#include "junco/tensor.h"

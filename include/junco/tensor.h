@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "junco/dtype.h"
+#include "junco/export.h"
+#include "junco/shape.h"
+
+namespace junco {
+
+/// real = scale * (stored - zero_point), with one pair for the tensor or one for each index along `axis`.
+struct Quantization {
+  std::vector<float> scales;
+  std::vector<int32_t> zero_points;
+  int axis = 0;
+
+  bool empty() const { return scales.empty(); }
+  bool per_axis() const { return scales.size() > 1; }
+  float scale(size_t index = 0) const { return empty() ? 1.0f : scales[per_axis() ? index : 0]; }
+  int32_t zero_point(size_t index = 0) const { return empty() ? 0 : zero_points[per_axis() ? index : 0]; }
+
+  friend bool operator==(const Quantization&, const Quantization&) = default;
+};
+
+/// All that is known of a tensor apart from its contents.
+struct TensorInfo {
+  std::string name;
+  int index = -1;  ///< Its position in the model file's list of tensors.
+  DType dtype = DType::float32;
+  Shape shape;
+  Shape shape_signature;  ///< The shape, with -1 where the file says that an axis may be resized.
+  Quantization quantization;
+
+  size_t byte_size() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
+};
+
+/// A handle to dense, row-major elements. Copies share the elements and keep them alive, so a handle taken from an
+/// engine is safe to touch even after the engine has been resized or closed.
+class JUNCO_API Tensor {
+ public:
+  /// A tensor of zeros.
+  Tensor(DType dtype, const Shape& shape);
+
+  /// A view of `info.byte_size()` bytes at `data`.
+  Tensor(TensorInfo info, std::shared_ptr<std::byte> data);
+
+  /// A tensor that holds a copy of `values`.
+  template <std::ranges::contiguous_range Range>
+  static Tensor from(const Range& values, const Shape& shape) {
+    Tensor tensor(dtype_of<std::ranges::range_value_t<Range>>(), shape);
+    tensor.copy_from(values);
+    return tensor;
+  }
+
+  const TensorInfo& info() const { return *info_; }
+  const std::string& name() const { return info_->name; }
+  DType dtype() const { return info_->dtype; }
+  const Shape& shape() const { return info_->shape; }
+  const Quantization& quantization() const { return info_->quantization; }
+
+  std::span<std::byte> bytes() const { return {data_.get(), info_->byte_size()}; }
+
+  /// The elements, without a copy. Throws unless `T` is the tensor's type.
+  template <typename T>
+  std::span<T> as() const {
+    check_type(dtype_of<T>());
+    return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(shape().elements())};
+  }
+
+  /// Copies elements in. Throws, and changes nothing, unless their type and number are the tensor's.
+  template <std::ranges::contiguous_range Range>
+  void copy_from(const Range& values) const {
+    copy_from(dtype_of<std::ranges::range_value_t<Range>>(), std::ranges::data(values), std::ranges::size(values));
+  }
+  void copy_from(DType dtype, const void* values, size_t count) const;
+
+  /// Copies another tensor in. Throws, and changes nothing, unless its type and shape are this tensor's.
+  void copy_from(const Tensor& source) const;
+
+  /// Throws unless a tensor of this type and shape could be copied in.
+  void check_accepts(DType dtype, const Shape& shape) const;
+
+  /// A tensor with its own copy of the elements.
+  Tensor clone() const;
+
+ private:
+  void check_type(DType dtype) const;
+  std::string label() const;
+
+  std::shared_ptr<const TensorInfo> info_;
+  std::shared_ptr<std::byte> data_;
+};
+
+}  // namespace junco

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+namespace junco {
+
+constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
+constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
+
+/// The half-open interval [begin, end).
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  constexpr int64_t size() const { return end - begin; }
+};
+
+/// Piece `index` of [0, total) cut into `pieces` near-equal ones, at multiples of `grain`.
+constexpr Range piece_of(int64_t total, int64_t pieces, int64_t index, int64_t grain = 1) {
+  const int64_t grains = divide_up(total, grain);
+  const auto cut = [&](int64_t at) {
+    const int64_t position = grains * at / pieces * grain;
+    return position < total ? position : total;
+  };
+  return {cut(index), cut(index + 1)};
+}
+
+}  // namespace junco

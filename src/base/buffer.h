@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace junco {
+
+/// A cache line, and the widest vector.
+constexpr size_t buffer_alignment = 64;
+
+/// `size` aligned bytes of zeros. Throws a runtime error when there is no memory for them.
+std::shared_ptr<std::byte> allocate_bytes(size_t size);
+
+/// An aligned array, at first of zeros, whose copies share the elements.
+template <typename T>
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t size) : bytes_(allocate_bytes(size * sizeof(T))), size_(size) {}
+
+  T* data() const { return reinterpret_cast<T*>(bytes_.get()); }
+  T& operator[](size_t index) const { return data()[index]; }
+  size_t size() const { return size_; }
+  const std::shared_ptr<std::byte>& bytes() const { return bytes_; }
+
+ private:
+  std::shared_ptr<std::byte> bytes_;
+  size_t size_ = 0;
+};
+
+}  // namespace junco

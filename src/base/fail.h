@@ -1,0 +1,67 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include "junco/dtype.h"
+#include "junco/error.h"
+#include "junco/shape.h"
+
+namespace junco {
+
+std::string format_text(fmt::string_view pattern, fmt::format_args arguments);
+
+template <typename T>
+const T& printable(const T& value) {
+  return value;
+}
+inline std::string printable(const Shape& shape) { return shape.to_string(); }
+inline std::string_view printable(DType dtype) { return name_of(dtype); }
+
+/// `fmt::format`, with shapes and element types as arguments too. Only fail.cpp compiles fmt's heavy half.
+template <typename... Arguments>
+std::string text(fmt::string_view pattern, const Arguments&... arguments) {
+  return format_text(pattern, fmt::make_format_args(printable(arguments)...));
+}
+
+template <typename... Arguments>
+[[noreturn, gnu::cold]] void fail(ErrorCategory category, fmt::string_view pattern, const Arguments&... arguments) {
+  throw Error(category, text(pattern, arguments...));
+}
+
+/// Refuses a model that breaks a rule of its format or of an op.
+template <typename... Arguments>
+void require(bool condition, fmt::string_view pattern, const Arguments&... arguments) {
+  if (!condition) fail(ErrorCategory::invalid_model, pattern, arguments...);
+}
+
+/// Refuses a sound model that needs something Junco lacks.
+template <typename... Arguments>
+void require_support(bool condition, fmt::string_view pattern, const Arguments&... arguments) {
+  if (!condition) fail(ErrorCategory::unsupported, pattern, arguments...);
+}
+
+/// Runs `action`, and puts `context()` in front of the message of any error that it throws.
+template <typename Context, typename Action>
+decltype(auto) with_context(const Context& context, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail(error.category(), "{}: {}", context(), error.what());
+  }
+}
+
+template <typename Strings>
+std::string join(const Strings& parts, std::string_view separator = ", ") {
+  std::string joined;
+  for (bool first = true; const auto& part : parts) {
+    if (!first) joined += separator;
+    joined += part;
+    first = false;
+  }
+  return joined;
+}
+
+}  // namespace junco

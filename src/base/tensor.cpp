@@ -1,0 +1,55 @@
+#include "junco/tensor.h"
+
+#include <cstring>
+
+#include "base/buffer.h"
+#include "base/fail.h"
+#include "base/limits.h"
+
+namespace junco {
+
+Tensor::Tensor(DType dtype, const Shape& shape) {
+  check_shape(shape, ErrorCategory::invalid_argument);
+  info_ = std::make_shared<const TensorInfo>(TensorInfo{.dtype = dtype, .shape = shape, .shape_signature = shape});
+  data_ = allocate_bytes(info_->byte_size());
+}
+
+Tensor::Tensor(TensorInfo info, std::shared_ptr<std::byte> data)
+    : info_(std::make_shared<const TensorInfo>(std::move(info))), data_(std::move(data)) {}
+
+std::string Tensor::label() const { return name().empty() ? "the tensor" : text("tensor '{}'", name()); }
+
+void Tensor::check_type(DType dtype) const {
+  if (dtype != this->dtype()) {
+    fail(ErrorCategory::invalid_argument, "{} holds {}, not {}", label(), this->dtype(), dtype);
+  }
+}
+
+void Tensor::check_accepts(DType dtype, const Shape& shape) const {
+  check_type(dtype);
+  if (shape != this->shape()) {
+    fail(ErrorCategory::invalid_argument, "{} has shape {}, not {}", label(), this->shape(), shape);
+  }
+}
+
+void Tensor::copy_from(DType dtype, const void* values, size_t count) const {
+  check_type(dtype);
+  if (count != static_cast<size_t>(shape().elements())) {
+    fail(ErrorCategory::invalid_argument, "{} has shape {} and takes {} elements, not {}", label(), shape(),
+         shape().elements(), count);
+  }
+  if (count > 0) std::memmove(data_.get(), values, info_->byte_size());
+}
+
+void Tensor::copy_from(const Tensor& source) const {
+  check_accepts(source.dtype(), source.shape());
+  copy_from(dtype(), source.data_.get(), shape().elements());
+}
+
+Tensor Tensor::clone() const {
+  Tensor copy(*info_, allocate_bytes(info_->byte_size()));
+  copy.copy_from(*this);
+  return copy;
+}
+
+}  // namespace junco

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/scratch.h"
+
+namespace junco {
+
+/// Runs numbered tasks on the calling thread and on `threads - 1` workers, which spin briefly and then sleep.
+///
+/// Each thread starts on its own run of consecutive tasks, so that from layer to layer it tends to work on the rows
+/// that its cache holds, and then takes what others have left. The caller waits for tasks and never for workers: a
+/// worker that is asleep, descheduled, or gone after a `fork` delays nothing.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  /// The calling thread's scratch.
+  Scratch& scratch() { return scratch_; }
+
+  /// Calls `task(index, scratch)` for each index below `count`, and rethrows the first exception of any.
+  template <typename Task>
+  void run(int64_t count, const Task& task) {
+    if (count <= 1 || threads_ == 1) {
+      for (int64_t index = 0; index < count; ++index) {
+        const Scratch::Frame frame(scratch_);
+        task(index, scratch_);
+      }
+      return;
+    }
+    run_shared(count, &task, [](const void* erased, int64_t index, Scratch& scratch) {
+      (*static_cast<const Task*>(erased))(index, scratch);
+    });
+  }
+
+ private:
+  using Invoke = void (*)(const void* task, int64_t index, Scratch& scratch);
+  class Workers;
+
+  void run_shared(int64_t count, const void* task, Invoke invoke);
+
+  Scratch scratch_;
+  int threads_;
+  std::unique_ptr<Workers> workers_;
+};
+
+}  // namespace junco

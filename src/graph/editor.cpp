@@ -1,0 +1,122 @@
+#include "graph/editor.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/limits.h"
+
+namespace junco {
+
+Editor::Editor(Graph& graph) : graph_(graph), producers_(graph.values.size(), -1), uses_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != no_value) ++uses_[id];
+    }
+  }
+  for (const ValueId id : graph.outputs) ++uses_[id];
+}
+
+void Editor::rewrite(Graph& graph, const Rule& rule) {
+  Editor editor(graph);
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    editor.origin_ = node.origin;
+    if (with_context([&] { return node.origin.to_string(); }, [&] { return rule(node, editor); })) {
+      editor.release(std::move(node.inputs));
+    } else {
+      editor.append(std::move(node));
+    }
+  }
+  for (Node& node : editor.nodes_ | std::views::reverse) {
+    if (node.op && std::ranges::all_of(node.outputs, [&](ValueId id) { return editor.uses_[id] == 0; })) {
+      node.op = nullptr;
+      editor.release(node.inputs);
+    }
+  }
+  for (Node& node : editor.nodes_) {
+    if (node.op) graph.nodes.push_back(std::move(node));
+  }
+}
+
+const Node* Editor::producer(ValueId id) const {
+  if (id == no_value || producers_[id] < 0) return nullptr;
+  const Node& node = nodes_[producers_[id]];
+  return node.op ? &node : nullptr;
+}
+
+ValueId Editor::add_value(Value value) {
+  producers_.push_back(-1);
+  uses_.push_back(0);
+  return graph_.add(std::move(value));
+}
+
+void Editor::set_constant(ValueId id, const Shape& shape, std::shared_ptr<const std::byte> elements) {
+  graph_[id].shape = shape;
+  graph_[id].constant = std::move(elements);
+}
+
+void Editor::emit(Node node) {
+  const Operands in(graph_, node);
+  if (const auto* composite = node.as<Composite>()) {
+    composite->expand(in, *this);
+    for (const ValueId id : node.outputs) {
+      require(producers_[id] >= 0 || graph_[id].constant, "it has too many outputs");
+    }
+    return;
+  }
+  const auto& op = *node.as<Primitive>();
+  const std::vector<Shape> shapes = op.infer(in);
+  require(shapes.size() == node.outputs.size(), "it has {} outputs, not {}", node.outputs.size(), shapes.size());
+  for (size_t position = 0; position < shapes.size(); ++position) {
+    check_shape(shapes[position], ErrorCategory::invalid_model);
+    graph_[node.outputs[position]].shape = shapes[position];
+  }
+  if (fold(op, node)) return;
+  for (const ValueId id : node.inputs) {
+    if (id != no_value) ++uses_[id];
+  }
+  append(std::move(node));
+}
+
+void Editor::append(Node node) {
+  for (const ValueId id : node.outputs) producers_[id] = static_cast<int>(nodes_.size());
+  nodes_.push_back(std::move(node));
+}
+
+bool Editor::fold(const Primitive& op, const Node& node) {
+  const bool empty = std::ranges::all_of(node.outputs, [&](ValueId id) { return graph_[id].shape.elements() == 0; });
+  if (!empty && !std::ranges::all_of(node.inputs, [&](ValueId id) { return id == no_value || graph_[id].constant; })) {
+    return false;
+  }
+  const Scratch::Frame frame(scratch_);
+  std::vector<TensorRef> inputs;
+  std::vector<TensorRef> outputs;
+  for (const ValueId id : node.inputs) {
+    // Kernels write only to outputs and to state, and state is never constant.
+    inputs.push_back(id == no_value ? TensorRef{}
+                                    : TensorRef{&graph_[id], const_cast<std::byte*>(graph_[id].constant.get())});
+  }
+  for (const ValueId id : node.outputs) {
+    const std::shared_ptr<std::byte> elements = allocate_bytes(graph_[id].byte_size());
+    graph_[id].constant = elements;
+    outputs.push_back({&graph_[id], elements.get()});
+  }
+  if (!empty) op.run({inputs, outputs, scratch_});
+  return true;
+}
+
+void Editor::release(std::vector<ValueId> ids) {
+  while (!ids.empty()) {
+    const ValueId id = ids.back();
+    ids.pop_back();
+    if (id == no_value || --uses_[id] > 0) continue;
+    graph_[id].constant = nullptr;
+    if (producers_[id] < 0) continue;
+    Node& node = nodes_[producers_[id]];
+    if (node.op && std::ranges::all_of(node.outputs, [&](ValueId output) { return uses_[output] == 0; })) {
+      node.op = nullptr;
+      ids.insert(ids.end(), node.inputs.begin(), node.inputs.end());
+    }
+  }
+}
+
+}  // namespace junco

@@ -1,0 +1,64 @@
+#include "graph/graph.h"
+
+#include "base/fail.h"
+#include "graph/op.h"
+
+namespace junco {
+namespace {
+
+std::string print_values(const Graph& graph, const std::vector<ValueId>& ids) {
+  std::vector<std::string> parts;
+  for (const ValueId id : ids) {
+    if (id == no_value) {
+      parts.emplace_back("-");
+    } else {
+      parts.push_back(text("%{} {}{}{}", id, graph[id].constant ? "const " : "", graph[id].dtype(), graph[id].shape));
+    }
+  }
+  return join(parts);
+}
+
+}  // namespace
+
+std::string Origin::to_string() const { return text("node {} ({})", index, name); }
+
+void verify(const Graph& graph) {
+  std::vector<bool> known(graph.values.size());
+  for (size_t id = 0; id < known.size(); ++id) known[id] = graph.values[id].constant || graph.values[id].is_state;
+  const auto check_range = [&](ValueId id) {
+    require(id >= 0 && static_cast<size_t>(id) < known.size(), "there is no tensor {}", id);
+  };
+  const auto read = [&](ValueId id) {
+    check_range(id);
+    require(known[id], "tensor {} is read before anything writes it", id);
+  };
+  for (const ValueId id : graph.inputs) {
+    check_range(id);
+    known[id] = true;
+  }
+  for (const Node& node : graph.nodes) {
+    with_context([&] { return node.origin.to_string(); },
+                 [&] {
+                   for (const ValueId id : node.inputs) {
+                     if (id != no_value) read(id);
+                   }
+                   for (const ValueId id : node.outputs) {
+                     check_range(id);
+                     require(!known[id], "it writes tensor {}, which already has a value", id);
+                     known[id] = true;
+                   }
+                 });
+  }
+  for (const ValueId id : graph.outputs) read(id);
+}
+
+std::string print(const Graph& graph) {
+  std::string lines = text("inputs: {}\n", print_values(graph, graph.inputs));
+  for (const Node& node : graph.nodes) {
+    lines += text("{} = {}({})  # {}\n", print_values(graph, node.outputs), node.op->name(),
+                  print_values(graph, node.inputs), node.origin.to_string());
+  }
+  return lines + text("outputs: {}\n", print_values(graph, graph.outputs));
+}
+
+}  // namespace junco

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "junco/tensor.h"
+
+namespace junco {
+
+class Op;
+
+/// A position in `Graph::values`. A file's tensors keep their indices; values that Junco adds come after them.
+using ValueId = int;
+
+/// Stands for an optional input that is left out.
+constexpr ValueId no_value = -1;
+
+/// How a value's elements are to be read.
+struct ElementType {
+  DType dtype = DType::float32;
+  Quantization quantization = {};
+
+  bool is_float() const { return dtype == DType::float32; }
+  bool is_byte() const { return dtype == DType::int8 || dtype == DType::uint8; }
+
+  /// Whether these are 8-bit integers that stand for real numbers, with one scale for all.
+  bool is_quantized() const { return is_byte() && quantization.scales.size() == 1; }
+
+  friend bool operator==(const ElementType&, const ElementType&) = default;
+};
+
+struct Value {
+  ElementType type;
+  Shape shape;
+  std::shared_ptr<const std::byte> constant = {};  ///< The elements, if they are known before any run.
+  bool is_state = false;                           ///< Whether ops update it in place, from one run to the next.
+
+  DType dtype() const { return type.dtype; }
+  size_t byte_size() const { return static_cast<size_t>(shape.elements()) * size_of(type.dtype); }
+
+  template <typename T>
+  const T* data() const {
+    return reinterpret_cast<const T*>(constant.get());
+  }
+};
+
+/// The op of the file that a node came from. Several nodes may share one.
+struct Origin {
+  int index = -1;
+  std::string name = {};
+
+  /// As in "node 12 (CONV_2D)".
+  std::string to_string() const;
+};
+
+struct Node {
+  std::shared_ptr<const Op> op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Origin origin = {};
+
+  ValueId input(size_t position) const { return position < inputs.size() ? inputs[position] : no_value; }
+  ValueId output() const { return outputs[0]; }
+
+  /// The op if it is a `T`, else null.
+  template <typename T>
+  const T* as() const {
+    return dynamic_cast<const T*>(op.get());
+  }
+};
+
+/// Nodes in an order in which they can run. Each value is written by at most one node.
+struct Graph {
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  const Value& operator[](ValueId id) const { return values[id]; }
+  Value& operator[](ValueId id) { return values[id]; }
+
+  ValueId add(Value value) {
+    values.push_back(std::move(value));
+    return static_cast<ValueId>(values.size()) - 1;
+  }
+};
+
+/// Throws unless every id is in range, and every value is written once and before it is read.
+void verify(const Graph& graph);
+
+/// The graph as text, a line for each node.
+std::string print(const Graph& graph);
+
+}  // namespace junco

@@ -1,0 +1,38 @@
+#include "graph/op.h"
+
+#include "base/fail.h"
+
+namespace junco {
+
+ValueId Operands::id(size_t position) const {
+  require(has(position), "input {} is missing", position);
+  return node_.inputs[position];
+}
+
+ValueId Operands::output_id(size_t position) const {
+  require(position < output_count(), "output {} is missing", position);
+  return node_.outputs[position];
+}
+
+std::vector<int64_t> Operands::integers(size_t position, std::string_view role) const {
+  const Value& value = (*this)[position];
+  require(value.dtype() == DType::int32 || value.dtype() == DType::int64, "the {} must be int32 or int64, not {}", role,
+          value.dtype());
+  const int64_t count = value.shape.elements();
+  if (count == 0) return {};
+  require_support(value.constant != nullptr,
+                  "the {} depends on the model's input data, and so would its output's shape", role);
+  if (value.dtype() == DType::int32) return {value.data<int32_t>(), value.data<int32_t>() + count};
+  // Every use is a size or a position, so saturating loses nothing and keeps later sums from overflowing.
+  std::vector<int64_t> numbers(value.data<int64_t>(), value.data<int64_t>() + count);
+  for (int64_t& number : numbers) number = std::clamp(number, -(int64_t{1} << 31), int64_t{1} << 31);
+  return numbers;
+}
+
+int64_t Operands::integer(size_t position, std::string_view role) const {
+  const std::vector<int64_t> numbers = integers(position, role);
+  require(numbers.size() == 1, "the {} must be one number, not {}", role, numbers.size());
+  return numbers[0];
+}
+
+}  // namespace junco

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/scratch.h"
+#include "graph/graph.h"
+
+namespace junco {
+
+class Editor;
+
+/// A node's operands, as its op's checks see them. Asking for one that is missing is an error in the model.
+class Operands {
+ public:
+  Operands(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
+
+  size_t count() const { return node_.inputs.size(); }
+  bool has(size_t position) const { return node_.input(position) != no_value; }
+  ValueId id(size_t position) const;
+  const Value& operator[](size_t position) const { return graph_[id(position)]; }
+
+  size_t output_count() const { return node_.outputs.size(); }
+  ValueId output_id(size_t position = 0) const;
+
+  /// An output's type, which is given; only shapes are inferred.
+  const ElementType& result(size_t position = 0) const { return graph_[output_id(position)].type; }
+
+  /// The elements of an input that must be an int32 or int64 constant; `role` names it in errors.
+  std::vector<int64_t> integers(size_t position, std::string_view role) const;
+  int64_t integer(size_t position, std::string_view role) const;
+
+ private:
+  const Graph& graph_;
+  const Node& node_;
+};
+
+/// A value with its elements, as a reference kernel sees it. `value` is null for an input that is left out.
+struct TensorRef {
+  const Value* value = nullptr;
+  std::byte* bytes = nullptr;
+
+  explicit operator bool() const { return value != nullptr; }
+  const ElementType& type() const { return value->type; }
+  DType dtype() const { return value->type.dtype; }
+  const Quantization& quantization() const { return value->type.quantization; }
+  const Shape& shape() const { return value->shape; }
+  int64_t elements() const { return value->shape.elements(); }
+
+  template <typename T>
+  T* data() const {
+    return reinterpret_cast<T*>(bytes);
+  }
+};
+
+/// One call of a reference kernel.
+struct Call {
+  std::span<const TensorRef> inputs;
+  std::span<const TensorRef> outputs;
+  Scratch& scratch;
+
+  TensorRef input(size_t position) const { return position < inputs.size() ? inputs[position] : TensorRef{}; }
+  const TensorRef& output() const { return outputs[0]; }
+};
+
+/// What a node computes. A subclass's members are the op's attributes.
+class Op {
+ public:
+  virtual ~Op() = default;
+  virtual std::string name() const = 0;
+};
+
+/// An op that back ends run.
+class Primitive : public Op {
+ public:
+  /// Checks all that `run` relies on, and returns the shape of each output.
+  virtual std::vector<Shape> infer(const Operands& in) const = 0;
+
+  /// The reference kernel, which defines the op. It is not called when every output is empty.
+  virtual void run(const Call& call) const = 0;
+
+  /// The multiply-accumulates of one run, for the ops in which they dominate.
+  virtual int64_t macs(const Operands& /*in*/, const Shape& /*output*/) const { return 0; }
+};
+
+/// An op that turns into others as soon as its operands' shapes are known, and so needs no kernel.
+class Composite : public Op {
+ public:
+  /// Emits nodes that write each of the op's outputs.
+  virtual void expand(const Operands& in, Editor& editor) const = 0;
+};
+
+/// An op of the file that Junco does not know. A model with one loads, but no engine can be built for it.
+struct Opaque final : Op {
+  explicit Opaque(std::string label) : label(std::move(label)) {}
+  std::string name() const override { return "Opaque<" + label + ">"; }
+
+  std::string label;
+};
+
+}  // namespace junco
