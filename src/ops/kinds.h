@@ -1,0 +1,57 @@
+#pragma once
+
+// The members of each family of ops. Vector kernels name them too, so this header includes nothing.
+
+namespace junco {
+
+enum class UnaryKind {
+  abs,
+  ceil,
+  clamp,
+  cos,
+  elu,
+  exp,
+  floor,
+  gelu,
+  gelu_tanh,
+  hard_swish,
+  leaky_relu,
+  log,
+  logical_not,
+  logistic,
+  negate,
+  round,
+  rsqrt,
+  silu,
+  sin,
+  sqrt,
+  square,
+  tanh,
+};
+
+enum class BinaryKind {
+  add,
+  subtract,
+  multiply,
+  divide,
+  maximum,
+  minimum,
+  prelu,
+  squared_difference,
+  floor_divide,
+  floor_modulo,
+  power,
+  // Those from here on give booleans.
+  equal,
+  not_equal,
+  less,
+  less_equal,
+  greater,
+  greater_equal,
+  logical_and,
+  logical_or,
+};
+
+enum class ReduceKind { sum, mean, maximum, minimum, product };
+
+}  // namespace junco

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "graph/op.h"
+#include "ops/kinds.h"
+#include "ops/window.h"
+
+namespace junco {
+
+/// The mean or the maximum of each window of an NHWC image. Padding takes no part in either.
+struct Pool final : Primitive {
+  Pool(ReduceKind kind, int64_t height, int64_t width, const Window& window, Padding padding)
+      : kind(kind), height(height), width(width), window(window), padding(padding) {}
+  std::string name() const override { return kind == ReduceKind::mean ? "Pool<mean>" : "Pool<maximum>"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  /// The window with all of its padding spelled out.
+  Window window_for(const Shape& input) const;
+
+  ReduceKind kind;
+  int64_t height;
+  int64_t width;
+  Window window;
+  Padding padding;
+};
+
+}  // namespace junco

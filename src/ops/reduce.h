@@ -1,0 +1,58 @@
+#pragma once
+
+#include "graph/op.h"
+#include "ops/kinds.h"
+
+namespace junco {
+
+/// Reduces the neighbouring axes `first` up to, but not including, `last`, and keeps them with a size of one.
+struct Reduce final : Primitive {
+  Reduce(ReduceKind kind, int first, int last) : kind(kind), first(first), last(last) {}
+  std::string name() const override;
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  ReduceKind kind;
+  int first;
+  int last;
+};
+
+/// A `Reduce` over whichever axes input 1 lists.
+struct ReduceAxes final : Composite {
+  ReduceAxes(ReduceKind kind, bool keep_axes) : kind(kind), keep_axes(keep_axes) {}
+  std::string name() const override { return Reduce(kind, 0, 0).name(); }
+  void expand(const Operands& in, Editor& editor) const override;
+
+  ReduceKind kind;
+  bool keep_axes;
+};
+
+/// The position of the first largest, or smallest, element along an axis.
+struct ArgReduce final : Primitive {
+  ArgReduce(bool largest, int axis) : largest(largest), axis(axis) {}
+  std::string name() const override { return largest ? "ArgReduce<maximum>" : "ArgReduce<minimum>"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  bool largest;
+  int axis;
+};
+
+/// An `ArgReduce` along the axis that input 1 gives.
+struct ArgReduceAxis final : Composite {
+  explicit ArgReduceAxis(bool largest) : largest(largest) {}
+  std::string name() const override { return ArgReduce(largest, 0).name(); }
+  void expand(const Operands& in, Editor& editor) const override;
+
+  bool largest;
+};
+
+// A reduction of stored numbers, in three parts. The last gives the number to store.
+double reduction_start(ReduceKind kind);
+double reduction_step(ReduceKind kind, double total, double value);
+double reduction_end(ReduceKind kind, double total, int64_t count, const ElementType& input, const ElementType& output);
+
+/// The factor that turns a sum of `count` quantised elements, less their zero points, into steps of the output.
+float reduction_scale(ReduceKind kind, int64_t count, const ElementType& input, const ElementType& output);
+
+}  // namespace junco
