@@ -1,0 +1,105 @@
+// A sparse tensor is a tree with a level for each axis and then one for each axis of a block. A dense level has every
+// index under each parent; a compressed one lists, for parent p, indices[segments[p]] to indices[segments[p + 1] - 1].
+
+#include "formats/tflite/sparse.h"
+
+#include <cstring>
+#include <numeric>
+
+#include "base/buffer.h"
+#include "base/fail.h"
+#include "ops/indexing.h"
+
+namespace junco::tflite {
+namespace {
+
+struct Level {
+  int64_t size = 0;
+  int64_t stride = 0;  // In the dense tensor.
+  bool compressed = false;
+  std::vector<int32_t> segments;
+  std::vector<int32_t> indices;
+};
+
+std::vector<int32_t> numbers_of(fb::SparseIndexVector type, const void* table) {
+  require(table != nullptr, "its sparse indices are missing");
+  switch (type) {
+    case fb::SparseIndexVector::Int32Vector:
+      return copy_of<int32_t>(static_cast<const fb::Int32Vector*>(table)->values());
+    case fb::SparseIndexVector::Uint16Vector:
+      return copy_of<int32_t>(static_cast<const fb::Uint16Vector*>(table)->values());
+    case fb::SparseIndexVector::Uint8Vector:
+      return copy_of<int32_t>(static_cast<const fb::Uint8Vector*>(table)->values());
+    default: fail(ErrorCategory::invalid_model, "its sparse indices have an unknown type");
+  }
+}
+
+std::vector<Level> levels_of(const fb::SparsityParameters& sparsity, const Shape& shape) {
+  const std::vector<int> order = copy_of<int>(sparsity.traversal_order());
+  const std::vector<int> blocked = copy_of<int>(sparsity.block_map());
+  const std::vector<const fb::DimensionMetadata*> stored = tables_of(sparsity.dim_metadata());
+  std::vector<int> axes(shape.rank() + std::min<size_t>(blocked.size(), shape.rank()));
+  std::iota(axes.begin(), axes.end(), 0);
+  require(stored.size() == shape.rank() + blocked.size() && stored.size() == axes.size() &&
+              std::ranges::is_permutation(order, axes),
+          "its sparse layout does not describe {} axes and {} block axes", shape.rank(), blocked.size());
+
+  std::vector<Level> by_axis(axes.size());
+  const Strides strides = dense_strides(shape);
+  for (int axis = 0; axis < shape.rank(); ++axis) by_axis[axis] = {shape[axis], strides[axis]};
+  for (size_t block = 0; block < blocked.size(); ++block) {
+    const size_t axis = shape.rank() + block;
+    Level& outer = by_axis[resolve_axis(blocked[block], shape.rank())];
+    const int64_t size = stored[std::ranges::find(order, axis) - order.begin()]->dense_size();
+    require(size > 0 && outer.size % size == 0, "sparse blocks of {} do not divide shape {}", size, shape);
+    by_axis[axis] = {size, outer.stride};
+    outer = {outer.size / size, outer.stride * size};
+  }
+
+  std::vector<Level> levels;
+  for (size_t depth = 0; depth < order.size(); ++depth) {
+    Level& level = levels.emplace_back(by_axis[order[depth]]);
+    level.compressed = stored[depth]->format() != fb::DimensionType::DENSE;
+    if (!level.compressed) continue;
+    level.segments = numbers_of(stored[depth]->array_segments_type(), stored[depth]->array_segments());
+    level.indices = numbers_of(stored[depth]->array_indices_type(), stored[depth]->array_indices());
+    require(!level.segments.empty() && level.segments.front() >= 0 && std::ranges::is_sorted(level.segments) &&
+                level.segments.back() <= std::ssize(level.indices) &&
+                std::ranges::all_of(level.indices, [&](int32_t index) { return index >= 0 && index < level.size; }),
+            "its sparse indices are out of range");
+  }
+  return levels;
+}
+
+template <typename Leaf>
+void descend(std::span<const Level> levels, int64_t parent, int64_t offset, const Leaf& leaf) {
+  if (levels.empty()) return leaf(parent, offset);
+  const Level& level = levels.front();
+  if (!level.compressed) {
+    for (int64_t i = 0; i < level.size; ++i) {
+      descend(levels.subspan(1), parent * level.size + i, offset + i * level.stride, leaf);
+    }
+    return;
+  }
+  require(parent + 1 < std::ssize(level.segments), "it has too few sparse segments");
+  for (int64_t i = level.segments[parent]; i < level.segments[parent + 1]; ++i) {
+    descend(levels.subspan(1), i, offset + level.indices[i] * level.stride, leaf);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const std::byte> densify(const fb::SparsityParameters& sparsity, const Value& value,
+                                         std::span<const std::byte> stored) {
+  const std::vector<Level> levels = levels_of(sparsity, value.shape);
+  const size_t size = size_of(value.dtype());
+  std::shared_ptr<std::byte> dense = allocate_bytes(value.byte_size());
+  if (value.byte_size() == 0) return dense;
+  descend(levels, 0, 0, [&](int64_t position, int64_t offset) {
+    require((position + 1) * size <= stored.size(), "it has fewer elements than its sparse indices name");
+    std::memcpy(dense.get() + offset * size, stored.data() + position * size, size);
+  });
+  return dense;
+}
+
+}  // namespace junco::tflite

@@ -1,0 +1,117 @@
+#include "formats/tflite/tensors.h"
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "formats/tflite/sparse.h"
+#include "ops/elements.h"
+
+namespace junco::tflite {
+namespace {
+
+DType dtype_of(fb::TensorType type) {
+  switch (type) {
+    case fb::TensorType::FLOAT32: return DType::float32;
+    case fb::TensorType::FLOAT16: return DType::float16;
+    case fb::TensorType::FLOAT64: return DType::float64;
+    case fb::TensorType::INT8: return DType::int8;
+    case fb::TensorType::INT16: return DType::int16;
+    case fb::TensorType::INT32: return DType::int32;
+    case fb::TensorType::INT64: return DType::int64;
+    case fb::TensorType::UINT8: return DType::uint8;
+    case fb::TensorType::UINT16: return DType::uint16;
+    case fb::TensorType::UINT32: return DType::uint32;
+    case fb::TensorType::UINT64: return DType::uint64;
+    case fb::TensorType::BOOL: return DType::boolean;
+    case fb::TensorType::COMPLEX64: return DType::complex64;
+    default: return DType::unknown;
+  }
+}
+
+Quantization import_quantization(const fb::QuantizationParameters* stored, const Shape& shape) {
+  if (stored == nullptr) return {};
+  Quantization quantization{.scales = copy_of<float>(stored->scale())};
+  if (quantization.empty()) return {};
+  std::vector<int64_t> zero_points = copy_of<int64_t>(stored->zero_point());
+  if (zero_points.size() == 1) zero_points.resize(quantization.scales.size(), int64_t{zero_points[0]});
+  require(zero_points.size() == quantization.scales.size(), "it has {} scales and {} zero points",
+          quantization.scales.size(), zero_points.size());
+  quantization.zero_points.assign(zero_points.begin(), zero_points.end());
+  if (quantization.per_axis()) {
+    // Old converters gave a bias the axis of its filter.
+    quantization.axis = shape.rank() == 1 ? 0 : stored->quantized_dimension();
+    require(quantization.axis >= 0 && quantization.axis < shape.rank() &&
+                shape[quantization.axis] == std::ssize(quantization.scales),
+            "{} scales do not fit axis {} of shape {}", quantization.scales.size(), quantization.axis, shape);
+  }
+  return quantization;
+}
+
+/// The file's quantisation as kernels may rely on it: only on integers, with zero points that the type can hold.
+Quantization usable(const Quantization& declared, DType dtype) {
+  if (!is_integer(dtype) || (declared.scales.size() == 1 && declared.scale() == 0)) return {};
+  for (const float scale : declared.scales) require(std::isfinite(scale) && scale >= 0, "it has a scale of {}", scale);
+  const Limits limits = limits_of(size_of(dtype) == 1 ? dtype : DType::int16);
+  for (const int32_t zero_point : declared.zero_points) {
+    require(zero_point >= limits.min && zero_point <= limits.max, "{} cannot hold its zero point, {}", dtype,
+            zero_point);
+  }
+  return declared;
+}
+
+std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index) {
+  // Buffer 0 stands for "none".
+  if (index == 0) return {};
+  require(model.buffers() != nullptr && index < model.buffers()->size(), "there is no buffer {}", index);
+  const fb::Buffer& buffer = *model.buffers()->Get(index);
+  if (buffer.data() != nullptr) return std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()));
+  if (buffer.offset() <= 1) return {};
+  require(buffer.offset() <= file.span().size() && buffer.size() <= file.span().size() - buffer.offset(),
+          "the file is truncated: its data lies past the end");
+  return file.span().subspan(buffer.offset(), buffer.size());
+}
+
+std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::span<const std::byte> bytes,
+                                                 const fb::Tensor& tensor, const Value& value) {
+  if (value.dtype() == DType::unknown) return file.share(bytes.data());
+  if (tensor.sparsity() != nullptr) return densify(*tensor.sparsity(), value, bytes);
+  require(bytes.size() >= value.byte_size(), "it has {} bytes of data, but {}{} needs {}", bytes.size(), value.dtype(),
+          value.shape, value.byte_size());
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % size_of(value.dtype()) == 0) return file.share(bytes.data());
+  const FileBytes aligned = FileBytes::copy(bytes);
+  return aligned.share(aligned.span().data());
+}
+
+}  // namespace
+
+ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index) {
+  TensorInfo info{.name = flatbuffers::GetString(tensor.name()),
+                  .index = index,
+                  .dtype = dtype_of(tensor.type()),
+                  .shape = Shape(copy_of<int64_t>(tensor.shape())),
+                  .shape_signature = Shape(copy_of<int64_t>(tensor.shape_signature()))};
+  check_shape(info.shape, ErrorCategory::invalid_model);
+  if (info.shape_signature.rank() == 0) info.shape_signature = info.shape;
+
+  std::string obstacle;
+  if (info.dtype == DType::unknown) {
+    obstacle = fb::EnumNameTensorType(tensor.type());
+    if (obstacle.empty()) obstacle = text("type {}", static_cast<int>(tensor.type()));
+  } else if (tensor.quantization() != nullptr && tensor.quantization()->details_type() != 0) {
+    obstacle = "block-wise or custom quantisation";
+  } else {
+    info.quantization = import_quantization(tensor.quantization(), info.shape);
+  }
+
+  Value value{.type = {info.dtype, usable(info.quantization, info.dtype)},
+              .shape = info.shape,
+              .is_state = tensor.is_variable()};
+  const std::span<const std::byte> bytes = stored_bytes(file, model, tensor.buffer());
+  if (!value.is_state && (!bytes.empty() || tensor.sparsity() != nullptr)) {
+    value.constant = import_constant(file, bytes, tensor, value);
+  }
+  return {std::move(value), std::move(info), std::move(obstacle)};
+}
+
+}  // namespace junco::tflite

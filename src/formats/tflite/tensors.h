@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "base/file_bytes.h"
+#include "formats/tflite/schema.h"
+#include "graph/graph.h"
+
+namespace junco::tflite {
+
+struct ImportedTensor {
+  Value value;
+  TensorInfo info;
+  std::string obstacle;  ///< If no op can use the tensor, what it is, as in "INT4".
+};
+
+ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index);
+
+}  // namespace junco::tflite

@@ -1,0 +1,127 @@
+#include <cstring>
+
+#include "graph/editor.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/gather.h"
+#include "ops/reshape.h"
+#include "ops/slice.h"
+#include "passes/passes.h"
+
+namespace junco {
+namespace {
+
+// A depthwise kernel puts channels in the lanes of a vector, and no vector has fewer.
+constexpr int64_t fewest_depthwise_channels = 4;
+
+/// A filter [outputs, height, width, inputs] built from another, with zeros where `source(output, row, column, input)`
+/// gives -1 for the element to take. Output o has the quantisation of the old filter's output o % `old_outputs`.
+template <typename Source>
+ValueId rebuild_filter(Editor& editor, ValueId id, int64_t old_outputs, const Shape& shape, const Source& source) {
+  const Value old = editor[id];
+  Value filter{{old.dtype(), old.type.quantization}, shape};
+  if (Quantization& quantization = filter.type.quantization; quantization.per_axis()) {
+    quantization = {};
+    for (int64_t output = 0; output < shape[0]; ++output) {
+      quantization.scales.push_back(old.type.quantization.scale(output % old_outputs));
+      quantization.zero_points.push_back(old.type.quantization.zero_point(output % old_outputs));
+    }
+  }
+  const size_t size = size_of(old.dtype());
+  const std::shared_ptr<std::byte> elements = allocate_bytes(filter.byte_size());
+  std::byte* next = elements.get();
+  for (int64_t output = 0; output < shape[0]; ++output) {
+    const int32_t zero = filter.type.quantization.zero_point(output);
+    for (int64_t tap = 0; tap < shape[1] * shape[2]; ++tap) {
+      for (int64_t input = 0; input < shape[3]; ++input, next += size) {
+        const int64_t at = source(output, tap / shape[2], tap % shape[2], input);
+        std::memcpy(next, at < 0 ? static_cast<const void*>(&zero) : old.constant.get() + at * size, size);
+      }
+    }
+  }
+  filter.constant = elements;
+  return editor.add_value(filter);
+}
+
+/// Gathers along the last axis, so that position i of `count` holds what was at `source(i)`.
+template <typename Source>
+ValueId pick_channels(Editor& editor, ValueId id, int64_t count, const Source& source) {
+  const Buffer<int32_t> indices(count);
+  for (int64_t i = 0; i < count; ++i) indices[i] = static_cast<int32_t>(source(i));
+  return editor.emit(Gather(-1, 0), {id, editor.add_value({{DType::int32}, {count}, indices.bytes()})});
+}
+
+bool lower_depthwise(const Node& node, const Conv& conv, Editor& editor) {
+  ValueId image = node.inputs[0];
+  ValueId weights = node.inputs[1];
+  const Shape filter = editor[weights].shape;
+  const int64_t channels = editor[image].shape[3];
+  const int64_t multiplier = filter[3] / channels;
+  // So few products for each input do not repay quantising it.
+  if (editor[image].type.is_float() && !editor[weights].type.is_float()) {
+    weights = editor.emit(Convert(), {weights}, ElementType{});
+  }
+  const bool dense = channels < fewest_depthwise_channels;
+  if (dense) {
+    weights =
+        rebuild_filter(editor, weights, filter[3], {filter[3], filter[1], filter[2], channels},
+                       [&](int64_t output, int64_t row, int64_t column, int64_t input) {
+                         return input == output / multiplier ? (row * filter[2] + column) * filter[3] + output : -1;
+                       });
+  } else if (multiplier > 1) {
+    image = pick_channels(editor, image, filter[3], [&](int64_t output) { return output / multiplier; });
+  }
+  if (image == node.inputs[0] && weights == node.inputs[1]) return false;
+  editor.emit_to(node.output(), Conv(conv.window, !dense, conv.padding), {image, weights, node.input(2)});
+  return true;
+}
+
+/// Each of the stride's phases is an ordinary convolution. One convolution computes all of them as channels, which
+/// then move into blocks of pixels.
+bool lower_transposed(const Node& node, const TransposeConv& conv, Editor& editor) {
+  const Shape input = editor[node.inputs[0]].shape;
+  const Shape filter = editor[node.inputs[1]].shape;
+  const Slide& y = conv.window.y;
+  const Slide& x = conv.window.x;
+  // A stride far above the filter's size would make a filter of little but zeros.
+  if (y.stride > 2 * filter[1] || x.stride > 2 * filter[2] || input.elements() == 0) return false;
+  const int64_t phases = y.stride * x.stride;
+  const Shape shape{phases * filter[0], divide_up(filter[1], y.stride), divide_up(filter[2], x.stride), filter[3]};
+  const ValueId weights = rebuild_filter(
+      editor, node.inputs[1], filter[0], shape, [&](int64_t output, int64_t row, int64_t column, int64_t channel) {
+        const int64_t phase = output / filter[0];
+        const int64_t tap_y = phase / x.stride + (shape[1] - 1 - row) * y.stride;
+        const int64_t tap_x = phase % x.stride + (shape[2] - 1 - column) * x.stride;
+        if (tap_y >= filter[1] || tap_x >= filter[2]) return int64_t{-1};
+        return ((output % filter[0] * filter[1] + tap_y) * filter[2] + tap_x) * filter[3] + channel;
+      });
+  ValueId bias = node.input(2);
+  if (bias != no_value) {
+    bias =
+        pick_channels(editor, reshaped(editor, bias, {filter[0]}), shape[0], [&](int64_t i) { return i % filter[0]; });
+  }
+  const int64_t rows = std::max(divide_up(conv.height + y.before, y.stride), input[1]);
+  const int64_t columns = std::max(divide_up(conv.width + x.before, x.stride), input[2]);
+  const Window window{{.before = shape[1] - 1, .after = rows - input[1]},
+                      {.before = shape[2] - 1, .after = columns - input[2]}};
+  ValueId result = editor.emit(Conv(window, false), {node.inputs[0], weights, bias}, editor[node.output()].type);
+  result = reshaped(editor, result, {input[0] * rows, columns, y.stride, x.stride * filter[0]});
+  const Shape whole{input[0], rows * y.stride, columns * x.stride, filter[0]};
+  result = reshaped(editor, editor.emit(Transpose({0, 2, 1, 3}), {result}), whole);
+  editor.emit_to(node.output(), Slice(whole).along(1, y.before, conv.height).along(2, x.before, conv.width), {result});
+  return true;
+}
+
+bool lower(const Node& node, Editor& editor) {
+  const auto* conv = node.as<Conv>();
+  const auto* transposed = node.as<TransposeConv>();
+  if ((transposed == nullptr && (conv == nullptr || !conv->depthwise)) || !editor[node.inputs[1]].constant)
+    return false;
+  return transposed != nullptr ? lower_transposed(node, *transposed, editor) : lower_depthwise(node, *conv, editor);
+}
+
+}  // namespace
+
+void lower_convs(Graph& graph) { Editor::rewrite(graph, lower); }
+
+}  // namespace junco

@@ -1,0 +1,43 @@
+#include "passes/passes.h"
+
+#include <set>
+
+#include "base/fail.h"
+#include "graph/editor.h"
+
+namespace junco {
+
+void resolve(Graph& graph) {
+  std::set<std::string> unsupported;
+  Editor::rewrite(graph, [&](const Node& node, Editor& editor) {
+    if (const auto* opaque = node.as<Opaque>()) {
+      unsupported.insert(opaque->label);
+      return false;
+    }
+    try {
+      editor.emit(node);
+      return true;
+    } catch (const Error& error) {
+      // Past an unsupported node the file's shapes stand in for real ones, so other complaints mean nothing.
+      if (error.category() == ErrorCategory::unsupported) {
+        unsupported.insert(text("{} ({})", node.origin.name, error.what()));
+      } else if (unsupported.empty()) {
+        throw;
+      }
+      return false;
+    }
+  });
+  require_support(unsupported.empty(), "unsupported ops: {}{}", join(unsupported),
+                  unsupported.contains("edgetpu-custom-op")
+                      ? "; it was compiled for an Edge TPU, so use the model that it was compiled from"
+                      : "");
+}
+
+void optimize(Graph& graph) {
+  for (const auto pass : {simplify_movement, recognize_formulas, tabulate, fold_padding, merge_split_convs, lower_convs,
+                          cancel_transposes, simplify_movement}) {
+    pass(graph);
+  }
+}
+
+}  // namespace junco

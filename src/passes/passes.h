@@ -1,0 +1,37 @@
+#pragma once
+
+// Rewrites that serve every back end. Each keeps the graph's inputs and outputs, and their ids.
+
+#include "graph/graph.h"
+
+namespace junco {
+
+/// Checks each node, infers all shapes from the inputs', expands composite ops and folds constants. After it the graph
+/// holds only primitives. Throws one error that lists everything unsupported.
+void resolve(Graph& graph);
+
+/// Runs the passes below on a resolved graph.
+void optimize(Graph& graph);
+
+/// Drops ops that change nothing, and joins chains of reshapes and neighbouring slices in a concatenation.
+void simplify_movement(Graph& graph);
+
+/// Moves transposes past elementwise ops and slices, and cancels those that meet.
+void cancel_transposes(Graph& graph);
+
+/// Recognises SiLU and layer normalisation in their decomposed forms.
+void recognize_formulas(Graph& graph);
+
+/// Turns each elementwise function of one 8-bit tensor, however many nodes it spans, into one table.
+void tabulate(Graph& graph);
+
+/// Moves zero padding into the convolution that reads it.
+void fold_padding(Graph& graph);
+
+/// Joins convolutions of one channel each, between a split and a concatenation, into a depthwise one.
+void merge_split_convs(Graph& graph);
+
+/// Rewrites transposed convolutions, and depthwise ones of unusual kinds, as those that back ends are tuned for.
+void lower_convs(Graph& graph);
+
+}  // namespace junco

@@ -1,0 +1,79 @@
+#include "graph/editor.h"
+#include "ops/concat.h"
+#include "ops/pad.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/slice.h"
+#include "passes/passes.h"
+
+namespace junco {
+namespace {
+
+/// The earliest value that is `id` in all but name.
+ValueId original_of(ValueId id, const Editor& editor) {
+  const Node* reshape = editor.producer<Reshape>(id);
+  if (reshape == nullptr) return id;
+  const Value& source = editor[reshape->inputs[0]];
+  return source.shape == editor[id].shape && source.type == editor[id].type && !source.is_state ? reshape->inputs[0]
+                                                                                                : id;
+}
+
+bool changes_nothing(const Node& node, const Editor& editor) {
+  if (node.as<Concat>() != nullptr) return node.inputs.size() == 1;
+  const auto* slice = node.as<Slice>();
+  if (slice == nullptr && node.as<Pad>() == nullptr && node.as<Resize>() == nullptr) return false;
+  const Shape& input = editor[node.inputs[0]].shape;
+  return input == editor[node.output()].shape && (slice == nullptr || slice->cuts_only(0, input));
+}
+
+/// Replaces each run of a concatenation's inputs that are all the pieces of one tensor, in order, by that tensor.
+std::vector<ValueId> rejoin_slices(const std::vector<ValueId>& parts, int axis, const Editor& editor) {
+  std::vector<ValueId> joined;
+  ValueId whole = no_value;
+  int64_t covered = 0;
+  size_t run_start = 0;
+  for (const ValueId part : parts) {
+    joined.push_back(part);
+    const Node* node = editor.producer<Slice>(part);
+    const Slice* slice = node != nullptr ? node->as<Slice>() : nullptr;
+    if (slice == nullptr || !slice->cuts_only(axis, editor[node->inputs[0]].shape) ||
+        editor[node->inputs[0]].is_state) {
+      whole = no_value;
+      continue;
+    }
+    if (slice->begin[axis] == 0) {
+      whole = node->inputs[0];
+      run_start = joined.size() - 1;
+    } else if (whole != node->inputs[0] || slice->begin[axis] != covered) {
+      whole = no_value;
+    }
+    covered = slice->begin[axis] + slice->shape[axis];
+    if (whole != no_value && covered == editor[whole].shape[axis]) {
+      joined.resize(run_start);
+      joined.push_back(std::exchange(whole, no_value));
+    }
+  }
+  return joined;
+}
+
+bool simplify(const Node& original, Editor& editor) {
+  Node node = original;
+  for (ValueId& id : node.inputs) id = original_of(id, editor);
+  if (const auto* concat = node.as<Concat>()) node.inputs = rejoin_slices(node.inputs, concat->axis, editor);
+  if (changes_nothing(node, editor)) {
+    node.op = std::make_shared<Reshape>(editor[node.output()].shape);
+    node.inputs.resize(1);
+  }
+  if (const Node* earlier = node.as<Reshape>() != nullptr ? editor.producer<Reshape>(node.inputs[0]) : nullptr) {
+    if (!editor[earlier->inputs[0]].is_state) node.inputs = earlier->inputs;
+  }
+  if (node.op == original.op && node.inputs == original.inputs) return false;
+  editor.emit(node);
+  return true;
+}
+
+}  // namespace
+
+void simplify_movement(Graph& graph) { Editor::rewrite(graph, simplify); }
+
+}  // namespace junco
