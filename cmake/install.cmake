@@ -1,0 +1,17 @@
+if(SKBUILD)
+  install(TARGETS _junco DESTINATION junco)
+  install(TARGETS junco_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/junco)
+write_basic_package_version_file(junco-config-version.cmake COMPATIBILITY SameMajorVersion)
+
+install(TARGETS junco EXPORT junco)
+install(DIRECTORY include/junco TYPE INCLUDE)
+install(EXPORT junco NAMESPACE junco:: FILE junco-config.cmake DESTINATION ${package_dir})
+install(FILES ${PROJECT_BINARY_DIR}/junco-config-version.cmake DESTINATION ${package_dir})
+if(JUNCO_CLI)
+  install(TARGETS junco_cli)
+endif()

@@ -1,0 +1,39 @@
+# The vector kernels are compiled once for each instruction set; src/backends/cpu/isa.cpp chooses among them at run time.
+
+# Adds kernels/KIND_kernels.cpp, compiled with the given flags, as the table KIND_NAME.
+function(junco_add_kernels kind name)
+  set(target junco_${kind}_${name})
+  add_library(${target} OBJECT src/backends/cpu/kernels/${kind}_kernels.cpp)
+  target_link_libraries(${target} PRIVATE junco_options)
+  target_compile_definitions(${target} PRIVATE JUNCO_TABLE=${kind}_${name})
+  # Tiles stay in registers only when optimised, in any build type. The kernels are vectorised already.
+  target_compile_options(${target} PRIVATE -O2 -fno-tree-vectorize -fno-strict-aliasing -Wno-psabi ${ARGN})
+  # g++ 12 warns of the "undefined" operand inside its own AVX-512 intrinsics.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+  set(JUNCO_KERNEL_OBJECTS ${JUNCO_KERNEL_OBJECTS} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
+endfunction()
+
+junco_add_kernels(vector portable -DJUNCO_PORTABLE)
+junco_add_kernels(dot portable -DJUNCO_PORTABLE)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(avx2 -mavx2 -mfma)
+  set(avx512 ${avx2} -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  junco_add_kernels(vector avx2 ${avx2})
+  junco_add_kernels(vector avx512 ${avx512})
+  junco_add_kernels(vector avx512vbmi ${avx512} -mavx512vbmi)
+  junco_add_kernels(dot avx2 ${avx2})
+  junco_add_kernels(dot avxvnni ${avx2} -mavxvnni)
+  junco_add_kernels(dot avx512 ${avx512})
+  junco_add_kernels(dot avx512vnni ${avx512} -mavx512vnni)
+  junco_add_kernels(dot avx512vnni_narrow ${avx512} -mavx512vnni -DJUNCO_NARROW)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # g++'s scheduling before register allocation hoists every load of a tile, and then spills it.
+  set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  junco_add_kernels(vector neon ${neon})
+  junco_add_kernels(dot neon ${neon})
+  junco_add_kernels(dot neondot ${neon} -march=armv8.2-a+dotprod)
+  junco_add_kernels(dot neoni8mm ${neon} -march=armv8.2-a+dotprod+i8mm)
+else()
+  message(FATAL_ERROR "Junco needs a 64-bit x86 or Arm system, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()

@@ -1,0 +1,108 @@
+#pragma once
+
+// Depthwise convolution, with channels along the lanes. A tile is a run of output pixels: each input is loaded once and
+// goes to every output whose window holds it. For 8-bit images each word holds a group of rows (see `interleave`), so
+// that one dot product does the work of several filter rows.
+
+#include "backends/cpu/kernels/finish.h"
+#include "backends/cpu/simd/products.h"
+
+namespace junco::cpu {
+namespace {
+
+/// `Taps` is 0 for any filter, stride and dilation. Only `Edge` tiles check for padding and for the row's end.
+template <typename Product, int Taps, int Stride, int Width, bool Edge>
+JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
+  using Sum = typename Product::Sum;
+  using Operands = typename Product::Operands;
+  constexpr ptrdiff_t word = sizeof(Operands) / lanes;
+  const int64_t count = Edge ? min<int64_t>(Width, args.extent.rows - x) : Width;
+  const int64_t first = args.first_column + x * args.stride;
+  const ptrdiff_t step = args.pixel_step;
+  const auto columns = static_cast<uint64_t>(args.columns);
+  const auto inside = [&](int64_t offset)
+                          JUNCO_BODY { return !Edge || static_cast<uint64_t>(first + offset) < columns; };
+  const std::byte* weights = args.weights;
+  const int64_t channels = args.extent.columns;
+
+  for (int64_t next = 0; next < channels; next += lanes) {
+    const int64_t channel = min(next, channels - lanes);
+    Sum sums[Width][1];
+    JUNCO_UNROLL
+    for (auto& sum : sums) sum[0] = load<Sum>(static_cast<const int32_t*>(args.bias) + channel);
+    for (int64_t row = 0; row < args.row_count; ++row, weights += (Taps > 0 ? Taps : args.taps) * sizeof(Operands)) {
+      if (args.rows[row] == nullptr) continue;
+      const std::byte* input = args.rows[row] + first * step + channel * word;
+      if constexpr (Taps > 0) {
+        Operands filter[Taps];
+        JUNCO_UNROLL
+        for (int tap = 0; tap < Taps; ++tap) filter[tap] = load<Operands>(weights + tap * sizeof(Operands));
+        JUNCO_UNROLL
+        for (int column = 0; column < (Width - 1) * Stride + Taps; ++column, input += step) {
+          // Or g++ keeps each multiple of the step in a register of its own, and then on the stack.
+          asm("" : "+r"(input));
+          if (!inside(column)) continue;
+          const auto value = load<Operands>(input);
+          JUNCO_UNROLL
+          for (int tap = 0; tap < Taps; ++tap) {
+            const int pixel = (column - tap) / Stride;
+            if (column >= tap && (column - tap) % Stride == 0 && pixel < Width) {
+              sums[pixel][0] = Product::add(sums[pixel][0], value, filter[tap]);
+            }
+          }
+        }
+      } else {
+        for (int64_t tap = 0; tap < args.taps; ++tap) {
+          const auto weight = load<Operands>(weights + tap * sizeof(Operands));
+          JUNCO_UNROLL
+          for (int pixel = 0; pixel < Width; ++pixel) {
+            const int64_t column = pixel * args.stride + tap * args.dilation;
+            if (inside(column))
+              sums[pixel][0] = Product::add(sums[pixel][0], load<Operands>(input + column * step), weight);
+          }
+        }
+      }
+    }
+    if constexpr (Product::size == sizeof(float)) {
+      finish_floats(sums, args.finish, args.output, x, channel, {count, lanes});
+    } else {
+      finish_bytes(sums, args.scales, args.code, args.output, x, channel, {count, lanes});
+    }
+  }
+}
+
+template <typename Product, int Taps, int Stride>
+[[gnu::noinline]] void depthwise_row(const DepthwiseArgs& shared) {
+  // Eight sums hide the latency of two multipliers, and leave 16 registers room for five taps.
+  constexpr int width = 8;
+  const DepthwiseArgs args = shared;  // A copy cannot be changed by the stores, so it is not read again after each.
+  const int64_t reach = (width - 1) * args.stride + (args.taps - 1) * args.dilation;
+  for (int64_t x = 0; x < args.extent.rows; x += width) {
+    const int64_t first = args.first_column + x * args.stride;
+    const int64_t left = args.extent.rows - x;
+    if (left >= width && first >= 0 && first + reach < args.columns) {
+      depthwise_tile<Product, Taps, Stride, width, false>(args, x);
+    } else if (left > width / 2) {
+      depthwise_tile<Product, Taps, Stride, width, true>(args, x);
+    } else if (left > 1) {
+      depthwise_tile<Product, Taps, Stride, width / 2, true>(args, x);
+    } else {
+      depthwise_tile<Product, Taps, Stride, 1, true>(args, x);
+    }
+  }
+}
+
+template <typename Product>
+void depthwise(const DepthwiseArgs& args) {
+  const auto is = [&](int taps, int stride) {
+    return args.taps == taps && args.stride == stride && args.dilation == 1;
+  };
+  if (is(3, 1)) return depthwise_row<Product, 3, 1>(args);
+  if (is(3, 2)) return depthwise_row<Product, 3, 2>(args);
+  if (is(5, 1)) return depthwise_row<Product, 5, 1>(args);
+  if (is(5, 2)) return depthwise_row<Product, 5, 2>(args);
+  depthwise_row<Product, 0, 0>(args);
+}
+
+}  // namespace
+}  // namespace junco::cpu

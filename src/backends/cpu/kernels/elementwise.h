@@ -1,0 +1,199 @@
+#pragma once
+
+// Functions of each element, or of each pair. An output may be one of the inputs if their elements have one size.
+
+#include "backends/cpu/simd/math.h"
+
+namespace junco::cpu {
+namespace {
+
+template <UnaryKind Kind>
+JUNCO_INLINE F32 apply(F32 x, F32 alpha, F32 beta) {
+  switch (Kind) {
+    case UnaryKind::abs: return abs(x);
+    case UnaryKind::clamp: return clamp(x, alpha, beta);
+    case UnaryKind::elu: return x < 0.0f ? expm1(x) : x;
+    case UnaryKind::exp: return exp(x);
+    case UnaryKind::gelu: {
+      const F32 tail = erfc_of_magnitude(x * 0.70710678f);
+      return 0.5f * x * (x < 0.0f ? tail : 2.0f - tail);
+    }
+    // (1 + tanh(u)) / 2 is logistic(2u).
+    case UnaryKind::gelu_tanh: return x * logistic(x * fma(x * x, splat(0.0713548163f), splat(1.59576912f)));
+    case UnaryKind::hard_swish: return x * clamp(fma(x, splat(1.0f / 6), splat(0.5f)), F32{}, splat(1.0f));
+    case UnaryKind::leaky_relu: return x < 0.0f ? x * alpha : x;
+    case UnaryKind::log: return log(x);
+    case UnaryKind::logistic: return logistic(x);
+    case UnaryKind::negate: return -x;
+    case UnaryKind::rsqrt: return 1.0f / sqrt(x);
+    case UnaryKind::silu: return silu(x);
+    case UnaryKind::sqrt: return sqrt(x);
+    case UnaryKind::square: return x * x;
+    default: return tanh(x);
+  }
+}
+
+template <UnaryKind Kind>
+void unary(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
+  const F32 alpha = splat(parameters.alpha);
+  const F32 beta = splat(parameters.beta);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* from = row_of<float>(input, row);
+    auto* to = row_of<float>(output, row);
+    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      store_some(to + at, apply<Kind>(load_some<F32>(from + at, count), alpha, beta), count);
+    });
+  }
+}
+
+template <UnaryKind... Kinds>
+UnaryKernel find_unary(UnaryKind kind) {
+  UnaryKernel found = nullptr;
+  ((found = kind == Kinds ? unary<Kinds> : found), ...);
+  return found;
+}
+
+inline UnaryKernel unary_kernel(UnaryKind kind) {
+  using K = UnaryKind;
+  return find_unary<K::abs, K::clamp, K::elu, K::exp, K::gelu, K::gelu_tanh, K::hard_swish, K::leaky_relu, K::log,
+                    K::logistic, K::negate, K::rsqrt, K::silu, K::sqrt, K::square, K::tanh>(kind);
+}
+
+template <BinaryKind Kind>
+JUNCO_INLINE F32 combine(F32 a, F32 b) {
+  switch (Kind) {
+    case BinaryKind::add: return a + b;
+    case BinaryKind::subtract: return a - b;
+    case BinaryKind::multiply: return a * b;
+    case BinaryKind::divide: return a / b;
+    case BinaryKind::maximum: return max(b, a);
+    case BinaryKind::minimum: return min(b, a);
+    case BinaryKind::prelu: return a < 0.0f ? a * b : a;
+    default: return (a - b) * (a - b);
+  }
+}
+
+template <BinaryKind Kind>
+void binary_floats(const Operand& a, const Operand& b, Rows output, Extent extent, const ByteCode& /*code*/) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* left = row_of<float>(a.rows, row);
+    const float* right = row_of<float>(b.rows, row);
+    auto* to = row_of<float>(output, row);
+    const auto sweep = [&](const auto& pair) JUNCO_BODY {
+      in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+        store_some(to + at, pair([&](const float* from) JUNCO_BODY { return load_some<F32>(from + at, count); }),
+                   count);
+      });
+    };
+    if (a.per_row) {
+      sweep([&, same = splat(*left)](const auto& read) JUNCO_BODY { return combine<Kind>(same, read(right)); });
+    } else if (b.per_row) {
+      sweep([&, same = splat(*right)](const auto& read) JUNCO_BODY { return combine<Kind>(read(left), same); });
+    } else {
+      sweep([&](const auto& read) JUNCO_BODY { return combine<Kind>(read(left), read(right)); });
+    }
+  }
+}
+
+/// Makes real numbers of 8-bit elements.
+class ByteReader {
+ public:
+  JUNCO_INLINE explicit ByteReader(const ByteCode& code)
+      : zero_point_(splat(int32_t{code.zero_point})), scale_(splat(code.scale)), flip_(splat(code.flip)) {}
+
+  JUNCO_INLINE void operator()(U8 stored, F32 (&reals)[4]) const {
+    const U8 bytes = stored ^ flip_;
+    const I32 numbers[] = {widen<0>(bytes), widen<1>(bytes), widen<2>(bytes), widen<3>(bytes)};
+    JUNCO_UNROLL
+    for (int i = 0; i < 4; ++i) reals[i] = to_float(numbers[i] - zero_point_) * scale_;
+  }
+
+ private:
+  I32 zero_point_;
+  F32 scale_;
+  U8 flip_;
+};
+
+/// The same float operations as the reference's, in the same order, so the results are the same.
+template <BinaryKind Kind>
+void binary_bytes(const Operand& a, const Operand& b, Rows output, Extent extent, const ByteCode& code) {
+  const ByteReader read_left(a.code);
+  const ByteReader read_right(b.code);
+  const ByteWriter writer(code);
+  const F32 inverse = splat(code.scale);
+  const bool left_per_row = a.per_row;
+  const bool right_per_row = b.per_row;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const uint8_t* left = row_of<uint8_t>(a.rows, row);
+    const uint8_t* right = row_of<uint8_t>(b.rows, row);
+    std::byte* to = row_of(output, row);
+    in_pieces<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      F32 x[4];
+      F32 y[4];
+      read_left(left_per_row ? splat(*left) : load_some<U8>(left + at, count), x);
+      read_right(right_per_row ? splat(*right) : load_some<U8>(right + at, count), y);
+      const auto part = [&](int i) JUNCO_BODY { return round_bounded(combine<Kind>(x[i], y[i]) * inverse); };
+      store_some(to + at, writer(part(0), part(1), part(2), part(3)), count);
+    });
+  }
+}
+
+template <BinaryKind... Kinds>
+BinaryKernel find_binary(BinaryKind kind, bool bytes) {
+  BinaryKernel found = nullptr;
+  ((found = kind != Kinds ? found : bytes ? binary_bytes<Kinds> : binary_floats<Kinds>), ...);
+  return found;
+}
+
+inline BinaryKernel binary_kernel(BinaryKind kind, bool bytes) {
+  using K = BinaryKind;
+  return find_binary<K::add, K::subtract, K::multiply, K::divide, K::maximum, K::minimum, K::prelu,
+                     K::squared_difference>(kind, bytes);
+}
+
+inline void lookup(Rows input, Rows output, Extent extent, const uint8_t* entries) {
+  const ByteTable table(entries);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const std::byte* from = row_of(input, row);
+    std::byte* to = row_of(output, row);
+    in_pieces<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      store_some(to + at, table(load_some<U8>(from + at, count)), count);
+    });
+  }
+}
+
+/// Writes `count` bytes, at most a vector's, from `integers(position, count)`, which gives up to `lanes` at a time.
+template <typename Integers>
+JUNCO_INLINE void write_bytes(std::byte* to, int64_t at, int64_t count, const ByteWriter& writer,
+                              const Integers& integers) {
+  const auto part = [&](int64_t first)
+                        JUNCO_BODY { return first < count ? integers(at + first, count - first) : I32{}; };
+  store_some(to + at, writer(part(0), part(lanes), part(2 * lanes), part(3 * lanes)), count);
+}
+
+inline void quantize(Rows input, Rows output, Extent extent, const ByteCode& code) {
+  const ByteWriter writer(code);
+  const F32 inverse = splat(code.scale);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* from = row_of<float>(input, row);
+    in_pieces<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      write_bytes(row_of(output, row), at, count, writer, [&](int64_t first, int64_t left) JUNCO_BODY {
+        return round_bounded(load_some<F32>(from + first, left) * inverse);
+      });
+    });
+  }
+}
+
+inline void dequantize(Rows input, Rows output, Extent extent, const ByteCode& shared) {
+  const ByteCode code = shared;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const std::byte* from = row_of(input, row);
+    auto* to = row_of<float>(output, row);
+    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      store_some(to + at, to_float((widen_some(from + at, count) ^ code.flip) - code.zero_point) * code.scale, count);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace junco::cpu

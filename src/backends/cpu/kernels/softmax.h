@@ -1,0 +1,80 @@
+#pragma once
+
+// Functions of whole rows. The output may be the input.
+
+#include "backends/cpu/kernels/reduce.h"
+
+namespace junco::cpu {
+namespace {
+
+inline void softmax(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* from = row_of<float>(input, row);
+    auto* to = row_of<float>(output, row);
+    const F32 largest = reduce_row<Largest>(from, extent.columns);
+    F32 total{};
+    // The short piece at the end stays in a register: loading part of a vector that was just stored would stall.
+    F32 rest{};
+    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      const F32 weights = exp_or_zero((load_some<F32>(from + at, count) - largest) * parameters.alpha);
+      if (count == lanes) {
+        store(to + at, weights);
+        total += weights;
+      } else {
+        rest = lane_numbers < static_cast<int32_t>(count) ? weights : F32{};
+      }
+    });
+    const F32 inverse = 1.0f / across(total + rest, Total());
+    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      store_some(to + at, (count == lanes ? load<F32>(to + at) : rest) * inverse, count);
+    });
+  }
+}
+
+/// `code.scale` is the output's scale itself, not its inverse.
+inline void softmax_bytes(Rows input, Rows output, Extent extent, const uint32_t* weights, uint8_t flip,
+                          const ByteCode& code) {
+  const ByteWriter writer(code);
+  const float scale = code.scale;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const uint8_t* from = row_of<uint8_t>(input, row);
+    I32 highest{};
+    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      highest = max(highest, lane_numbers < static_cast<int32_t>(count) ? widen_some(from + at, count) ^ flip : I32{});
+    });
+    const uint32_t* weight_of = weights + across(highest, Largest())[0];
+    int64_t total = 0;
+    const auto gather = [&](int64_t at, int64_t count) JUNCO_BODY {
+      I32 found{};
+      JUNCO_UNROLL
+      for (int lane = 0; lane < lanes; ++lane) {
+        if (lane < count) found[lane] = static_cast<int32_t>(weight_of[-(from[at + lane] ^ flip)]);
+      }
+      return found;
+    };
+    for (int64_t i = 0; i < extent.columns; ++i) total += weight_of[-(from[i] ^ flip)];
+    const float factor = 1.0f / (static_cast<float>(total) * scale);
+    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      const I32 rounded = round_bounded(to_float(gather(at, count)) * factor);
+      store_piece<4>(row_of(output, row) + at, writer(rounded, rounded, rounded, rounded), 0, count);
+    });
+  }
+}
+
+inline void normalize(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
+  const float share = 1.0f / static_cast<float>(extent.columns);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* from = row_of<float>(input, row);
+    auto* to = row_of<float>(output, row);
+    const F32 mean = reduce_row<Total>(from, extent.columns) * share;
+    const F32 squares =
+        reduce_row<Total>(from, extent.columns, [&](F32 x) JUNCO_BODY { return (x - mean) * (x - mean); });
+    const F32 factor = splat(1.0f / __builtin_sqrtf(squares[0] * share + parameters.alpha));
+    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      store_some(to + at, (load_some<F32>(from + at, count) - mean) * factor, count);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace junco::cpu

@@ -1,0 +1,44 @@
+// Compiled once for each instruction set, with JUNCO_TABLE naming its table.
+
+#include "backends/cpu/kernels/copy.h"
+#include "backends/cpu/kernels/depthwise.h"
+#include "backends/cpu/kernels/elementwise.h"
+#include "backends/cpu/kernels/fft.h"
+#include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/reduce.h"
+#include "backends/cpu/kernels/resize.h"
+#include "backends/cpu/kernels/softmax.h"
+#include "backends/cpu/kernels/winograd.h"
+
+namespace junco::cpu {
+
+extern const VectorKernels JUNCO_TABLE;
+constinit const VectorKernels JUNCO_TABLE{
+    .lanes = lanes,
+    .gemm = gemm_kernels<FloatProduct, GemmResult::floats>(),
+    .depthwise = depthwise<FloatProduct>,
+    .winograd2 = {winograd_input<2>, winograd_output<2>},
+    .winograd4 = {winograd_input<4>, winograd_output<4>},
+    .unary = unary_kernel,
+    .binary = binary_kernel,
+    .lookup = lookup,
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .pool = pool_kernel,
+    .reduce_rows = reduce_rows_kernel,
+    .softmax = softmax,
+    .normalize = normalize,
+    .softmax_bytes = softmax_bytes,
+    .widen_range = widen_range,
+    .arg_floats = arg_floats,
+    .arg_bytes = arg_bytes,
+    .stretch_floats = stretch_floats,
+    .stretch_bytes = stretch_bytes,
+    .blend_floats = blend_floats,
+    .blend_bytes = blend_bytes,
+    .copy = copy,
+    .transpose = transpose_kernel,
+    .real_fft = real_fft,
+};
+
+}  // namespace junco::cpu

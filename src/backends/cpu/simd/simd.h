@@ -1,0 +1,102 @@
+#pragma once
+
+// The thin SIMD layer. The compiler's flags choose the header, and each header gives:
+//
+//   registers                       how many vector registers there are
+//   fma(a, b, c), sqrt(a)
+//   round_to_int(F32)               to nearest, ties to even; only for numbers that fit
+//   load_first<V>(address, size)    `size` bytes, fewer than a vector's, and zeros; it reads no further
+//   store_first(address, v, size)
+//   widen(address)                  `lanes` bytes as I32; widen<Quarter>(U8) does the same for part of a vector
+//   narrow(a, b, c, d, zero)        four I32 plus a zero point, saturated to U8
+//   ByteTable                       a function of each byte
+//   interleave_bytes(rows, out)     four U8 into four vectors of words
+
+#if defined(__AVX512F__) && !defined(JUNCO_NARROW)
+#include "backends/cpu/simd/avx512.h"
+#elif defined(__AVX2__)
+#include "backends/cpu/simd/avx2.h"
+#elif defined(__aarch64__) && !defined(JUNCO_PORTABLE)
+#include "backends/cpu/simd/neon.h"
+#else
+#include "backends/cpu/simd/portable.h"
+#endif
+
+#include "backends/cpu/kernels/api.h"
+
+namespace junco::cpu {
+namespace {
+
+/// The first `count` elements of a vector, which may be all of them or more.
+template <typename V>
+JUNCO_INLINE V load_some(const void* address, int64_t count) {
+  constexpr auto size = static_cast<int64_t>(sizeof(V{}[0]));
+  return count * size >= vector_bytes ? load<V>(address) : load_first<V>(address, count * size);
+}
+
+template <typename V>
+JUNCO_INLINE void store_some(void* address, V value, int64_t count) {
+  constexpr auto size = static_cast<int64_t>(sizeof(value[0]));
+  count* size >= vector_bytes ? store(address, value) : store_first(address, value, count * size);
+}
+
+JUNCO_INLINE I32 widen_some(const void* address, int64_t count) {
+  return count >= lanes ? widen(address) : widen<0>(load_first<U8>(address, count));
+}
+
+/// Calls `body(position, count)` for pieces of `Width`, then for what is left. The compiler sees two calls, and folds
+/// the tests for a short piece out of the first.
+template <int Width, typename Body>
+JUNCO_INLINE void in_pieces(int64_t size, const Body& body) {
+  int64_t position = 0;
+  for (; position + Width <= size; position += Width) body(position, int64_t{Width});
+  if (position < size) body(position, size - position);
+}
+
+// For the lambdas that `in_pieces` and the like are given.
+#define JUNCO_BODY __attribute__((always_inline))
+
+template <typename T = std::byte>
+JUNCO_INLINE T* row_of(Rows rows, int64_t row) {
+  return reinterpret_cast<T*>(rows.data + row * rows.pitch);
+}
+
+/// Makes 8-bit elements of integers.
+class ByteWriter {
+ public:
+  JUNCO_INLINE explicit ByteWriter(const ByteCode& code)
+      : zero_point_(splat(code.zero_point)), min_(splat(code.min)), max_(splat(code.max)), flip_(splat(code.flip)) {}
+
+  JUNCO_INLINE U8 operator()(I32 a, I32 b, I32 c, I32 d) const {
+    return min(max(narrow(a, b, c, d, zero_point_), min_), max_) ^ flip_;
+  }
+
+ private:
+  I16 zero_point_;
+  U8 min_, max_, flip_;
+};
+
+/// Rounds any float. Below, conversions overflow to the lowest integer, and so does NaN.
+JUNCO_INLINE I32 round_bounded(F32 value) {
+#if defined(__x86_64__)
+  return round_to_int(min(splat(65536.0f), value));
+#else
+  return round_to_int(min(max(value, splat(-65536.0f)), splat(65536.0f)));
+#endif
+}
+
+/// Stores piece `index`, of `Pieces` equal ones, of a vector of bytes; of it only the first `count`.
+template <int Pieces>
+JUNCO_INLINE void store_piece(void* address, U8 bytes, int index, int64_t count) {
+  constexpr int size = vector_bytes / Pieces;
+  if constexpr (Pieces == 1) {
+    store_some(address, bytes, count);
+  } else if (count >= size) {
+    store_part<Pieces>(address, bytes, index);
+  } else {
+    store_first(address, part_to_front<Pieces>(bytes, index), count);
+  }
+}
+
+}  // namespace
+}  // namespace junco::cpu

@@ -1,0 +1,143 @@
+// Binary ops, with any broadcasting, as row ops.
+
+#include <cstring>
+#include <numeric>
+
+#include "backends/cpu/steps/row_op.h"
+#include "ops/binary.h"
+#include "ops/indexing.h"
+
+namespace junco::cpu {
+namespace {
+
+/// Finds the rows of an operand that go with rows of the output.
+class RowMap {
+ public:
+  RowMap(const Shape& operand, const Shape& output) {
+    const Strides strides = broadcast_strides(operand, output);
+    for (int axis = output.rank() - 2; axis >= 0; --axis) {
+      if (output[axis] == 1) continue;
+      const int64_t stride = strides[axis] / operand.back();
+      if (!axes_.empty() && stride == axes_.back().stride * axes_.back().size) {
+        axes_.back().size *= output[axis];
+      } else {
+        axes_.push_back({output[axis], stride});
+      }
+    }
+    if (axes_.empty()) axes_.push_back({1, 0});
+  }
+
+  /// For each row of the output, the operand's moves on by this much, 0 or 1, until `steady_until`.
+  int64_t stride() const { return axes_[0].stride; }
+  int64_t steady_until(int64_t row) const { return axes_.size() == 1 ? INT64_MAX : round_up(row + 1, axes_[0].size); }
+  bool is_one_row() const { return axes_.size() == 1 && stride() == 0; }
+
+  int64_t operator()(int64_t row) const {
+    int64_t found = 0;
+    for (size_t axis = 0; axis + 1 < axes_.size(); row /= axes_[axis++].size) {
+      found += row % axes_[axis].size * axes_[axis].stride;
+    }
+    return found + row * axes_.back().stride;
+  }
+
+ private:
+  struct Axis {
+    int64_t size, stride;
+  };
+  std::vector<Axis> axes_;  // Innermost first.
+};
+
+struct Side {
+  ValueId id;
+  RowMap map;
+  bool per_row;
+  ByteCode code;
+};
+
+class BinaryOp final : public RowOp {
+ public:
+  BinaryOp(const Claim& claim, const Node& node, ValueId chained, BinaryKernel kernel)
+      : kernel_(kernel),
+        chained_(chained),
+        columns_(claim[node.output()].shape.back()),
+        size_(element_size(claim[node.output()])),
+        code_(output_code(claim[node.output()].type)) {
+    cycles_per_vector = size_ == 1 ? 7 : 2;
+    for (const ValueId id : {node.inputs[0], node.inputs[1]}) {
+      const Value& value = claim[id];
+      sides_.push_back({id, RowMap(value.shape, claim[node.output()].shape), value.shape.back() != columns_,
+                        input_code(value.type)});
+      if (id != chained) operands.push_back(id);
+    }
+  }
+
+  void apply(const Context& context, Rows input, Rows output, Block block) const override {
+    for (int64_t row = block.rows.begin; row < block.rows.end;) {
+      const int64_t end = std::min({block.rows.end, sides_[0].map.steady_until(row), sides_[1].map.steady_until(row)});
+      const auto operand = [&](const Side& side) -> Operand {
+        if (side.id == chained_) return {from(input, row - block.rows.begin), false, side.code};
+        const Rows rows =
+            from(rows_of(context, side.id), side.map(row), side.per_row ? 0 : block.columns.begin * size_);
+        return {{rows.data, rows.pitch * side.map.stride()}, side.per_row, side.code};
+      };
+      combine({operand(sides_[0]), operand(sides_[1])}, from(output, row - block.rows.begin),
+              {end - row, block.columns.size()});
+      row = end;
+    }
+  }
+
+  bool absorb_limits(uint8_t min, uint8_t max) override {
+    code_.min = std::clamp(code_.min, min, max);
+    code_.max = std::clamp(code_.max, min, max);
+    return true;
+  }
+
+ private:
+  /// Short rows would leave most lanes idle, so where it can it hands the kernel several rows as one.
+  void combine(std::array<Operand, 2> pair, Rows output, Extent extent) const {
+    const ptrdiff_t row_bytes = extent.columns * size_;
+    const auto is_dense = [&](const Operand& side) { return !side.per_row && side.rows.pitch == row_bytes; };
+    const int dense = is_dense(pair[0]) ? 0 : 1;
+    Operand& other = pair[1 - dense];
+    if (output.pitch == row_bytes && is_dense(pair[dense]) && extent.rows > 1) {
+      if (other.rows.pitch == 0 && extent.columns == 1) other.per_row = true;
+      if (is_dense(other) || (other.per_row && other.rows.pitch == 0)) {
+        extent = {1, extent.rows * extent.columns};
+      } else if (other.rows.pitch == 0 && row_bytes < vector_room && extent.rows >= 2 * vector_room) {
+        // The one row, repeated until it ends with a vector.
+        std::array<std::byte, vector_room * vector_room> pattern;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        const int64_t repeats = vector_room / std::gcd(vector_room, row_bytes);
+        for (int64_t i = 0; i < repeats; ++i) std::memcpy(&pattern[i * row_bytes], other.rows.data, row_bytes);
+        std::array<Operand, 2> wide = pair;
+        wide[dense].rows.pitch *= repeats;
+        wide[1 - dense].rows.data = pattern.data();
+        kernel_(wide[0], wide[1], {output.data, output.pitch * repeats},
+                {extent.rows / repeats, extent.columns * repeats}, code_);
+        const int64_t done = extent.rows - extent.rows % repeats;
+        pair[dense].rows = from(pair[dense].rows, done);
+        output = from(output, done);
+        extent.rows -= done;
+      }
+    }
+    kernel_(pair[0], pair[1], output, extent, code_);
+  }
+
+  BinaryKernel kernel_;
+  ValueId chained_;
+  int64_t columns_;
+  ptrdiff_t size_;
+  ByteCode code_;
+  std::vector<Side> sides_;
+};
+
+}  // namespace
+
+std::unique_ptr<RowOp> make_binary_row_op(const Claim& claim, const Node& node, ValueId chained) {
+  const Value& output = claim[node.output()];
+  if (!output.type.is_float() && !output.type.is_quantized()) return nullptr;
+  if (chained != no_value && claim[chained].shape.elements() != output.shape.elements()) return nullptr;
+  const BinaryKernel kernel = claim.isa().vector->binary(node.as<Binary>()->kind, output.type.is_byte());
+  return kernel == nullptr ? nullptr : std::make_unique<BinaryOp>(claim, node, chained, kernel);
+}
+
+}  // namespace junco::cpu

@@ -1,0 +1,82 @@
+#include "ops/fourier.h"
+
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+#include "backends/cpu/steps/common.h"
+#include "backends/cpu/steps/makers.h"
+#include "ops/reshape.h"
+
+namespace junco::cpu {
+namespace {
+
+/// Transforms of single rows, a vector of rows at a time, with the magnitude fused in if that is what follows.
+class RfftStep final : public Step {
+ public:
+  RfftStep(Claim& claim, int64_t size)
+      : kernels_(*claim.isa().vector),
+        size_(size),
+        rows_(row_count(claim.input(0))),
+        columns_(claim.input(0).shape.back()),
+        order_(size / 2) {
+    kernel = "fft";
+    inputs = {claim.node().inputs[0]};
+    for (int64_t k = 0; k < size / 2; ++k) {
+      const double angle = -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(size);
+      twiddles_.push_back(static_cast<float>(std::cos(angle)));
+      twiddles_.push_back(static_cast<float>(std::sin(angle)));
+      order_[k] = order_[k / 2] / 2 + k % 2 * (size / 4);
+    }
+    while (claim.next() != nullptr && claim.next()->as<Reshape>() != nullptr) claim.take_next();
+    const ComplexPart* part = claim.next() != nullptr ? claim.next()->as<ComplexPart>() : nullptr;
+    magnitudes_ = part != nullptr && part->kind == ComplexPart::Kind::magnitude;
+    if (magnitudes_) claim.take_next();
+  }
+
+  void run(const Context& context) const override {
+    const int64_t lanes = kernels_.lanes;
+    const int64_t results = (size_ / 2 + 1) * (magnitudes_ ? 1 : 2);
+    const Rows input{context.views[inputs[0]].data, columns_ * 4};
+    const Rows output{context.views[outputs[0]].data, results * 4};
+    in_parallel(
+        context, rows_, rows_ * size_ * 2,
+        [&](Range part, Scratch& scratch) {
+          const Rows natural{scratch.take<std::byte>(size_ * lanes * 4).data(), lanes * 4};
+          const Rows numbers{scratch.take<std::byte>((size_ + 2) * lanes * 4).data(), lanes * 4};
+          std::memset(natural.data, 0, size_ * natural.pitch);
+          for (int64_t row = part.begin; row < part.end; row += lanes) {
+            const int64_t count = std::min(lanes, part.end - row);
+            kernels_.transpose(4)(from(input, row), natural, {count, std::min(columns_, size_)});
+            for (int64_t k = 0; k < size_ / 2; ++k) {
+              std::memcpy(from(numbers, 2 * order_[k]).data, from(natural, 2 * k).data, 2 * natural.pitch);
+            }
+            kernels_.real_fft(reinterpret_cast<float*>(numbers.data), size_, twiddles_.data(), magnitudes_);
+            kernels_.transpose(4)(numbers, from(output, row), {results, count});
+          }
+        },
+        lanes);
+  }
+
+ private:
+  const VectorKernels& kernels_;
+  int64_t size_;
+  int64_t rows_;
+  int64_t columns_;
+  std::vector<int64_t> order_;  // Each index with its bits reversed.
+  std::vector<float> twiddles_;
+  bool magnitudes_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_fourier(Claim& claim) {
+  const auto* rfft = claim.node().as<Rfft>();
+  if (rfft == nullptr || rfft->height != 1 || rfft->width < 4 ||
+      row_count(claim.input(0)) != row_count(claim.output())) {
+    return nullptr;
+  }
+  return std::make_unique<RfftStep>(claim, rfft->width);
+}
+
+}  // namespace junco::cpu

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "backends/cpu/steps/tail.h"
+
+namespace junco::cpu {
+
+/// The element types of a convolution or matrix product.
+struct ProductTypes {
+  ElementType input;
+  ElementType weights;
+  ElementType output;
+
+  static ProductTypes of(const Claim& claim) { return {claim.input(0).type, claim.input(1).type, claim.output().type}; }
+
+  /// Whether float activations meet 8-bit weights, and so are quantised on the fly.
+  bool is_dynamic() const { return input.is_float() && !weights.is_float(); }
+
+  /// Whether the kernels give exactly the reference's integers for sums of `depth` products plus `bias`.
+  bool suits_kernels(int64_t depth, const std::byte* bias, int64_t channels) const;
+};
+
+/// Weights as they are stored.
+struct WeightMatrix {
+  const std::byte* data = nullptr;
+  ptrdiff_t pitch = 0;
+  bool by_depth = false;  ///< Whether a row holds one step of the sum for every column, rather than one whole column.
+  const std::byte* bias = nullptr;
+  int64_t first_channel = 0;  ///< Of the first column, in the bias and among the weights' scales.
+};
+
+/// The kernels for a product with `columns` outputs, and the packing of its weights. Each sum runs over `segments` runs
+/// of `run` operands. Columns are cut into panels of a few vectors, each packed so that the kernel reads it in order.
+class Gemm {
+ public:
+  Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segments, int64_t run);
+
+  const Isa& isa() const { return *isa_; }
+  const ProductTypes& types() const { return types_; }
+  ptrdiff_t operand_size() const { return format_.size; }
+  int64_t depth() const { return depth_; }
+  int64_t panel_count() const { return std::ssize(panels_); }
+  Range columns_of(Range panels) const {
+    return {panels_[panels.begin].columns.begin, panels_[panels.end - 1].columns.end};
+  }
+  int64_t tile_rows() const { return kernels_->tile_rows[panels_.back().vectors - 1]; }
+  int64_t cycles_per_row() const;
+
+  int64_t packed_size() const { return packed_size_; }
+  void pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const;
+
+  /// The code that spreads [min, max], which holds zero, over the operands' range.
+  DynamicCode dynamic_code(float min, float max) const;
+
+  /// Turns rows of activations into operands. `code` is used only if they are quantised on the fly.
+  void stage(Rows input, Rows operands, Extent extent, const DynamicCode& code, Scratch& scratch) const;
+
+  /// Writes `count` operands that stand for zero.
+  void stage_zeros(std::byte* operands, int64_t count, const DynamicCode& code) const;
+
+  /// `args` holds the windows, the number of rows, and the output, its finish and its dynamic codes as at column 0.
+  void multiply(const std::byte* packed, GemmArgs args, Range panels, Scratch& scratch) const;
+
+ private:
+  struct Panel {
+    Range columns;
+    int64_t vectors;
+    int64_t offset;  // In the packed weights.
+  };
+
+  void pack_floats(const WeightMatrix& weights, const Panel& panel, std::byte* packed) const;
+  void pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte* packed, Scratch& scratch) const;
+  int64_t array_size() const { return round_up(columns_, vector_room / 4) * 4; }
+
+  const Isa* isa_;
+  ProductTypes types_;
+  const GemmKernels* kernels_;
+  OperandFormat format_;
+  int64_t columns_;
+  int64_t segments_;
+  int64_t run_;
+  int64_t depth_;
+  int32_t weight_zero_ = 0;  // What is left of the weights' zero point in their packed form.
+  std::vector<Panel> panels_;
+  int64_t packed_size_;
+};
+
+/// The instruction set, `widest` or a narrower one, that gets through `columns` soonest.
+const Isa& isa_for_columns(const Isa& widest, int64_t columns);
+
+}  // namespace junco::cpu

@@ -1,0 +1,90 @@
+#include "backends/cpu/steps/row_op.h"
+
+#include "ops/binary.h"
+#include "ops/convert.h"
+#include "ops/softmax.h"
+#include "ops/unary.h"
+
+namespace junco::cpu {
+namespace {
+
+/// An op that is one call of a kernel, `call(input, output, extent)`.
+template <typename Call>
+class KernelOp final : public RowOp {
+ public:
+  KernelOp(Call call, ptrdiff_t input_size, ptrdiff_t output_size)
+      : call_(std::move(call)), input_size_(input_size), output_size_(output_size) {}
+
+  void apply(const Context& /*context*/, Rows input, Rows output, Block block) const override {
+    needs_whole_rows ? call_(input, output, block.extent())
+                     : run_flat(input, input_size_, output, output_size_, block.extent(), call_);
+  }
+
+ private:
+  Call call_;
+  ptrdiff_t input_size_;
+  ptrdiff_t output_size_;
+};
+
+}  // namespace
+
+std::unique_ptr<RowOp> make_row_op(const Claim& claim, const Node& node, ValueId chained) {
+  if (node.as<Binary>() != nullptr) return make_binary_row_op(claim, node, chained);
+  if (chained != node.inputs[0]) return nullptr;
+  const VectorKernels& kernels = *claim.isa().vector;
+  const ElementType& input = claim[chained].type;
+  const ElementType& output = claim[node.output()].type;
+  // An op that calls `kernel(input, output, extent, extra...)`.
+  const auto bind = [&](int64_t cycles, bool whole_rows, auto call) -> std::unique_ptr<RowOp> {
+    auto op = std::make_unique<KernelOp<decltype(call)>>(std::move(call), size_of(input.dtype), size_of(output.dtype));
+    op->cycles_per_vector = cycles;
+    op->needs_whole_rows = whole_rows;
+    return op;
+  };
+  const auto with = [](auto kernel, auto extra) {
+    return [=](Rows in, Rows out, Extent extent) { kernel(in, out, extent, extra); };
+  };
+
+  if (const auto* unary = node.as<Unary>(); unary != nullptr && input.is_float()) {
+    const UnaryKernel kernel = kernels.unary(unary->kind);
+    return kernel == nullptr ? nullptr : bind(8, false, with(kernel, UnaryParameters{unary->alpha, unary->beta}));
+  }
+  if (const auto* lookup = node.as<Lookup>()) {
+    return bind(2, false, [kernel = kernels.lookup, table = lookup->table](Rows in, Rows out, Extent extent) {
+      kernel(in, out, extent, table.data());
+    });
+  }
+  if (node.as<Convert>() != nullptr) {
+    if (input.is_float() && output.is_quantized()) return bind(3, false, with(kernels.quantize, output_code(output)));
+    if (input.is_quantized() && output.is_float()) return bind(3, false, with(kernels.dequantize, input_code(input)));
+  }
+  if (node.as<Cast>() != nullptr && input.is_byte() && output.is_float()) {
+    return bind(3, false, with(kernels.dequantize, input_code({input.dtype})));
+  }
+  if (const auto* softmax = node.as<Softmax>()) {
+    if (input.is_float()) return bind(16, true, with(kernels.softmax, UnaryParameters{softmax->beta}));
+    if (!input.is_quantized() || !output.is_quantized()) return nullptr;
+    return bind(40, true,
+                [kernel = kernels.softmax_bytes, weights = softmax->weights(input.quantization.scale()),
+                 flip = flip_of(input.dtype), code = input_code(output)](Rows in, Rows out, Extent extent) {
+                  kernel(in, out, extent, weights.data(), flip, code);
+                });
+  }
+  if (const auto* normalize = node.as<Normalize>()) {
+    return bind(10, true, with(kernels.normalize, UnaryParameters{normalize->epsilon}));
+  }
+  return nullptr;
+}
+
+std::optional<std::pair<uint8_t, uint8_t>> byte_limits(const Claim& claim, const Node& node) {
+  const auto* lookup = node.as<Lookup>();
+  if (lookup == nullptr || claim[node.inputs[0]].dtype() != claim[node.output()].dtype()) return std::nullopt;
+  const uint8_t flip = flip_of(claim[node.output()].dtype());
+  const auto entry = [&](int number) { return static_cast<uint8_t>(lookup->table[number ^ flip] ^ flip); };
+  for (int number = 0; number <= UINT8_MAX; ++number) {
+    if (entry(number) != std::min<int>(std::max<int>(number, entry(0)), entry(UINT8_MAX))) return std::nullopt;
+  }
+  return std::pair(entry(0), entry(UINT8_MAX));
+}
+
+}  // namespace junco::cpu

@@ -1,0 +1,105 @@
+#include "backends/cpu/steps/strided_copy.h"
+
+namespace junco::cpu {
+namespace {
+
+struct Axis {
+  int64_t size = 1;
+  ptrdiff_t input = 0;
+  ptrdiff_t output = 0;
+};
+
+/// The axes of a copy, innermost first, with those that run on from one another merged.
+class Axes {
+ public:
+  Axes(const Strided& input, const Strided& output, const Shape& shape) {
+    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+      if (shape[axis] == 1) continue;
+      const Axis next{shape[axis], input.strides[axis], output.strides[axis]};
+      Axis* inner = count_ > 0 ? &axes_[count_ - 1] : nullptr;
+      if (inner != nullptr && next.input == inner->input * inner->size && next.output == inner->output * inner->size) {
+        inner->size *= next.size;
+      } else {
+        axes_[count_++] = next;
+      }
+    }
+  }
+
+  std::span<const Axis> all() const { return std::span(axes_).first(count_); }
+
+  /// Removes and returns an axis; one of size one if there is none at `position`.
+  Axis take(const Axis* position) {
+    if (position == axes_.data() + count_) return {};
+    const Axis taken = *position;
+    std::copy(position + 1, std::as_const(axes_).data() + count_--, axes_.data() + (position - axes_.data()));
+    return taken;
+  }
+
+  template <typename Test>
+  const Axis* find(const Test& test) const {
+    return std::find_if(axes_.data(), axes_.data() + count_, test);
+  }
+
+  const Axis* end() const { return axes_.data() + count_; }
+
+ private:
+  std::array<Axis, Shape::max_rank> axes_;
+  size_t count_ = 0;
+};
+
+}  // namespace
+
+Strided Strided::of(const View& view, const Shape& shape, ptrdiff_t size) {
+  Strided strided{view.data};
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strided.strides[axis] = size;
+    size = axis == shape.rank() - 1 ? view.pitch : size * shape[axis];
+  }
+  return strided;
+}
+
+void strided_copy(const Context& context, const VectorKernels& kernels, const Strided& input, const Strided& output,
+                  const Shape& shape, ptrdiff_t size) {
+  const int64_t bytes = shape.elements() * size;
+  if (bytes == 0) return;
+  Axes axes(input, output, shape);
+  const ptrdiff_t run =
+      size * axes.take(axes.find([&](const Axis& axis) { return axis.input == size && axis.output == size; })).size;
+  if (run == bytes) {
+    in_parallel(
+        context, bytes, bytes / 16,
+        [&](Range part, Scratch& /*scratch*/) {
+          kernels.copy({input.data + part.begin}, {output.data + part.begin}, {1, part.size()});
+        },
+        vector_room);
+    return;
+  }
+
+  // The kernel walks `rows`; a transposing one also walks `columns`, along which the input's runs are adjacent.
+  const auto reads_on = [&](const Axis& axis) { return axis.input == run; };
+  const auto writes_on = [&](const Axis& axis) { return axis.output == run; };
+  const bool transposes = (run == 1 || run == 2 || run == 4 || run == 8) && axes.find(reads_on) != axes.end() &&
+                          axes.find(writes_on) != axes.end() && axes.find(reads_on) != axes.find(writes_on);
+  const Axis columns = transposes ? axes.take(axes.find(reads_on)) : Axis{};
+  const Axis* longer = axes.find([](const Axis& axis) { return axis.size >= 8; });
+  const Axis rows = axes.take(transposes ? axes.find(writes_on) : longer != axes.end() ? longer : axes.all().data());
+  const CopyKernel kernel = transposes ? kernels.transpose(run) : kernels.copy;
+  const int64_t total = bytes / run / columns.size;
+  in_parallel(
+      context, total, bytes / 16 + (transposes ? 0 : 2 * total),
+      [&](Range all_rows, Scratch& /*scratch*/) {
+        for_each_group(all_rows, rows.size, [&](int64_t outer, Range part) {
+          Rows from_rows{input.data + part.begin * rows.input, rows.input};
+          Rows to_rows{output.data + part.begin * rows.output, transposes ? columns.output : rows.output};
+          for (const Axis& axis : axes.all()) {
+            from_rows.data += outer % axis.size * axis.input;
+            to_rows.data += outer % axis.size * axis.output;
+            outer /= axis.size;
+          }
+          kernel(from_rows, to_rows, {part.size(), transposes ? columns.size : run});
+        });
+      },
+      transposes ? vector_room : 1);
+}
+
+}  // namespace junco::cpu

@@ -1,0 +1,244 @@
+#include "junco/engine.h"
+
+#include "base/denormals.h"
+#include "base/fail.h"
+#include "base/limits.h"
+#include "runtime/model_data.h"
+#include "runtime/ports.h"
+
+namespace junco {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void check_options(const EngineOptions& options) {
+  if (options.threads < 1 || options.threads > EngineOptions::max_threads) {
+    fail(ErrorCategory::invalid_argument, "the number of threads must be from 1 to {}, not {}",
+         EngineOptions::max_threads, options.threads);
+  }
+  if (options.device != "cpu" && options.device != "auto") {
+    fail(ErrorCategory::invalid_argument, "there is no device '{}'; use cpu or auto", options.device);
+  }
+}
+
+std::string ops_of(const Step& step) {
+  std::vector<std::string> names;
+  for (int last = -1; const Origin& origin : step.origins) {
+    if (std::exchange(last, origin.index) != origin.index) names.push_back(origin.name);
+  }
+  return join(names, "+");
+}
+
+}  // namespace
+
+struct Engine::State {
+  State(Model source, const EngineOptions& options)
+      : model(std::move(source)),
+        data(*model.data_),
+        key{.graph = data.graph_index(options.signature), .kept = options.keep, .isa = &cpu::chosen_isa()},
+        imported(data.imported.graphs[key.graph]),
+        input_ports(data, key.graph, true),
+        output_ports(data, key.graph, false),
+        pool(options.threads) {
+    for (const int index : key.kept) {
+      if (index < 0 || index >= std::ssize(imported.tensors)) {
+        fail(ErrorCategory::invalid_argument, "{} has no tensor {} to keep", data.label(), index);
+      }
+    }
+    if (options.keep_all) {
+      for (const Node& node : imported.graph.nodes) {
+        std::ranges::copy_if(node.outputs, std::back_inserter(key.kept),
+                             [&](ValueId id) { return id < std::ssize(imported.tensors); });
+      }
+    }
+    for (const ValueId id : imported.graph.inputs) key.input_shapes.push_back(imported.graph[id].shape);
+    std::vector<Shape> shapes = options.input_shapes.empty() ? key.input_shapes : options.input_shapes;
+    check_input_count(shapes.size());
+    for (const auto& [name, shape] : options.shapes) shapes[input_ports.position(name)] = shape;
+    plan(std::move(shapes));
+  }
+
+  void check_input_count(size_t count) const {
+    if (count != key.input_shapes.size()) {
+      fail(ErrorCategory::invalid_argument, "{} takes {} inputs, not {}", data.label(), key.input_shapes.size(), count);
+    }
+  }
+
+  /// Changes nothing until all that can fail is done.
+  void plan(std::vector<Shape> shapes) {
+    for (const Shape& shape : shapes) check_shape(shape, ErrorCategory::invalid_argument);
+    ProgramKey wanted = key;
+    wanted.input_shapes = std::move(shapes);
+    auto planned = std::make_unique<Instance>(compile(wanted));
+    std::vector<Tensor> new_inputs;
+    std::vector<Tensor> new_outputs;
+    for (const ValueId id : imported.graph.inputs) new_inputs.push_back(tensor(*planned, id));
+    for (const ValueId id : imported.graph.outputs) new_outputs.push_back(tensor(*planned, id));
+    for (size_t position = 0; position < inputs.size(); ++position) {
+      if (inputs[position].shape() == new_inputs[position].shape()) new_inputs[position].copy_from(inputs[position]);
+    }
+    key = std::move(wanted);
+    instance = std::move(planned);
+    inputs = std::move(new_inputs);
+    outputs = std::move(new_outputs);
+  }
+
+  std::shared_ptr<const Program> compile(const ProgramKey& wanted) const {
+    try {
+      return data.program_for(wanted);
+    } catch (const Error& error) {
+      if (error.category() != ErrorCategory::invalid_model || wanted.input_shapes == key.input_shapes) {
+        fail(error.category(), "{}: {}", data.label(), error.what());
+      }
+      fail(ErrorCategory::invalid_argument, "{} cannot take these input shapes: {}", data.label(), error.what());
+    }
+  }
+
+  Tensor tensor(const Instance& holder, ValueId id) const {
+    TensorInfo info = imported.tensors[id];
+    info.shape = holder.program().exposed.at(id).shape;
+    return {std::move(info), holder.elements(id)};
+  }
+
+  template <typename AfterStep>
+  void run(const AfterStep& after_step) {
+    const FlushDenormals flush;
+    const Clock::time_point start = Clock::now();
+    with_context([&] { return data.label(); },
+                 [&] {
+                   for (const auto& step : instance->program().steps) {
+                     instance->run_step(*step, pool);
+                     after_step(*step);
+                   }
+                 });
+    last_run_time = Clock::now() - start;
+  }
+
+  Model model;
+  const ModelData& data;
+  ProgramKey key;
+  const ImportedGraph& imported;
+  Ports input_ports;
+  Ports output_ports;
+  std::unique_ptr<Instance> instance;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  Milliseconds last_run_time{};
+  ThreadPool pool;
+};
+
+Engine::Engine(const Model& model, const EngineOptions& options) {
+  check_options(options);
+  state_ = std::make_unique<State>(model, options);
+}
+
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+Engine::State& Engine::state() const {
+  if (!state_) fail(ErrorCategory::invalid_state, "the engine is closed");
+  return *state_;
+}
+
+void Engine::close() { state_.reset(); }
+
+const Model& Engine::model() const { return state().model; }
+
+const std::vector<Tensor>& Engine::inputs() const { return state().inputs; }
+
+const std::vector<Tensor>& Engine::outputs() const { return state().outputs; }
+
+Tensor Engine::input(size_t position) const { return inputs()[state().input_ports.position(position)]; }
+
+Tensor Engine::input(std::string_view name) const { return inputs()[state().input_ports.position(name)]; }
+
+Tensor Engine::output(size_t position) const { return outputs()[state().output_ports.position(position)]; }
+
+Tensor Engine::output(std::string_view name) const { return outputs()[state().output_ports.position(name)]; }
+
+Tensor Engine::tensor(int index) const {
+  const State& self = state();
+  if (!self.instance->program().exposed.contains(index)) {
+    fail(ErrorCategory::invalid_argument, "tensor {} is not an input, an output or state, and was not kept", index);
+  }
+  return self.tensor(*self.instance, index);
+}
+
+std::vector<TensorInfo> Engine::tensor_infos() const {
+  std::vector<TensorInfo> infos = state().imported.tensors;
+  for (TensorInfo& info : infos) info.shape = state().instance->program().shapes[info.index];
+  return infos;
+}
+
+void Engine::run() {
+  state().run([](const Step& /*step*/) {});
+}
+
+std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs) {
+  const State& self = state();
+  self.check_input_count(inputs.size());
+  std::vector<Tensor> results = outputs.empty() ? self.outputs : std::vector<Tensor>();
+  for (const std::string& name : outputs) results.push_back(output(name));
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    self.inputs[position].check_accepts(inputs[position].dtype(), inputs[position].shape());
+  }
+  for (size_t position = 0; position < inputs.size(); ++position) self.inputs[position].copy_from(inputs[position]);
+  run();
+  for (Tensor& result : results) result = result.clone();
+  return results;
+}
+
+std::vector<Tensor> Engine::run_named(const std::map<std::string, Tensor>& inputs,
+                                      const std::vector<std::string>& outputs) {
+  return run(state().input_ports.in_order(inputs), outputs);
+}
+
+std::vector<StepProfile> Engine::profile() {
+  const Steps& steps = state().instance->program().steps;
+  std::vector<Clock::time_point> times;
+  times.reserve(steps.size() + 1);
+  times.push_back(Clock::now());
+  state().run([&](const Step& /*step*/) { times.push_back(Clock::now()); });
+  std::vector<StepProfile> profiles;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const Step& step = *steps[index];
+    profiles.push_back({ops_of(step), step.kernel, step.shape, step.macs, times[index + 1] - times[index]});
+  }
+  return profiles;
+}
+
+void Engine::resize_input(size_t position, const Shape& shape) {
+  std::vector<Shape> shapes = state().key.input_shapes;
+  shapes[state().input_ports.position(position)] = shape;
+  resize_inputs(shapes);
+}
+
+void Engine::resize_input(std::string_view name, const Shape& shape) {
+  resize_input(state().input_ports.position(name), shape);
+}
+
+void Engine::resize_inputs(std::span<const Shape> shapes) {
+  State& self = state();
+  self.check_input_count(shapes.size());
+  if (!std::ranges::equal(shapes, self.key.input_shapes)) self.plan({shapes.begin(), shapes.end()});
+}
+
+void Engine::reset_state() { state().instance->reset_state(); }
+
+Milliseconds Engine::last_run_time() const { return state().last_run_time; }
+
+std::string_view Engine::device() const {
+  state();
+  return "cpu";
+}
+
+std::string_view Engine::isa() const { return state().key.isa->name; }
+
+int Engine::threads() const { return state().pool.threads(); }
+
+size_t Engine::arena_bytes() const { return state().instance->program().memory.arena_bytes; }
+
+std::map<std::string, int> Engine::placement() const { return {{"cpu", state().instance->program().node_count}}; }
+
+}  // namespace junco

@@ -1,0 +1,171 @@
+#include "runtime/memory_plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/arithmetic.h"
+
+namespace junco {
+namespace {
+
+/// The memory of one value, or of several that differ only in shape. It may lie inside another's.
+struct Storage {
+  ValueId leader = no_value;  // The storage that this one was merged into; itself if none.
+  ValueId parent = no_value;
+  ptrdiff_t offset = 0;  // In the parent.
+  bool has_parents_pitch = false;
+  bool must_be_dense = false;
+  bool is_input = false;
+  bool is_output = false;
+  bool is_fixed = false;  // A constant or state: nothing may lie in it, nor it in anything.
+  int first_use = INT32_MAX;
+  int last_use = -1;
+};
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const Steps& steps) : graph_(graph), storages_(graph.values.size()) {
+    for (ValueId id = 0; id < std::ssize(storages_); ++id) {
+      storages_[id] = {.leader = id, .is_fixed = graph[id].constant || graph[id].is_state};
+    }
+    for (const ValueId id : graph.inputs) storages_[id].is_input = storages_[id].must_be_dense = true;
+    for (const ValueId id : graph.outputs) storages_[id].is_output = storages_[id].must_be_dense = true;
+    for (const auto& step : steps) {
+      if (!step->takes_pitch) for_each_value(*step, [&](ValueId id) { storages_[id].must_be_dense = true; });
+    }
+  }
+
+  /// Grants what aliases it can, and removes the steps that then have nothing to do.
+  void grant_aliases(Steps& steps) {
+    // Reshapes come first, so that each storage's needs are known before it is put inside another.
+    for (const bool merging : {true, false}) {
+      for (auto& step : steps) {
+        if (!step || step->aliases.empty() ||
+            (step->aliases[0].part != no_value && step->aliases[0].kind == Alias::Kind::same) != merging)
+          continue;
+        const auto granted = std::ranges::count_if(
+            step->aliases, [&](const Alias& alias) { return merging ? merge(alias) : nest(alias); });
+        if (granted == std::ssize(step->aliases)) step.reset();
+      }
+    }
+    std::erase(steps, nullptr);
+  }
+
+  MemoryPlan lay_out(const Steps& steps) {
+    const auto end = static_cast<int>(steps.size());
+    std::vector<bool> used(storages_.size());
+    const auto use = [&](ValueId id, int first, int last) {
+      used[id] = true;
+      Storage& root = storages_[root_of(id)];
+      root.first_use = std::min(root.first_use, graph_[id].is_state ? 0 : first);
+      root.last_use = std::max(root.last_use, graph_[id].is_state ? end : last);
+    };
+    for (int index = 0; index < end; ++index) for_each_value(*steps[index], [&](ValueId id) { use(id, index, index); });
+    for (const ValueId id : graph_.inputs) use(id, 0, end);
+    for (const ValueId id : graph_.outputs) use(id, 0, end);
+
+    MemoryPlan plan{std::vector<Place>(storages_.size())};
+    const std::vector<ptrdiff_t> offsets = place_roots(plan.arena_bytes);
+    for (ValueId id = 0; id < std::ssize(storages_); ++id) {
+      if (!used[id]) continue;
+      Place& place = plan.places[id] = {graph_[id].constant, offsets[root_of(id)], row_bytes(id)};
+      bool inherits = true;
+      for (const Storage* inner = &of(id); inner->parent != no_value; inner = &of(inner->parent)) {
+        place.offset += inner->offset;
+        inherits = inherits && inner->has_parents_pitch;
+        if (inherits) place.pitch = row_bytes(inner->parent);
+      }
+    }
+    return plan;
+  }
+
+ private:
+  template <typename Visit>
+  static void for_each_value(const Step& step, const Visit& visit) {
+    std::ranges::for_each(step.inputs, visit);
+    std::ranges::for_each(step.outputs, visit);
+  }
+
+  ptrdiff_t row_bytes(ValueId id) const {
+    return graph_[id].shape.back() * static_cast<ptrdiff_t>(size_of(graph_[id].dtype()));
+  }
+
+  Storage& of(ValueId id) { return storages_[storages_[id].leader]; }
+
+  ValueId root_of(ValueId id) {
+    while (of(id).parent != no_value) id = of(id).parent;
+    return storages_[id].leader;
+  }
+
+  // An output never shares with an input, which the user may fill for the next run before reading it.
+  bool merge(const Alias& alias) {
+    Storage& part = of(alias.part);
+    Storage& whole = of(alias.whole);
+    if (whole.is_fixed || (part.is_output && (whole.is_input || whole.is_output))) return false;
+    whole.must_be_dense = whole.must_be_dense || part.must_be_dense;
+    whole.is_output = whole.is_output || part.is_output;
+    part.leader = whole.leader;
+    return true;
+  }
+
+  bool nest(const Alias& alias) {
+    if (alias.part == no_value) return false;
+    Storage& part = of(alias.part);
+    Storage& whole = of(alias.whole);
+    const bool by_columns = alias.kind == Alias::Kind::columns;
+    if (part.parent != no_value || part.is_fixed || part.is_input || part.is_output || whole.is_fixed ||
+        (by_columns ? part.must_be_dense : whole.has_parents_pitch) || root_of(alias.whole) == part.leader) {
+      return false;
+    }
+    whole.must_be_dense = whole.must_be_dense || !by_columns;
+    part.parent = alias.whole;
+    part.offset = alias.offset;
+    part.has_parents_pitch = by_columns;
+    return true;
+  }
+
+  /// Largest first, each goes in the lowest gap among those already placed that are alive at the same time.
+  std::vector<ptrdiff_t> place_roots(size_t& arena_bytes) const {
+    std::vector<ValueId> roots;
+    std::vector<ptrdiff_t> sizes(storages_.size());
+    for (ValueId id = 0; id < std::ssize(storages_); ++id) {
+      if (storages_[id].last_use < 0 || graph_[id].constant) continue;
+      roots.push_back(id);
+      sizes[id] = round_up(std::max<ptrdiff_t>(static_cast<ptrdiff_t>(graph_[id].byte_size()), 1), buffer_alignment);
+    }
+    std::ranges::stable_sort(roots, std::greater(), [&](ValueId id) { return sizes[id]; });
+
+    struct Placed {
+      ptrdiff_t begin, end;
+      int first_use, last_use;
+    };
+    std::vector<Placed> placed;  // By offset.
+    std::vector<ptrdiff_t> offsets(storages_.size(), -1);
+    for (const ValueId id : roots) {
+      Placed own{0, sizes[id], storages_[id].first_use, storages_[id].last_use};
+      for (const Placed& other : placed) {
+        if (other.begin >= own.end) break;
+        if (other.first_use > own.last_use || other.last_use < own.first_use) continue;
+        own.begin = std::max(own.begin, other.end);
+        own.end = own.begin + sizes[id];
+      }
+      placed.insert(std::ranges::upper_bound(placed, own.begin, {}, &Placed::begin), own);
+      offsets[id] = own.begin;
+      arena_bytes = std::max<size_t>(arena_bytes, own.end);
+    }
+    return offsets;
+  }
+
+  const Graph& graph_;
+  std::vector<Storage> storages_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const Graph& graph, Steps& steps) {
+  Planner planner(graph, steps);
+  planner.grant_aliases(steps);
+  return planner.lay_out(steps);
+}
+
+}  // namespace junco

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/step.h"
+
+namespace junco {
+
+/// Where a value lies: in a constant, or at `offset` in the arena.
+struct Place {
+  std::shared_ptr<const std::byte> constant;
+  ptrdiff_t offset = -1;
+  ptrdiff_t pitch = 0;
+};
+
+struct MemoryPlan {
+  std::vector<Place> places;  ///< By value.
+  size_t arena_bytes = 0;
+};
+
+/// Lays every value of the steps out in one arena, where those that are never alive together share memory. Inputs,
+/// outputs and state are dense and have memory of their own. Steps that the layout makes needless are removed.
+MemoryPlan plan_memory(const Graph& graph, Steps& steps);
+
+}  // namespace junco

@@ -1,0 +1,93 @@
+#include "junco/model.h"
+
+#include <set>
+
+#include "base/fail.h"
+#include "formats/identify.h"
+#include "formats/tflite/import.h"
+#include "graph/op.h"
+#include "runtime/model_data.h"
+
+namespace junco {
+namespace {
+
+std::shared_ptr<const ModelData> read_model(FileBytes file, const std::filesystem::path& path) {
+  auto data = std::make_shared<ModelData>();
+  data->path = path;
+  data->file = std::move(file);
+  if (!tflite::has_signature(data->file.span())) {
+    fail(ErrorCategory::invalid_model, "{} {}", path.empty() ? "the data" : path.string(),
+         describe_non_model(data->file.span()));
+  }
+  data->imported = with_context([&] { return data->label(); }, [&] { return tflite::import_model(data->file); });
+  return data;
+}
+
+const ImportedGraph& graph_of(const ModelData& data, std::string_view signature) {
+  return data.imported.graphs[data.graph_index(signature)];
+}
+
+std::vector<TensorInfo> infos_of(const ImportedGraph& source, const std::vector<ValueId>& ids) {
+  std::vector<TensorInfo> infos;
+  infos.reserve(ids.size());
+  for (const ValueId id : ids) infos.push_back(source.tensors[id]);
+  return infos;
+}
+
+}  // namespace
+
+Model Model::load(const std::filesystem::path& path) { return Model(read_model(FileBytes::map(path), path)); }
+
+Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path) {
+  return Model(read_model(FileBytes::copy(bytes), path));
+}
+
+const std::filesystem::path& Model::path() const { return data_->path; }
+
+std::span<const std::byte> Model::data() const { return data_->file.span(); }
+
+std::string_view Model::format() const { return data_->imported.format; }
+
+const std::string& Model::description() const { return data_->imported.description; }
+
+const std::vector<Signature>& Model::signatures() const { return data_->imported.signatures; }
+
+std::vector<TensorInfo> Model::inputs(std::string_view signature) const {
+  const ImportedGraph& source = graph_of(*data_, signature);
+  return infos_of(source, source.graph.inputs);
+}
+
+std::vector<TensorInfo> Model::outputs(std::string_view signature) const {
+  const ImportedGraph& source = graph_of(*data_, signature);
+  return infos_of(source, source.graph.outputs);
+}
+
+std::vector<TensorInfo> Model::tensors(std::string_view signature) const { return graph_of(*data_, signature).tensors; }
+
+std::optional<Tensor> Model::constant(int index) const {
+  const ImportedGraph& source = graph_of(*data_, {});
+  if (index < 0 || index >= std::ssize(source.tensors)) {
+    fail(ErrorCategory::invalid_argument, "{} has no tensor {}", data_->label(), index);
+  }
+  const Value& value = source.graph[index];
+  if (!value.constant || value.dtype() == DType::unknown) return std::nullopt;
+  return Tensor(source.tensors[index], std::const_pointer_cast<std::byte>(value.constant)).clone();
+}
+
+std::map<std::string, int> Model::op_counts(std::string_view signature) const {
+  std::map<std::string, int> counts;
+  for (const std::string& name : graph_of(*data_, signature).op_names) ++counts[name];
+  return counts;
+}
+
+std::vector<std::string> Model::unsupported_ops(std::string_view signature) const {
+  std::set<std::string> labels;
+  for (const Node& node : graph_of(*data_, signature).graph.nodes) {
+    if (const auto* opaque = node.as<Opaque>()) labels.insert(opaque->label);
+  }
+  return {labels.begin(), labels.end()};
+}
+
+std::string Model::graph_text(std::string_view signature) const { return print(graph_of(*data_, signature).graph); }
+
+}  // namespace junco

@@ -1,0 +1,58 @@
+#include "runtime/ports.h"
+
+#include <utility>
+
+#include "base/fail.h"
+
+namespace junco {
+
+Ports::Ports(const ModelData& model, size_t graph, bool inputs) : model_(model), kind_(inputs ? "input" : "output") {
+  const ImportedGraph& source = model.imported.graphs[graph];
+  const std::vector<ValueId>& ids = inputs ? source.graph.inputs : source.graph.outputs;
+  for (const ValueId id : ids) {
+    positions_.emplace(source.tensors[id].name, names_.size());
+    names_.push_back(text("'{}'", source.tensors[id].name));
+    require_support(source.tensors[id].dtype != DType::unknown, "{}: {} {} has an unsupported element type",
+                    model.label(), kind_, names_.back());
+  }
+  for (size_t index = 0; index < model.imported.signatures.size(); ++index) {
+    if (model.imported.signature_graphs[index] != graph) continue;
+    const Signature& signature = model.imported.signatures[index];
+    for (const auto& [name, id] : inputs ? signature.inputs : signature.outputs) {
+      positions_.emplace(name, std::ranges::find(ids, id) - ids.begin());
+    }
+  }
+}
+
+size_t Ports::position(size_t position) const {
+  if (position >= names_.size()) {
+    fail(ErrorCategory::invalid_argument, "{} has no {} {}; it has {}", model_.label(), kind_, position, names_.size());
+  }
+  return position;
+}
+
+size_t Ports::position(std::string_view name) const {
+  const auto found = positions_.find(name);
+  if (found == positions_.end()) {
+    fail(ErrorCategory::invalid_argument, "{} has no {} named '{}'; it has {}", model_.label(), kind_, name,
+         names_.empty() ? "none" : join(names_));
+  }
+  return found->second;
+}
+
+std::vector<Tensor> Ports::in_order(const std::map<std::string, Tensor>& named) const {
+  std::vector<const Tensor*> given(names_.size());
+  for (const auto& [name, tensor] : named) {
+    if (std::exchange(given[position(name)], &tensor) != nullptr) {
+      fail(ErrorCategory::invalid_argument, "{} {} is given twice", kind_, names_[position(name)]);
+    }
+  }
+  std::vector<Tensor> ordered;
+  for (const Tensor* tensor : given) {
+    if (tensor == nullptr) fail(ErrorCategory::invalid_argument, "{} {} is missing", kind_, names_[ordered.size()]);
+    ordered.push_back(*tensor);
+  }
+  return ordered;
+}
+
+}  // namespace junco

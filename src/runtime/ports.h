@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/model_data.h"
+
+namespace junco {
+
+/// Finds a graph's inputs, or its outputs, by position and by name. Errors say what there is to choose from.
+class Ports {
+ public:
+  Ports(const ModelData& model, size_t graph, bool inputs);
+
+  size_t position(size_t position) const;
+  size_t position(std::string_view name) const;
+
+  /// One tensor for each position. Throws if one is missing or is given twice.
+  std::vector<Tensor> in_order(const std::map<std::string, Tensor>& named) const;
+
+ private:
+  const ModelData& model_;
+  std::string_view kind_;
+  std::vector<std::string> names_;
+  std::map<std::string, size_t, std::less<>> positions_;
+};
+
+}  // namespace junco

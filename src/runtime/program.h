@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/isa.h"
+#include "backends/weight_cache.h"
+#include "runtime/memory_plan.h"
+
+namespace junco {
+
+/// A graph compiled for concrete shapes. It never changes, so any number of engines can run it at once.
+struct Program {
+  Steps steps;
+  MemoryPlan memory;
+  std::vector<Shape> shapes;         ///< Of each value of the graph that it was compiled from.
+  std::map<ValueId, Value> exposed;  ///< Inputs, outputs and state.
+  int node_count = 0;                ///< After the passes.
+};
+
+/// Takes `graph`, with its inputs' shapes set, through the passes, the back end and the memory planner.
+Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights);
+
+/// One engine's memory for a program.
+class Instance {
+ public:
+  explicit Instance(std::shared_ptr<const Program> program);
+
+  const Program& program() const { return *program_; }
+
+  /// The elements of an exposed value; the pointer keeps them alive.
+  std::shared_ptr<std::byte> elements(ValueId id) const;
+
+  void run_step(const Step& step, ThreadPool& pool) const;
+  void reset_state() const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+  std::shared_ptr<std::byte> arena_;
+  std::vector<View> views_;
+  std::map<ValueId, std::shared_ptr<std::byte>> constant_outputs_;
+};
+
+}  // namespace junco
