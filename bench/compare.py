@@ -1,0 +1,66 @@
+"""Times Junco beside LiteRT and OpenVINO, and prints Markdown tables. Leave the machine idle meanwhile."""
+
+import argparse
+import os
+from importlib.metadata import version
+from pathlib import Path
+
+import chart
+import footprint
+import scaling
+import speed
+
+import junco
+
+CORPUS = Path(os.environ.get("JUNCO_CORPUS") or Path(__file__).resolve().parents[2] / "shared" / "corpus")
+FEATURES = ("avx", "fma", "asimd", "i8mm", "amx", "sve")
+
+
+def corpus_models(rest: bool) -> list[Path]:
+    suite = CORPUS / "speed_suite.txt"
+    if not suite.exists():
+        raise SystemExit(f"there is no {suite}; name some models, or set JUNCO_CORPUS")
+    listed = [CORPUS / "tflite" / f"{name}.tflite" for name in suite.read_text().split()]
+    return sorted(set((CORPUS / "tflite").glob("*.tflite")) - set(listed)) if rest else listed
+
+
+def describe_machine(model: Path) -> None:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    cpu = {key.strip(): value.strip() for key, _, value in lines}
+    flags = [flag for flag in (cpu.get("flags") or cpu.get("Features", "")).split() if flag.startswith(FEATURES)]
+    identity = ", ".join(f"{key} {cpu[key]}" for key in ("cpu family", "model", "CPU part") if key in cpu)
+    print(f"- CPU: {cpu.get('model name', 'unnamed')} ({identity}), {len(os.sched_getaffinity(0))} cores")
+    print(f"- Flags: {' '.join(flags)}")
+    peers = ", ".join(f"{name} {version(name)}" for name in ("ai-edge-litert", "openvino"))
+    print(f"- Junco {junco.__version__} ({junco.Engine(model).isa}), {peers}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path, help="default: the corpus's speed suite")
+    parser.add_argument("--rest", action="store_true", help="the corpus's other models instead")
+    parser.add_argument("--measure", choices=("speed", "footprint", "scaling"), default="speed")
+    parser.add_argument("--threads", type=int, action="append", help="may be repeated; default: 1 and 2")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--no-openvino", action="store_true")
+    parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the speed-ups")
+    options = parser.parse_args()
+    models = options.models or corpus_models(options.rest)
+    thread_counts = options.threads or [1, 2]
+
+    describe_machine(models[0])
+    if options.measure == "scaling":
+        scaling.compare(models, thread_counts, options.rounds)
+    elif options.measure == "footprint":
+        for threads in thread_counts:
+            footprint.compare(models, threads, options.rounds)
+    else:
+        results = {
+            count: speed.compare(models, count, options.rounds, not options.no_openvino) for count in thread_counts
+        }
+        if options.chart:
+            options.chart.write_text(chart.draw(results))
+
+
+if __name__ == "__main__":
+    main()

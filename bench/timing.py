@@ -1,0 +1,42 @@
+"""Interleaved timing, which lets a ratio be trusted on a machine whose speed drifts."""
+
+import statistics
+import time
+from collections.abc import Iterable, Mapping
+
+from peers import Run
+
+Rounds = dict[str, list[float]]
+
+# Longer than any engine's threads keep spinning after a run, so that none takes a core from the next.
+SETTLE_SECONDS = 0.012
+BURST_SECONDS = 0.025
+
+
+def time_burst(run: Run) -> float:
+    """The median milliseconds of a few runs, after one that wakes the threads and fills the caches."""
+    time.sleep(SETTLE_SECONDS)
+    run()
+    times: list[float] = []
+    deadline = time.perf_counter() + BURST_SECONDS
+    while len(times) < 3 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
+
+
+def time_rounds(runs: Mapping[str, Run], rounds: int) -> Rounds:
+    """Each round gives every engine one burst, in an order that turns from round to round."""
+    names = list(runs)
+    times: Rounds = {name: [] for name in names}
+    for number in range(rounds):
+        turn = number % len(names)
+        for name in names[turn:] + names[:turn]:
+            times[name].append(time_burst(runs[name]))
+    return times
+
+
+def ratio(numerators: Iterable[float], denominators: Iterable[float]) -> float:
+    """The median over rounds of the ratio within each round."""
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))

@@ -1,0 +1,194 @@
+"""A model compiled for running."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from junco import _junco
+from junco._error import Error
+from junco._model import Model, Source
+from junco._tensor import Array, Shape, Tensor, TensorInfo, info_from
+
+Key = int | str
+Inputs = Array | Sequence[ArrayLike] | Mapping[str, ArrayLike] | Mapping[int, ArrayLike]
+
+
+@dataclass(frozen=True)
+class StepProfile:
+    """One step of an engine's plan: a node, or several fused ones."""
+
+    ops: str
+    kernel: str
+    """The algorithm; "reference" for the plain fall-back."""
+    shape: Shape
+    macs: int
+    ms: float
+
+
+def _sizes(shape: Sequence[int]) -> list[int]:
+    return [int(size) for size in shape]
+
+
+class Engine:
+    """A model compiled for a device and for concrete shapes, with the memory to run it.
+
+    A tensor's key is its position, or its name in the file or in a signature. `shapes` replaces the file's input
+    shapes, by name or all in order. `keep` lists indices of inner tensors that `tensor` should give, or is True for all.
+    """
+
+    def __init__(
+        self,
+        model: Model | Source,
+        *,
+        device: str = "cpu",
+        threads: int = 1,
+        signature: str = "",
+        shapes: Mapping[str, Sequence[int]] | Sequence[Sequence[int]] = (),
+        keep: Sequence[int] | bool = False,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else Model(model)
+        by_name = {name: _sizes(shape) for name, shape in shapes.items()} if isinstance(shapes, Mapping) else {}
+        in_order = [] if isinstance(shapes, Mapping) else [_sizes(shape) for shape in shapes]
+        kept = [] if isinstance(keep, bool) else list(keep)
+        self._native = _junco.Engine(
+            self.model._native, device, threads, signature, by_name, in_order, kept, keep is True
+        )
+        self._lock = threading.Lock()
+        self._views: tuple[tuple[Tensor, ...], tuple[Tensor, ...]] | None = None
+
+    def _tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+        if self._views is None:
+            self._views = tuple(map(Tensor, self._native.inputs())), tuple(map(Tensor, self._native.outputs()))
+        return self._views
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """Views of the engine's own memory, which keep their contents across runs. After a resize, ask again."""
+        return self._tensors()[0]
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self._tensors()[1]
+
+    def _position(self, key: Key, of_input: bool) -> int:
+        tensors = self.inputs if of_input else self.outputs
+        if isinstance(key, str):
+            index = self._native.input_index(key) if of_input else self._native.output_index(key)
+            return [tensor.index for tensor in tensors].index(index)
+        if not 0 <= key < len(tensors):
+            raise Error(f"there is no {'input' if of_input else 'output'} {key}; the model has {len(tensors)}")
+        return key
+
+    def input(self, key: Key) -> Tensor:
+        return self.inputs[self._position(key, of_input=True)]
+
+    def output(self, key: Key) -> Tensor:
+        return self.outputs[self._position(key, of_input=False)]
+
+    def tensor(self, index: int) -> Tensor:
+        """An input, output, state or kept tensor, by its index in the file."""
+        return Tensor(self._native.tensor(index))
+
+    def tensor_infos(self) -> list[TensorInfo]:
+        """The file's tensors, with the shapes that follow from the current input shapes."""
+        return [info_from(fields) for fields in self._native.tensor_infos()]
+
+    def _in_order(self, inputs: Inputs) -> Sequence[ArrayLike]:
+        if isinstance(inputs, Mapping):
+            given = {self._position(key, of_input=True): values for key, values in inputs.items()}
+            for position, tensor in enumerate(self.inputs):
+                if position not in given:
+                    raise Error(f"input '{tensor.name}' is missing")
+            if len(given) < len(inputs):
+                raise Error("an input is given twice, under different names")
+            return [given[position] for position in range(len(given))]
+        ordered = [inputs] if isinstance(inputs, np.ndarray) else inputs
+        if len(ordered) != len(self.inputs):
+            raise Error(f"the model takes {len(self.inputs)} inputs, not {len(ordered)}")
+        return ordered
+
+    @overload
+    def run(self) -> None: ...
+    @overload
+    def run(self, inputs: Inputs, outputs: Sequence[Key] | None = None) -> list[Array]: ...
+    @overload
+    def run(self, *, outputs: Sequence[Key]) -> list[Array]: ...
+    def run(self, inputs: Inputs | None = None, outputs: Sequence[Key] | None = None) -> list[Array] | None:
+        """Runs the model, without holding the GIL.
+
+        With no arguments it reads and writes the engine's own tensors. Otherwise it copies all `inputs` in (a list, a
+        dict by key, or one array) and returns copies of the chosen `outputs`, or of all.
+        """
+        if inputs is None and outputs is None:
+            self._native.run()
+            return None
+        with self._lock:
+            keys = [outputs] if isinstance(outputs, str) else outputs
+            chosen = self.outputs if keys is None else [self.output(key) for key in keys]
+            if inputs is not None:
+                pairs = zip(self.inputs, self._in_order(inputs), strict=True)
+                for tensor, array in [(tensor, tensor.checked(values)) for tensor, values in pairs]:
+                    tensor.copy_from(array)
+            self._native.run()
+            return [tensor.copy() for tensor in chosen]
+
+    def profile(self) -> list[StepProfile]:
+        """Runs once and times each step."""
+        return [StepProfile(*fields) for fields in self._native.profile()]
+
+    def resize_input(self, key: Key, shape: Sequence[int]) -> None:
+        """Plans again for a new shape, and resets recurrent state. If that fails, the engine is as it was."""
+        shapes: list[Sequence[int]] = [tensor.shape for tensor in self.inputs]
+        shapes[self._position(key, of_input=True)] = shape
+        self.resize_inputs(shapes)
+
+    def resize_inputs(self, shapes: Sequence[Sequence[int]]) -> None:
+        """Resizes all inputs at once, for models whose inputs must agree."""
+        with self._lock:
+            self._native.resize_inputs([_sizes(shape) for shape in shapes])
+            self._views = None
+
+    def reset_state(self) -> None:
+        """Sets recurrent state, which otherwise carries over from run to run, back to zero."""
+        self._native.reset_state()
+
+    @property
+    def last_run_ms(self) -> float:
+        return self._native.last_run_ms()
+
+    @property
+    def device(self) -> str:
+        return self._native.device()
+
+    @property
+    def isa(self) -> str:
+        return self._native.isa()
+
+    @property
+    def threads(self) -> int:
+        return self._native.threads()
+
+    @property
+    def arena_bytes(self) -> int:
+        return self._native.arena_bytes()
+
+    @property
+    def placement(self) -> dict[str, int]:
+        """How many nodes, counted after the passes, each device runs."""
+        return self._native.placement()
+
+    def close(self) -> None:
+        """Waits for any run, then frees memory and threads. It may be called again; any other later use is an error."""
+        with self._lock:
+            self._native.close()
+            self._views = None
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

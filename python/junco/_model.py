@@ -1,0 +1,99 @@
+"""A loaded model."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from junco import _junco
+from junco._tensor import Array, Tensor, TensorInfo, info_from
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A named entry point of a model. It maps names of its own to tensor indices."""
+
+    key: str
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+class Model:
+    """A loaded model. It never changes, and any number of threads and engines may share it.
+
+    A path is mapped into memory, so the file must not be rewritten in place meanwhile. Bytes are copied, and `path`
+    then only labels them.
+    """
+
+    def __init__(self, source: Source, path: PathLike | None = None) -> None:
+        if isinstance(source, bytes | bytearray | memoryview):
+            self._path = None if path is None else Path(path)
+            self._native = _junco.Model.from_bytes(np.frombuffer(source, np.uint8), os.fspath(path or ""))
+        else:
+            self._path = Path(source)
+            self._native = _junco.Model.from_path(source)
+
+    @classmethod
+    def load(cls, source: Source, path: PathLike | None = None) -> "Model":
+        """The same as `Model(source, path)`, as C++ spells it."""
+        return cls(source, path)
+
+    @property
+    def path(self) -> Path | None:
+        return self._path
+
+    @property
+    def data(self) -> memoryview:
+        """The file's bytes, read-only and without a copy."""
+        return self._native.data().data
+
+    @property
+    def format(self) -> str:
+        return self._native.format()
+
+    @property
+    def description(self) -> str:
+        return self._native.description()
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """As the file declares them; an engine's tensors have the shapes that it really computes."""
+        return [info_from(fields) for fields in self._native.inputs()]
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        return [info_from(fields) for fields in self._native.outputs()]
+
+    @property
+    def tensors(self) -> list[TensorInfo]:
+        return [info_from(fields) for fields in self._native.tensors()]
+
+    @property
+    def signatures(self) -> list[Signature]:
+        return [Signature(*fields) for fields in self._native.signatures()]
+
+    @property
+    def op_counts(self) -> dict[str, int]:
+        """How often each op occurs, by the file format's name for it."""
+        return self._native.op_counts()
+
+    @property
+    def unsupported_ops(self) -> list[str]:
+        """The ops that keep an engine from being built."""
+        return self._native.unsupported_ops()
+
+    def constant(self, index: int) -> Array | None:
+        """A copy of tensor `index` if the file holds its contents."""
+        fields = self._native.constant(index)
+        return None if fields is None else Tensor(fields).numpy()
+
+    def graph_text(self) -> str:
+        """The graph as imported, a line for each node."""
+        return self._native.graph_text()
+
+    def __repr__(self) -> str:
+        return f"<junco.Model {self._path or 'from bytes'}>"

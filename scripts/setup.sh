@@ -1,0 +1,61 @@
+# Installs what a task needs. Sourced, from the repository's root, by ./run and bench/run.
+
+# Each entry is a Debian package and then a command or header by which to recognise it on other systems.
+build_packages=(
+  g++:g++ cmake:cmake ninja-build:ninja ccache:ccache flatbuffers-compiler:flatc
+  libflatbuffers-dev:flatbuffers/flatbuffers.h libfmt-dev:fmt/core.h libcli11-dev:CLI/CLI.hpp
+  nlohmann-json3-dev:nlohmann/json.hpp libzip-dev:zip.h libstb-dev:stb/stb_image.h
+)
+python_packages=(python3-venv:python3 python3-dev:python3-config ca-certificates:python3)
+test_packages=(
+  googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h
+  clang-format:clang-format clang-tidy:clang-tidy
+)
+emulator_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++)
+
+venv=build/venv
+
+is_installed() {
+  local package=${1%%:*} sign=${1#*:}
+  if command -v dpkg-query >/dev/null; then
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]]
+  elif [[ $sign == *.h* ]]; then
+    echo "#include <$sign>" | "${CXX:-g++}" -std=c++20 -E -x c++ - >/dev/null 2>&1
+  else
+    command -v "$sign" >/dev/null
+  fi
+}
+
+need_packages() {
+  local entry missing=() as_root=()
+  for entry in "$@"; do
+    is_installed "$entry" || missing+=("${entry%%:*}")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  if ! command -v apt-get >/dev/null || ! command -v "${as_root[0]:-apt-get}" >/dev/null; then
+    echo "Install these packages (the names are Debian's), then try again: ${missing[*]}" >&2
+    exit 1
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Configures a CMake preset if that has not been done, and builds it. Progress goes to stderr.
+build_preset() {
+  [[ -f build/$1/build.ninja ]] || cmake --preset "$1" >&2
+  cmake --build --preset "$1" --parallel "$(nproc)" -- "${@:2}" >&2
+}
+
+# Puts the given requirements, and Junco as users get it, in a virtual environment.
+need_python() {
+  need_packages "${build_packages[@]}" "${python_packages[@]}"
+  if [[ ! -x $venv/bin/pip ]]; then
+    # The system's Python is the one whose headers were installed.
+    PATH=/usr/bin:$PATH python3 -m venv "$venv"
+  fi
+  "$venv/bin/pip" install --quiet --requirement "$1" >&2
+  CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$venv/bin/pip" install --quiet --no-build-isolation . >&2
+}

@@ -1,0 +1,109 @@
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace junco::cli {
+namespace {
+
+struct Description {
+  Model model;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::string obstacle;  // Why no engine can be built.
+};
+
+/// Shapes come from an engine where one can be built, as files often lack those of their outputs.
+Description describe(const Common& common) {
+  const Model model = Model::load(common.model);
+  const std::string& signature = common.engine.signature;
+  try {
+    const Engine engine(model, common.engine);
+    return {model, named_infos(model, signature, engine.inputs()), named_infos(model, signature, engine.outputs())};
+  } catch (const Error& error) {
+    if (error.category() == ErrorCategory::invalid_argument) throw;
+    Description description{model, model.inputs(signature), model.outputs(signature), error.what()};
+    use_signature_names(model, signature, description.inputs);
+    use_signature_names(model, signature, description.outputs);
+    return description;
+  }
+}
+
+Json tensors_json(const std::vector<TensorInfo>& infos) {
+  Json list = Json::array();
+  for (const TensorInfo& info : infos) {
+    const Quantization& q = info.quantization;
+    const Json quantization = q.empty() ? Json()
+                              : q.per_axis()
+                                  ? Json{{"scales", q.scales}, {"zero_points", q.zero_points}, {"axis", q.axis}}
+                                  : Json{{"scale", q.scale()}, {"zero_point", q.zero_point()}};
+    list.push_back({{"name", info.name},
+                    {"dtype", name_of(info.dtype)},
+                    {"shape", to_json(info.shape)},
+                    {"quantization", quantization},
+                    {"shape_signature", to_json(info.shape_signature)},
+                    {"index", info.index}});
+  }
+  return list;
+}
+
+void print_as_json(const Description& description, const std::string& signature, bool graph) {
+  const Model& model = description.model;
+  Json json{{"format", model.format()},
+            {"inputs", tensors_json(description.inputs)},
+            {"outputs", tensors_json(description.outputs)},
+            {"description", model.description()},
+            {"bytes", model.data().size()},
+            {"signatures", Json::array()},
+            {"ops", model.op_counts(signature)},
+            {"unsupported_ops", model.unsupported_ops(signature)},
+            {"error", description.obstacle.empty() ? Json() : Json(description.obstacle)}};
+  for (const Signature& entry : model.signatures()) {
+    json["signatures"].push_back({{"key", entry.key}, {"inputs", entry.inputs}, {"outputs", entry.outputs}});
+  }
+  if (graph) json["graph"] = model.graph_text(signature);
+  print_json(json);
+}
+
+void print_tensors(const char* heading, const std::vector<TensorInfo>& infos) {
+  fmt::print("{}:\n", heading);
+  for (const TensorInfo& info : infos) {
+    fmt::print("  {}  {}{}", printable(info.name), name_of(info.dtype), info.shape.to_string());
+    if (std::ranges::count(info.shape_signature, -1) > 0)
+      fmt::print("  resizable as {}", info.shape_signature.to_string());
+    if (const Quantization& q = info.quantization; q.per_axis()) {
+      fmt::print("  {} scales along axis {}", q.scales.size(), q.axis);
+    } else if (!q.empty()) {
+      fmt::print("  scale {}, zero point {}", q.scale(), q.zero_point());
+    }
+    fmt::print("\n");
+  }
+}
+
+void print_as_text(const Description& description, const std::string& signature, bool graph) {
+  const Model& model = description.model;
+  fmt::print("{}: {}, {} bytes\n", printable(model.path().string()), model.format(), model.data().size());
+  print_tensors("inputs", description.inputs);
+  print_tensors("outputs", description.outputs);
+  for (const Signature& entry : model.signatures()) {
+    fmt::print("signature {}: ({}) -> ({})\n", printable(entry.key),
+               printable(fmt::to_string(fmt::join(std::views::keys(entry.inputs), ", "))),
+               printable(fmt::to_string(fmt::join(std::views::keys(entry.outputs), ", "))));
+  }
+  fmt::print("ops:\n");
+  for (const auto& [name, count] : model.op_counts(signature)) fmt::print("  {:4}  {}\n", count, printable(name));
+  if (!description.obstacle.empty()) fmt::print("cannot run: {}\n", printable(description.obstacle));
+  std::istringstream lines(graph ? "graph:\n" + model.graph_text(signature) : "");
+  for (std::string line; std::getline(lines, line);) fmt::print("{}\n", printable(line));
+}
+
+}  // namespace
+
+void inspect(const Common& common, bool graph) {
+  (common.json ? print_as_json : print_as_text)(describe(common), common.engine.signature, graph);
+}
+
+}  // namespace junco::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "junco/tensor.h"
+
+namespace junco::cli {
+
+Tensor read_npy(const std::filesystem::path& path);
+
+/// Replaces the file only once all of it is written.
+void write_npz(const std::filesystem::path& path, const std::vector<std::pair<std::string, Tensor>>& arrays);
+
+}  // namespace junco::cli

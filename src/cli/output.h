@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "junco/junco.h"
+
+namespace junco::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Text from a file, with its control characters, which could break a line or drive the terminal, replaced.
+std::string printable(std::string_view text);
+
+void print_error(std::string_view message) noexcept;
+void print_json(const Json& json);
+
+Json to_json(const Shape& shape);
+
+/// Tensors' infos, named as the signature names them if one is chosen.
+std::vector<TensorInfo> named_infos(const Model& model, const std::string& signature,
+                                    const std::vector<Tensor>& tensors);
+void use_signature_names(const Model& model, const std::string& signature, std::vector<TensorInfo>& infos);
+
+}  // namespace junco::cli

@@ -1,0 +1,125 @@
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "cli/commands.h"
+#include "cli/numpy_files.h"
+#include "cli/output.h"
+
+namespace junco::cli {
+namespace {
+
+using Arrays = std::vector<std::pair<std::string, Tensor>>;
+
+[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorCategory::invalid_argument, message); }
+
+void fill(const Tensor& input, const std::string& name, const std::string& file, const Common& common,
+          const RunOptions& options) {
+  std::error_code missing;
+  if (std::filesystem::equivalent(file, options.output, missing) ||
+      std::filesystem::equivalent(common.model, options.output, missing)) {
+    refuse(fmt::format("the outputs would overwrite {}", options.output));
+  }
+  const Tensor array = read_npy(file);
+  if (array.dtype() != input.dtype() || array.shape() != input.shape()) {
+    const bool resizable = array.dtype() == input.dtype() && array.shape().rank() == input.shape().rank();
+    refuse(fmt::format(
+        "{} holds {}{}, but input '{}' takes {}{}{}", file, name_of(array.dtype()), array.shape().to_string(), name,
+        name_of(input.dtype()), input.shape().to_string(),
+        resizable ? fmt::format("; to resize it, add --shape {}={}", name, fmt::join(array.shape(), ",")) : ""));
+  }
+  input.copy_from(array);
+}
+
+void fill_inputs(const Engine& engine, const Common& common, const RunOptions& options) {
+  std::map<int, std::string> named;  // By tensor index.
+  std::vector<std::string> unnamed;
+  for (const std::string& argument : options.inputs) {
+    const size_t equals = argument.find('=');
+    if (std::error_code missing; equals == std::string::npos || std::filesystem::exists(argument, missing)) {
+      unnamed.push_back(argument);
+    } else if (!named.emplace(engine.input(argument.substr(0, equals)).info().index, argument.substr(equals + 1))
+                    .second) {
+      refuse(fmt::format("input '{}' is given twice", argument.substr(0, equals)));
+    }
+  }
+  const std::vector<TensorInfo> infos = named_infos(engine.model(), common.engine.signature, engine.inputs());
+  if (options.inputs.size() > infos.size()) {
+    refuse(fmt::format("{} takes {} inputs, not {}", common.model, infos.size(), options.inputs.size()));
+  }
+  auto next = unnamed.begin();
+  for (size_t position = 0; position < infos.size(); ++position) {
+    const TensorInfo& info = infos[position];
+    if (!named.contains(info.index) && next == unnamed.end()) {
+      refuse(fmt::format("input '{0}' is missing; add --input {0}=FILE.npy with {1}{2}", info.name, name_of(info.dtype),
+                         info.shape.to_string()));
+    }
+    fill(engine.input(position), info.name, named.contains(info.index) ? named[info.index] : *next++, common, options);
+  }
+}
+
+/// An output whose name is empty or taken gets its position added.
+Arrays named_outputs(const Engine& engine, const Common& common) {
+  Arrays arrays;
+  std::set<std::string> taken{""};
+  for (TensorInfo& info : named_infos(engine.model(), common.engine.signature, engine.outputs())) {
+    while (!taken.insert(info.name).second) info.name += fmt::format("_{}", arrays.size());
+    arrays.emplace_back(info.name, engine.output(arrays.size()));
+  }
+  return arrays;
+}
+
+/// Lists within lists, for the axes from `axis` on.
+template <typename T>
+Json nested(std::span<const T> elements, const Shape& shape, int axis) {
+  if (axis == shape.rank()) return elements[0];
+  Json list = Json::array();
+  const auto size = static_cast<size_t>(shape.product(axis + 1, shape.rank()));
+  for (int64_t i = 0; i < shape[axis]; ++i) list.push_back(nested(elements.subspan(i * size, size), shape, axis + 1));
+  return list;
+}
+
+template <typename Visit>
+void visit_elements(const Tensor& tensor, const Visit& visit) {
+  const auto attempt = [&]<typename... T>(T... /*types*/) {
+    return ((tensor.dtype() == dtype_of<T>() && (visit(tensor.as<const T>()), true)) || ...);
+  };
+  if (!attempt(float{}, double{}, int8_t{}, int16_t{}, int32_t{}, int64_t{}, uint8_t{}, uint16_t{}, uint32_t{},
+               uint64_t{}, bool{})) {
+    refuse(fmt::format("{} outputs cannot be printed; save them with --output", name_of(tensor.dtype())));
+  }
+}
+
+void print_as_json(const Arrays& arrays) {
+  Json json = Json::object();
+  for (const auto& array : arrays) {
+    visit_elements(array.second, [&](auto elements) { json[array.first] = nested(elements, array.second.shape(), 0); });
+  }
+  print_json(json);
+}
+
+void print_as_text(const Arrays& arrays, bool with_elements) {
+  constexpr size_t most_shown = 12;
+  for (const auto& [name, tensor] : arrays) {
+    fmt::print("{}  {}{}\n", printable(name), name_of(tensor.dtype()), tensor.shape().to_string());
+    if (!with_elements) continue;
+    visit_elements(tensor, [&](auto elements) {
+      fmt::print("  {}{}\n", fmt::join(elements.first(std::min(elements.size(), most_shown)), " "),
+                 elements.size() > most_shown ? " ..." : "");
+    });
+  }
+}
+
+}  // namespace
+
+void run(const Common& common, const RunOptions& options) {
+  Engine engine(Model::load(common.model), common.engine);
+  fill_inputs(engine, common, options);
+  engine.run();
+  const Arrays arrays = named_outputs(engine, common);
+  if (!options.output.empty()) write_npz(options.output, arrays);
+  common.json ? print_as_json(arrays) : print_as_text(arrays, options.output.empty());
+}
+
+}  // namespace junco::cli

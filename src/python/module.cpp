@@ -1,0 +1,210 @@
+// The part of the Python package that has to be C++. The classes that users see wrap it, in python/junco.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+#include <mutex>
+
+#include "junco/junco.h"
+
+namespace nb = nanobind;
+
+namespace junco {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+/// Text from a model need not be valid UTF-8.
+nb::str decoded(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+template <typename Range>
+nb::tuple tuple_of(const Range& numbers) {
+  return nb::tuple(nb::cast(std::vector(numbers.begin(), numbers.end())));
+}
+
+template <typename Value>
+nb::dict dict_of(const std::map<std::string, Value>& map) {
+  nb::dict dict;
+  for (const auto& [key, value] : map) dict[decoded(key)] = value;
+  return dict;
+}
+
+nb::tuple fields_of(const TensorInfo& info) {
+  const Quantization& quantization = info.quantization;
+  return nb::make_tuple(decoded(info.name), info.index, name_of(info.dtype), tuple_of(info.shape),
+                        tuple_of(info.shape_signature), tuple_of(quantization.scales),
+                        tuple_of(quantization.zero_points), quantization.axis);
+}
+
+/// An array of bytes that keeps `owner` alive.
+template <typename Byte, typename Owner>
+nb::object bytes_owned_by(const Owner& owner, Byte* data, size_t size) {
+  const nb::capsule capsule(new Owner(owner), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  return nb::cast(nb::ndarray<nb::numpy, Byte>(data, {size}, capsule));
+}
+
+nb::tuple fields_of(const Tensor& tensor) {
+  return nb::make_tuple(
+      fields_of(tensor.info()),
+      bytes_owned_by(tensor, reinterpret_cast<uint8_t*>(tensor.bytes().data()), tensor.bytes().size()));
+}
+
+template <typename T>
+nb::list list_of(const std::vector<T>& items) {
+  nb::list list;
+  for (const T& item : items) list.append(fields_of(item));
+  return list;
+}
+
+/// Python threads can reach one engine at the same time, as a run lets go of the GIL, so each use takes a lock.
+class SharedEngine {
+ public:
+  SharedEngine(const Model& model, const EngineOptions& options) : engine_(model, options) {}
+
+  template <typename Action>
+  auto with(const Action& action) {
+    const nb::gil_scoped_release release;
+    const std::lock_guard lock(mutex_);
+    return action(engine_);
+  }
+
+ private:
+  Engine engine_;
+  std::mutex mutex_;
+};
+
+template <typename Result, typename... Arguments>
+auto locked(Result (Engine::*method)(Arguments...) const) {
+  return [method](SharedEngine& self, Arguments... arguments) {
+    return self.with([&](const Engine& engine) { return (engine.*method)(arguments...); });
+  };
+}
+
+auto locked(void (Engine::*method)()) {
+  return [method](SharedEngine& self) { self.with([&](Engine& engine) { (engine.*method)(); }); };
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    constexpr std::array categories{"io",     "invalid_model", "unsupported", "invalid_argument", "invalid_state",
+                                    "runtime"};
+    const nb::object type = nb::module_::import_("junco._error").attr("Error");
+    PyErr_SetObject(type.ptr(),
+                    type(decoded(error.what()), categories.at(static_cast<size_t>(error.category()))).ptr());
+  }
+}
+
+void bind_model(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static(
+          "from_path", [](const std::filesystem::path& path) { return Model::load(path); },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def_static("from_bytes",
+                  [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const std::string& path) {
+                    return Model::load(std::as_bytes(std::span(bytes.data(), bytes.size())), path);
+                  })
+      .def("data",
+           [](const Model& model) {
+             return bytes_owned_by(model, reinterpret_cast<const uint8_t*>(model.data().data()), model.data().size());
+           })
+      .def("format", &Model::format)
+      .def("description", [](const Model& model) { return decoded(model.description()); })
+      .def("inputs", [](const Model& model) { return list_of(model.inputs()); })
+      .def("outputs", [](const Model& model) { return list_of(model.outputs()); })
+      .def("tensors", [](const Model& model) { return list_of(model.tensors()); })
+      .def("constant",
+           [](const Model& model, int index) {
+             const std::optional<Tensor> tensor = model.constant(index);
+             return tensor ? std::optional(fields_of(*tensor)) : std::nullopt;
+           })
+      .def("signatures",
+           [](const Model& model) {
+             nb::list list;
+             for (const Signature& signature : model.signatures()) {
+               list.append(
+                   nb::make_tuple(decoded(signature.key), dict_of(signature.inputs), dict_of(signature.outputs)));
+             }
+             return list;
+           })
+      .def("op_counts", [](const Model& model) { return dict_of(model.op_counts()); })
+      .def("unsupported_ops",
+           [](const Model& model) {
+             nb::list list;
+             for (const std::string& label : model.unsupported_ops()) list.append(decoded(label));
+             return list;
+           })
+      .def("graph_text", [](const Model& model) { return decoded(model.graph_text()); });
+}
+
+void bind_engine(nb::module_& module) {
+  nb::class_<SharedEngine>(module, "Engine")
+      .def("__init__",
+           [](SharedEngine* self, const Model& model, const std::string& device, int threads,
+              const std::string& signature, const std::map<std::string, Sizes>& shapes,
+              const std::vector<Sizes>& input_shapes, const std::vector<int>& keep, bool keep_all) {
+             EngineOptions options{device, threads, signature, {}, {}, keep, keep_all};
+             for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
+             for (const Sizes& sizes : input_shapes) options.input_shapes.emplace_back(sizes);
+             const nb::gil_scoped_release release;
+             new (self) SharedEngine(model, options);
+           })
+      .def("inputs", [](SharedEngine& self) { return list_of(locked(&Engine::inputs)(self)); })
+      .def("outputs", [](SharedEngine& self) { return list_of(locked(&Engine::outputs)(self)); })
+      .def("input_index",
+           [](SharedEngine& self, std::string_view name) {
+             return self.with([&](Engine& engine) { return engine.input(name).info().index; });
+           })
+      .def("output_index",
+           [](SharedEngine& self, std::string_view name) {
+             return self.with([&](Engine& engine) { return engine.output(name).info().index; });
+           })
+      .def("tensor", [](SharedEngine& self, int index) { return fields_of(locked(&Engine::tensor)(self, index)); })
+      .def("tensor_infos", [](SharedEngine& self) { return list_of(locked(&Engine::tensor_infos)(self)); })
+      .def("run", locked(static_cast<void (Engine::*)()>(&Engine::run)))
+      .def("profile",
+           [](SharedEngine& self) {
+             nb::list list;
+             for (const StepProfile& step : self.with([](Engine& engine) { return engine.profile(); })) {
+               list.append(
+                   nb::make_tuple(decoded(step.ops), step.kernel, tuple_of(step.shape), step.macs, step.time.count()));
+             }
+             return list;
+           })
+      .def("resize_inputs",
+           [](SharedEngine& self, const std::vector<Sizes>& sizes) {
+             const std::vector<Shape> shapes(sizes.begin(), sizes.end());
+             self.with([&](Engine& engine) { engine.resize_inputs(shapes); });
+           })
+      .def("reset_state", locked(&Engine::reset_state))
+      .def("close", locked(&Engine::close))
+      .def("last_run_ms", [](SharedEngine& self) { return locked(&Engine::last_run_time)(self).count(); })
+      .def("device", locked(&Engine::device))
+      .def("isa", locked(&Engine::isa))
+      .def("threads", locked(&Engine::threads))
+      .def("arena_bytes", locked(&Engine::arena_bytes))
+      .def("placement", locked(&Engine::placement));
+}
+
+}  // namespace
+}  // namespace junco
+
+NB_MODULE(_junco, module) {  // NOLINT: the macro's own code.
+  // Engines that a program still holds at exit are not its fault, and the library prints nothing.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(junco::translate);
+  junco::bind_model(module);
+  junco::bind_engine(module);
+  module.attr("__version__") = JUNCO_VERSION;
+  module.def("available_isas", junco::available_isas);
+}
