@@ -4,6 +4,7 @@ project(junco VERSION 0.1.0 LANGUAGES CXX)
 option(JUNCO_CLI "Build the junco command and the example" ON)
 option(JUNCO_PYTHON "Build the Python module" OFF)
 option(JUNCO_TESTS "Build the C++ tests" OFF)
+option(JUNCO_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,6 +26,11 @@ target_include_directories(junco_options INTERFACE include src)
 # A product and a sum are fused only where the code says so; otherwise integer results would depend on the CPU.
 target_compile_options(junco_options INTERFACE
   -ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-missing-field-initializers)
+
+if(JUNCO_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 include(cmake/kernels.cmake)
 

@@ -8,8 +8,13 @@ function(junco_add_kernels kind name)
   target_compile_definitions(${target} PRIVATE JUNCO_TABLE=${kind}_${name})
   # Tiles stay in registers only when optimised, in any build type. The kernels are vectorised already.
   target_compile_options(${target} PRIVATE -O2 -fno-tree-vectorize -fno-strict-aliasing -Wno-psabi ${ARGN})
-  # g++ 12 warns of the "undefined" operand inside its own AVX-512 intrinsics.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+  # g++ 12 warns of the "undefined" operand inside its own AVX-512 intrinsics, and of partial loads of negative size.
+  target_compile_options(${target} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-array-bounds>)
+  if(JUNCO_SANITIZE)
+    # Checks of every unrolled line take many minutes to compile; addresses are what can go wrong here.
+    target_compile_options(${target} PRIVATE -fno-sanitize=undefined -fno-sanitize-address-use-after-scope)
+  endif()
   set(JUNCO_KERNEL_OBJECTS ${JUNCO_KERNEL_OBJECTS} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
 endfunction()
 

@@ -83,15 +83,19 @@ void print_tensors(const char* heading, const std::vector<TensorInfo>& infos) {
   }
 }
 
+std::string names_of(const std::map<std::string, int>& tensors) {
+  std::string names;
+  for (const auto& [name, index] : tensors) names += (names.empty() ? "" : ", ") + printable(name);
+  return names;
+}
+
 void print_as_text(const Description& description, const std::string& signature, bool graph) {
   const Model& model = description.model;
   fmt::print("{}: {}, {} bytes\n", printable(model.path().string()), model.format(), model.data().size());
   print_tensors("inputs", description.inputs);
   print_tensors("outputs", description.outputs);
   for (const Signature& entry : model.signatures()) {
-    fmt::print("signature {}: ({}) -> ({})\n", printable(entry.key),
-               printable(fmt::to_string(fmt::join(std::views::keys(entry.inputs), ", "))),
-               printable(fmt::to_string(fmt::join(std::views::keys(entry.outputs), ", "))));
+    fmt::print("signature {}: ({}) -> ({})\n", printable(entry.key), names_of(entry.inputs), names_of(entry.outputs));
   }
   fmt::print("ops:\n");
   for (const auto& [name, count] : model.op_counts(signature)) fmt::print("  {:4}  {}\n", count, printable(name));

@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cstdio>
-#include <ranges>
+#include <sstream>
 
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -18,11 +18,11 @@ std::pair<std::string, Shape> parse_shape(const std::string& argument) {
   const size_t equals = argument.rfind('=');
   if (equals == std::string::npos) throw refuse();
   Shape shape;
-  for (const auto part : std::string_view(argument).substr(equals + 1) | std::views::split(',')) {
+  std::istringstream sizes(argument.substr(equals + 1));
+  for (std::string part; std::getline(sizes, part, ',');) {
     int64_t size = -1;
     const char* end = part.data() + part.size();
-    if (std::from_chars(part.data(), end, size).ptr != end || size < 0 || shape.rank() == Shape::max_rank)
-      throw refuse();
+    if (std::from_chars(part.data(), end, size).ptr != end || size < 0 || shape.rank() == Shape::max_rank) throw refuse();
     shape.push_back(size);
   }
   return {argument.substr(0, equals), shape};

@@ -101,8 +101,9 @@ void print_as_json(const Arrays& arrays) {
 
 void print_as_text(const Arrays& arrays, bool with_elements) {
   constexpr size_t most_shown = 12;
-  for (const auto& [name, tensor] : arrays) {
-    fmt::print("{}  {}{}\n", printable(name), name_of(tensor.dtype()), tensor.shape().to_string());
+  for (const auto& array : arrays) {
+    const Tensor& tensor = array.second;
+    fmt::print("{}  {}{}\n", printable(array.first), name_of(tensor.dtype()), tensor.shape().to_string());
     if (!with_elements) continue;
     visit_elements(tensor, [&](auto elements) {
       fmt::print("  {}{}\n", fmt::join(elements.first(std::min(elements.size(), most_shown)), " "),

@@ -26,7 +26,8 @@ void Editor::rewrite(Graph& graph, const Rule& rule) {
       editor.append(std::move(node));
     }
   }
-  for (Node& node : editor.nodes_ | std::views::reverse) {
+  for (size_t index = editor.nodes_.size(); index-- > 0;) {
+    Node& node = editor.nodes_[index];
     if (node.op && std::ranges::all_of(node.outputs, [&](ValueId id) { return editor.uses_[id] == 0; })) {
       node.op = nullptr;
       editor.release(node.inputs);

@@ -31,6 +31,9 @@ void resolve(Graph& graph) {
                   unsupported.contains("edgetpu-custom-op")
                       ? "; it was compiled for an Edge TPU, so use the model that it was compiled from"
                       : "");
+  for (const auto* ids : {&graph.inputs, &graph.outputs}) {
+    for (const ValueId id : *ids) require_support(graph[id].dtype() != DType::unknown, "tensor {} has an unsupported element type", id);
+  }
 }
 
 void optimize(Graph& graph) {

@@ -140,11 +140,9 @@ bool recognize_centered_norm(const Node& node, Editor& editor) {
 }
 
 /// x * r + (beta - mean * r), where r = rsqrt(variance + epsilon), perhaps times gamma: TensorFlow's form.
-bool recognize_expanded_norm(const Node& node, Editor& editor) {
+bool recognize_expanded_norm(const Node& node, Editor& editor, ValueId x, ValueId factor, ValueId shift) {
+  if (!has_rows_like(x, node, editor)) return false;
   const Matcher match(editor);
-  const auto [scaled, shift] = match.operands(&node, BinaryKind::add);
-  const auto [x, factor] = match.binary(scaled, BinaryKind::multiply);
-  if (!has_rows_like(x, node, editor) || !has_rows_like(scaled, node, editor)) return false;
   const NormMatcher norm(editor, x);
   const auto [beta, product] = match.binary(shift, BinaryKind::subtract);
   auto [mean, again] = match.binary(product, BinaryKind::multiply);
@@ -165,6 +163,20 @@ bool recognize_expanded_norm(const Node& node, Editor& editor) {
   if (gamma != no_value) result = editor.emit(Binary(BinaryKind::multiply), {result, gamma});
   editor.emit_to(node.output(), Binary(BinaryKind::add), {result, beta});
   return true;
+}
+
+bool recognize_expanded_norm(const Node& node, Editor& editor) {
+  const Matcher match(editor);
+  const Pair terms = match.operands(&node, BinaryKind::add);
+  for (int term = 0; term < 2; ++term) {
+    if (!has_rows_like(terms[term], node, editor)) continue;
+    const auto [left, right] = match.binary(terms[term], BinaryKind::multiply);
+    if (recognize_expanded_norm(node, editor, left, right, terms[1 - term]) ||
+        recognize_expanded_norm(node, editor, right, left, terms[1 - term])) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace

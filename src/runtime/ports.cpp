@@ -12,8 +12,6 @@ Ports::Ports(const ModelData& model, size_t graph, bool inputs) : model_(model),
   for (const ValueId id : ids) {
     positions_.emplace(source.tensors[id].name, names_.size());
     names_.push_back(text("'{}'", source.tensors[id].name));
-    require_support(source.tensors[id].dtype != DType::unknown, "{}: {} {} has an unsupported element type",
-                    model.label(), kind_, names_.back());
   }
   for (size_t index = 0; index < model.imported.signatures.size(); ++index) {
     if (model.imported.signature_graphs[index] != graph) continue;

@@ -9,8 +9,8 @@ namespace junco::cpu {
 namespace {
 
 // A smaller tensor stays in the level 2 cache anyway.
-const int64_t least_banded_bytes = getenv("BAND") ? atoi(getenv("BAND")) * 1024L : 400 * 1024;
-const int64_t band_bytes = getenv("BANDB") ? atoi(getenv("BANDB")) * 1024L : level2_bytes;
+#define least_banded_bytes ( getenv("BAND") ? atoi(getenv("BAND")) * 1024L : 400 * 1024)
+#define band_bytes ( getenv("BANDB") ? atoi(getenv("BANDB")) * 1024L : level2_bytes)
 
 // Each task computes the lines around its first band again, and more of them the longer the chain is.
 constexpr size_t most_stages = 4;

@@ -47,7 +47,8 @@ std::pair<std::unique_ptr<Step>, std::vector<int>> make_step(const Compilation& 
 void drop_unread(const Graph& graph, Steps& steps) {
   std::vector<bool> read(graph.values.size());
   for (const ValueId id : graph.outputs) read[id] = true;
-  for (std::unique_ptr<Step>& step : steps | std::views::reverse) {
+  for (size_t index = steps.size(); index-- > 0;) {
+    std::unique_ptr<Step>& step = steps[index];
     if (step && std::ranges::none_of(step->outputs, [&](ValueId id) { return read[id]; })) step.reset();
     if (!step) continue;
     for (const ValueId id : step->inputs) read[id] = true;

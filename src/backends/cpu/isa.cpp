@@ -74,8 +74,10 @@ constexpr std::array isas{&portable, &neon, &neondot, &neoni8mm};
 
 #endif
 
-/// Asked once, as asking can trap to a hypervisor.
+}  // namespace
+
 const std::vector<const Isa*>& present_isas() {
+  // Asked once, as asking can trap to a hypervisor.
   static const std::vector<const Isa*> present = [] {
     std::vector<const Isa*> found;
     std::ranges::copy_if(isas, std::back_inserter(found), [](const Isa* isa) { return isa->is_present(); });
@@ -83,8 +85,6 @@ const std::vector<const Isa*>& present_isas() {
   }();
   return present;
 }
-
-}  // namespace
 
 const Isa& chosen_isa() {
   const char* wanted = std::getenv("JUNCO_ISA");  // NOLINT(concurrency-mt-unsafe): the library never sets a variable.

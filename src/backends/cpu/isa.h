@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "backends/cpu/kernels/api.h"
 
@@ -16,6 +17,9 @@ struct Isa {
   /// Kernels with half as many lanes, for tensors with few channels; null at four lanes.
   const Isa* narrower;
 };
+
+/// Those that this CPU can run, slowest first. Tests go through the same list.
+const std::vector<const Isa*>& present_isas();
 
 /// The one that `JUNCO_ISA` names, or else the fastest that is present.
 const Isa& chosen_isa();

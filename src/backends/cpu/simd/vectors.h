@@ -66,7 +66,6 @@ JUNCO_INLINE I32 wrapping_add(I32 a, I32 b) { return bits<I32>(bits<U32>(a) + bi
 /// Copies `size` bytes, at most `2 * Most`, with two moves that may overlap.
 template <int Most>
 JUNCO_INLINE void copy_short(void* to, const void* from, int64_t size) {
-  if (size > 2 * Most) __builtin_unreachable();
   if constexpr (Most == 1) {
     if (size > 0) __builtin_memcpy(to, from, 1);
   } else if (size >= Most) {

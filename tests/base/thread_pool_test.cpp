@@ -1,0 +1,39 @@
+#include "base/thread_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "base/fail.h"
+
+namespace junco {
+namespace {
+
+TEST(ThreadPool, RunsEachTaskOnce) {
+  ThreadPool pool(4);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<int> calls(round % 23);
+    pool.run(std::ssize(calls), [&](int64_t index, Scratch& /*scratch*/) { ++calls[index]; });
+    ASSERT_EQ(calls, std::vector<int>(calls.size(), 1));
+  }
+}
+
+TEST(ThreadPool, HandsOnAnErrorAndStaysUsable) {
+  ThreadPool pool(3);
+  EXPECT_THROW(pool.run(9, [](int64_t index, Scratch& /*scratch*/) { require(index != 7, "task {}", index); }), Error);
+  std::vector<int> calls(9);
+  pool.run(9, [&](int64_t index, Scratch& /*scratch*/) { ++calls[index]; });
+  EXPECT_EQ(calls, std::vector<int>(9, 1));
+}
+
+TEST(Scratch, KeepsEarlierPiecesWhileItGrows) {
+  Scratch scratch;
+  const Scratch::Frame frame(scratch);
+  const std::span<int> first = scratch.take<int>(100);
+  std::iota(first.begin(), first.end(), 0);
+  std::ranges::fill(scratch.take<int>(100000), -1);
+  EXPECT_EQ(std::accumulate(first.begin(), first.end(), 0), 4950);
+}
+
+}  // namespace
+}  // namespace junco

@@ -1,0 +1,103 @@
+// Each pass must keep the results, which the reference gives for the graph as it was, and must save the steps it is for.
+
+#include <gtest/gtest.h>
+
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/pad.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/slice.h"
+#include "ops/unary.h"
+#include "support/random_graph.h"
+
+namespace junco {
+namespace {
+
+ValueId binary(RandomGraph& g, BinaryKind kind, ValueId a, ValueId b) {
+  const bool swap = (kind == BinaryKind::add || kind == BinaryKind::multiply) && g.chance();
+  return g.add(Binary(kind), {swap ? b : a, swap ? a : b});
+}
+
+ValueId mean(RandomGraph& g, ValueId x, int32_t axis) { return g.add(ReduceAxes(ReduceKind::mean, true), {x, g.integers({axis})}); }
+
+/// Layer normalisation along `axis`, in one of the forms that converters write.
+ValueId normalized(RandomGraph& g, ValueId x, int32_t axis) {
+  using K = BinaryKind;
+  const ValueId center = mean(g, x, axis);
+  const ValueId centered = binary(g, K::subtract, x, center);
+  const int64_t form = g.number(0, 2);
+  const ValueId squares = form == 0   ? binary(g, K::squared_difference, x, center)
+                          : form == 1 ? g.add(Unary(UnaryKind::square), {centered})
+                                      : binary(g, K::multiply, centered, centered);
+  const ValueId variance = binary(g, K::add, mean(g, squares, axis), g.scalar(1e-3f));
+  if (g.chance(0.3f)) return binary(g, K::divide, centered, g.add(Unary(UnaryKind::sqrt), {variance}));
+  ValueId factor = g.add(Unary(UnaryKind::rsqrt), {variance});
+  if (g.chance(0.3f)) return binary(g, K::multiply, centered, factor);
+  const Shape columns{g[x].shape.back()};
+  const bool affine = g.chance();
+  if (affine) factor = binary(g, K::multiply, factor, g.constant({}, columns));
+  const ValueId shift = binary(g, K::subtract, affine ? g.constant({}, columns) : g.scalar(0), binary(g, K::multiply, center, factor));
+  return binary(g, K::add, binary(g, K::multiply, x, factor), shift);
+}
+
+TEST(Passes, LayerNormBecomesOneStep) {
+  for_seeds(40, [](RandomGraph& g) { g.expect_agreement({normalized(g, g.input({}, {2, 5, g.number(4, 70)}), 2)}, {.most_steps = 1}); });
+}
+
+TEST(Passes, NormAlongAnotherAxisIsLeftAlone) {
+  for_seeds(20, [](RandomGraph& g) { g.expect_agreement({normalized(g, g.input({}, {2, 6, 6}), 1)}, {"reduce"}); });
+}
+
+TEST(Passes, FunctionsOfOneByteTensorBecomeOneTable) {
+  for_seeds(20, [](RandomGraph& g) {
+    const ElementType type = g.type(g.pick({DType::int8, DType::uint8}));
+    const ValueId x = g.input(type, {3, 100});
+    const ValueId real = g.add(Unary(UnaryKind::cos), {g.add(Convert(), {x}, ElementType{})});
+    const ValueId product = binary(g, BinaryKind::multiply, g.add(Convert(), {real}, type), x);
+    g.expect_agreement({binary(g, BinaryKind::add, product, g.constant(type, {}))}, {.most_steps = 1});
+  });
+}
+
+TEST(Passes, PaddingFoldsIntoAConv) {
+  for_seeds(30, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    Pad pad(PadMode::constant);
+    pad.before = {0, g.number(0, 3), g.number(0, 3)};
+    pad.after = {0, g.number(0, 3), g.number(0, 3)};
+    const auto [operands, type] = g.weighted(g.add(pad, {g.input(g.type(dtype), {1, 6, 7, 5})}), dtype, {9, 3, 3, 5}, 0, 45);
+    g.expect_agreement({g.add(Conv({{2}, {1}}, false, g.pick({Padding::same, Padding::valid})), operands, type)}, {.most_steps = 1});
+  });
+}
+
+TEST(Passes, TransposesCancelAcrossElementwiseOps) {
+  for_seeds(12, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const ValueId planes = g.add(Transpose({0, 2, 1}), {g.input(g.type(dtype), {2, 7, 9})});
+    const ValueId scaled = binary(g, BinaryKind::multiply, g.add(Unary(UnaryKind::tanh), {planes}), g.constant(g.type(dtype), {9, 1}));
+    const ValueId back = g.add(Transpose({0, 2, 3, 1}), {g.add(Reshape({2, 9, 7, 1}), {scaled})});
+    g.expect_agreement({back}, {.kernel = "elementwise", .most_steps = 1});
+  });
+}
+
+TEST(Passes, ConvsOfSplitChannelsBecomeDepthwise) {
+  for_seeds(12, [](RandomGraph& g) {
+    const DType dtype = g.pick({DType::float32, DType::int8});
+    const ValueId image = g.input(g.type(dtype), {1, 5, 6, g.number(4, 20)});
+    const ElementType result = g.type(dtype, 4);
+    std::vector<ValueId> parts;
+    for (int64_t channel = 0; channel < g[image].shape[3]; ++channel) {
+      const ElementType weights = dtype == DType::int8 ? ElementType{dtype, {{g.real(0.001f, 0.004f)}, {0}}} : ElementType{};
+      parts.push_back(g.add(Conv({}, false, Padding::same),
+                            {g.add(Slice(g[image].shape).along(3, channel, 1), {image}), g.constant(weights, {1, 3, 3, 1}),
+                             g.constant({dtype == DType::int8 ? DType::int32 : dtype}, {1})},
+                            result));
+    }
+    g.expect_agreement({g.add(Concat(3), parts)}, {.kernel = "depthwise", .most_steps = 1});
+  });
+}
+
+}  // namespace
+}  // namespace junco

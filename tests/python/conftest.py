@@ -1,0 +1,14 @@
+import os
+
+import pytest
+from support import CORPUS
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not (CORPUS / "tflite").is_dir():
+        message = f"there is no corpus at {CORPUS}; set JUNCO_CORPUS"
+        if os.environ.get("CI"):
+            pytest.fail(message)
+        pytest.skip(message)
+    return CORPUS

@@ -1,0 +1,73 @@
+"""Paths, and the comparison of Junco with LiteRT on a model."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert import interpreter as litert
+
+from junco import interpreter as ours
+
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLE = ROOT / "examples" / "shapes" / "model.tflite"
+CORPUS = Path(os.environ.get("JUNCO_CORPUS") or ROOT.parent / "shared" / "corpus")
+PATHS = ("AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF")
+
+
+def corpus_models():
+    """For parametrising. Without a corpus, one stand-in name lets the `corpus` fixture report that."""
+    return sorted(path.stem for path in (CORPUS / "tflite").glob("*.tflite")) or ["absent"]
+
+
+def noise(random, dtype, shape, low=-2.0, high=2.0):
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(random.random(shape) < 0.5)
+    if dtype.itemsize == 1:
+        return np.asarray(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape), dtype)
+    return np.asarray(random.uniform(low, high, shape) * (10 if dtype.kind == "i" else 1), dtype)
+
+
+def run(interpreter, inputs, runs=1):
+    interpreter.allocate_tensors()
+    for _ in range(runs):
+        for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
+            interpreter.set_tensor(detail["index"], values)
+        interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def litert_answers(content, inputs, runs=1, paths=PATHS):
+    """The outputs on each of LiteRT's paths that can run the model, one after another as they are asked for."""
+    for path in paths:
+        try:
+            kernels = litert.OpResolverType[path]
+            yield run(litert.Interpreter(model_content=content, experimental_op_resolver_type=kernels), inputs, runs)
+        except RuntimeError:
+            continue
+
+
+def distance(actual, expected, quantized):
+    """In units of what is allowed: a step for quantised outputs, 1e-5 of the largest for floats, nothing otherwise."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if np.array_equal(actual, expected, equal_nan=actual.dtype.kind in "fc"):
+        return 0
+    if actual.dtype.kind in "fc":
+        return np.abs(actual - expected).max() / (1e-5 * max(np.abs(expected).max(), 1))
+    return np.abs(actual.astype(np.int64) - expected).max() if quantized else np.inf
+
+
+def assert_agrees(content, inputs=None, *, runs=1, slack=1, paths=PATHS, label=""):
+    """Junco's outputs must be within `slack` of those on one of LiteRT's paths."""
+    interpreter = ours.Interpreter(model_content=content)
+    if inputs is None:
+        random = np.random.default_rng(0)
+        inputs = [noise(random, detail["dtype"], detail["shape"]) for detail in interpreter.get_input_details()]
+    outputs = run(interpreter, inputs, runs)
+    quantized = [detail["quantization"][0] != 0 for detail in interpreter.get_output_details()]
+    distances = []
+    for answer in litert_answers(content, inputs, runs, paths):
+        distances.append(np.max([distance(*triple) for triple in zip(outputs, answer, quantized, strict=True)]))
+        if distances[-1] <= slack:
+            return outputs
+    raise AssertionError(f"{label} is off by {distances} on the paths that LiteRT can run it on")

@@ -1,0 +1,64 @@
+"""The ways in which users get Junco, from outside the checkout."""
+
+import subprocess
+import sys
+
+import pytest
+from support import EXAMPLE, ROOT
+
+pytestmark = pytest.mark.slow
+
+PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(user CXX)
+find_package(junco REQUIRED)
+add_executable(user user.cpp)
+target_link_libraries(user junco::junco)
+"""
+
+PROGRAM = """
+#include <junco/junco.h>
+#include <iostream>
+
+int main(int, char** arguments) {
+  junco::Engine engine(junco::Model::load(arguments[1]), {.device = "auto", .threads = 2});
+  engine.run();
+  std::cout << engine.output("scores").as<float>().size();
+  try {
+    engine.output("boxes");
+  } catch (const junco::Error&) {
+    std::cout << " caught";
+  }
+}
+"""
+
+
+def output_of(*command, folder):
+    return subprocess.check_output(command, cwd=folder, text=True)
+
+
+def test_a_cmake_project_finds_the_installed_library(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
+    (tmp_path / "user.cpp").write_text(PROGRAM)
+    output_of("cmake", "--install", ROOT / "build" / "test", "--prefix", tmp_path / "prefix", folder=tmp_path)
+    output_of("cmake", "-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}", folder=tmp_path)
+    output_of("cmake", "--build", "build", folder=tmp_path)
+    assert output_of("build/user", EXAMPLE, folder=tmp_path) == "4 caught"
+
+    dynamic = output_of("readelf", "-d", next(tmp_path.glob("prefix/lib*/**/libjunco.so")), folder=tmp_path)
+    needed = {line.split("[")[1].split(".")[0] for line in dynamic.splitlines() if "NEEDED" in line}
+    assert {name for name in needed if not name.startswith("ld-")} <= {"libstdc++", "libm", "libgcc_s", "libc"}
+
+
+def test_a_plain_pip_install(tmp_path):
+    output_of(sys.executable, "-m", "venv", "venv", folder=tmp_path)
+    output_of("venv/bin/pip", "install", ROOT, f"--config-settings=build-dir={ROOT / 'build' / 'isolated'}", folder=tmp_path)
+    script = f"import junco; print(junco.Engine({str(EXAMPLE)!r}).output(0).shape)"
+    assert output_of("venv/bin/python", "-c", script, folder=tmp_path) == "(1, 4)\n"
+    assert "scores" in output_of("venv/bin/junco", "inspect", EXAMPLE, folder=tmp_path)
+
+
+def test_the_run_script_works_from_any_folder(tmp_path):
+    (tmp_path / "mine.tflite").write_bytes(EXAMPLE.read_bytes())
+    assert "triangle" in output_of(ROOT / "run", folder=tmp_path)
+    assert output_of(ROOT / "run", "inspect", "mine.tflite", folder=tmp_path).startswith("mine.tflite: tflite")
