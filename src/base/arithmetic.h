@@ -18,6 +18,7 @@ struct Range {
 
 /// Piece `index` of [0, total) cut into `pieces` near-equal ones, at multiples of `grain`.
 constexpr Range piece_of(int64_t total, int64_t pieces, int64_t index, int64_t grain = 1) {
+  if (pieces == 1) return {0, total};
   const int64_t grains = divide_up(total, grain);
   const auto cut = [&](int64_t at) {
     const int64_t position = grains * at / pieces * grain;

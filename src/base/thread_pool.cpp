@@ -46,27 +46,46 @@ bool spin_until(const Ready& ready) {
   }
 }
 
-/// The tasks that a thread has yet to start. Its owner takes from the front and others from the back.
+using Invoke = void (*)(const void* task, int64_t index, Scratch& scratch);
+
+/// The tasks that a thread has yet to start. Its owner takes from the front and others from the back. All that is
+/// needed to start one is in this cache line, as each line that moves between cores costs about 100 ns.
 class alignas(buffer_alignment) TaskQueue {
  public:
-  void assign(Range tasks) {
+  void assign(Range tasks, const void* task, Invoke invoke, bool has_spare) {
+    task_ = task;
+    invoke_ = invoke;
+    has_spare_.store(has_spare, std::memory_order_relaxed);
     bounds_.store(static_cast<uint64_t>(tasks.begin) | static_cast<uint64_t>(tasks.end) << 32,
                   std::memory_order_release);
   }
 
+  bool empty() const { return is_empty(bounds_.load(std::memory_order_relaxed)); }
+
+  /// Whether other queues of this round may hold more than their owners' first task.
+  bool has_spare() const { return has_spare_.load(std::memory_order_relaxed); }
+
   std::optional<int64_t> take(bool front) {
-    uint64_t bounds = bounds_.load(std::memory_order_relaxed);
-    while (true) {
-      const auto begin = static_cast<uint32_t>(bounds);
-      const auto end = static_cast<uint32_t>(bounds >> 32);
-      if (begin >= end) return std::nullopt;
+    for (uint64_t bounds = bounds_.load(std::memory_order_relaxed); !is_empty(bounds);) {
       const uint64_t rest = front ? bounds + 1 : bounds - (uint64_t{1} << 32);
-      if (bounds_.compare_exchange_weak(bounds, rest, std::memory_order_acquire)) return front ? begin : end - 1;
+      if (bounds_.compare_exchange_weak(bounds, rest, std::memory_order_acquire)) {
+        return front ? static_cast<uint32_t>(bounds) : rest >> 32;
+      }
     }
+    return std::nullopt;
   }
 
+  /// Only for a task that was taken. The queue is not assigned again while one is unfinished, so a worker that is late
+  /// for one round safely joins the next.
+  void run(int64_t index, Scratch& scratch) const { invoke_(task_, index, scratch); }
+
  private:
+  static bool is_empty(uint64_t bounds) { return static_cast<uint32_t>(bounds) >= bounds >> 32; }
+
   std::atomic<uint64_t> bounds_{0};
+  std::atomic<bool> has_spare_{false};
+  const void* task_ = nullptr;
+  Invoke invoke_ = nullptr;
 };
 
 }  // namespace
@@ -88,14 +107,16 @@ class ThreadPool::Workers {
   bool belongs_to_this_process() const { return process_ == getpid(); }
 
   void run(int64_t count, const void* task, Invoke invoke, Scratch& scratch) {
-    task_ = task;
-    invoke_ = invoke;
-    unfinished_.store(count, std::memory_order_relaxed);
-    const auto threads = static_cast<int64_t>(queues_.size());
-    for (int64_t thread = 0; thread < threads; ++thread) queues_[thread].assign(piece_of(count, threads, thread));
-    announce();
-    work(0, scratch);
-    while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+    const int64_t threads = std::min(std::ssize(queues_), count);
+    for (int64_t thread = threads - 1; thread >= 0; --thread) {
+      queues_[thread].assign(piece_of(count, threads, thread), task, invoke, count > threads);
+    }
+    // No fence: a worker that is just falling asleep misses this round, whose tasks are then taken from it.
+    if (has_sleepers_.load(std::memory_order_relaxed)) wake();
+    expected_ += count - drain(0, true, scratch);
+    const auto is_done = [&] { return finished_.load(std::memory_order_acquire) == expected_; };
+    for (int64_t thread = 1; thread < threads && !is_done(); ++thread) expected_ -= drain(thread, false, scratch);
+    while (!spin_until(is_done)) {
     }
     if (failed_.test()) {
       failed_.clear();
@@ -104,56 +125,63 @@ class ThreadPool::Workers {
   }
 
  private:
-  void announce() {
-    round_.fetch_add(1);
-    round_.notify_all();
+  void wake() {
+    has_sleepers_ = false;
+    alarm_.fetch_add(1);
+    alarm_.notify_all();
   }
 
   void stop() {
     stopping_ = true;
-    announce();
+    wake();
     for (std::thread& thread : threads_) thread.join();
   }
 
-  void serve(int thread) {
+  void serve(size_t thread) {
     const FlushDenormals flush;
     Scratch scratch;
-    for (uint32_t seen = 0; !stopping_;) {
-      if (!spin_until([&] { return round_.load(std::memory_order_acquire) != seen; })) round_.wait(seen);
-      seen = round_.load();
-      work(thread, scratch);
+    const auto is_wanted = [&] { return !queues_[thread].empty() || stopping_; };
+    while (!stopping_) {
+      if (!spin_until(is_wanted)) {
+        const uint32_t alarm = alarm_;
+        has_sleepers_ = true;
+        if (!is_wanted()) alarm_.wait(alarm);
+      }
+      int64_t count = drain(thread, true, scratch);
+      for (size_t offset = 1; offset < queues_.size() && queues_[thread].has_spare(); ++offset) {
+        count += drain((thread + offset) % queues_.size(), false, scratch);
+      }
+      if (count > 0) finished_.fetch_add(count, std::memory_order_release);
     }
   }
 
-  // `task_` is read only once a task is taken, and a round cannot end while one is unfinished, so a worker that is
-  // late for one round safely joins the next.
-  void work(size_t thread, Scratch& scratch) {
-    int64_t finished = 0;
-    for (size_t offset = 0; offset < queues_.size(); ++offset) {
-      TaskQueue& queue = queues_[(thread + offset) % queues_.size()];
-      while (const std::optional<int64_t> index = queue.take(offset == 0)) {
-        try {
-          const Scratch::Frame frame(scratch);
-          invoke_(task_, *index, scratch);
-        } catch (...) {
-          if (!failed_.test_and_set()) failure_ = std::current_exception();
-        }
-        ++finished;
+  /// Runs tasks of a queue until it is empty, and returns how many.
+  int64_t drain(size_t thread, bool front, Scratch& scratch) {
+    int64_t count = 0;
+    for (; const std::optional<int64_t> index = queues_[thread].take(front); ++count) {
+      try {
+        const Scratch::Frame frame(scratch);
+        queues_[thread].run(*index, scratch);
+      } catch (...) {
+        if (!failed_.test_and_set()) failure_ = std::current_exception();
       }
     }
-    if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+    return count;
   }
 
-  alignas(buffer_alignment) std::atomic<uint32_t> round_{0};
+  // These rarely change.
+  std::vector<TaskQueue> queues_;
+  std::vector<std::thread> threads_;
+  std::exception_ptr failure_;
+  pid_t process_ = getpid();
+  std::atomic<uint32_t> alarm_{0};
+  std::atomic<bool> has_sleepers_{false};
   std::atomic<bool> stopping_{false};
   std::atomic_flag failed_;
-  pid_t process_ = getpid();
-  const void* task_ = nullptr;
-  Invoke invoke_ = nullptr;
-  std::exception_ptr failure_;
-  std::vector<TaskQueue> queues_;
-  alignas(buffer_alignment) std::atomic<int64_t> unfinished_{0};
-  std::vector<std::thread> threads_;
+
+  // Tasks since the start that workers have finished, and that were left to them.
+  alignas(buffer_alignment) std::atomic<int64_t> finished_{0};
+  alignas(buffer_alignment) int64_t expected_ = 0;
 };
 
 ThreadPool::ThreadPool(int threads)

@@ -40,10 +40,9 @@ class ThreadPool {
   }
 
  private:
-  using Invoke = void (*)(const void* task, int64_t index, Scratch& scratch);
   class Workers;
 
-  void run_shared(int64_t count, const void* task, Invoke invoke);
+  void run_shared(int64_t count, const void* task, void (*invoke)(const void*, int64_t, Scratch&));
 
   Scratch scratch_;
   int threads_;
