@@ -34,7 +34,9 @@ class Writer:
         self.graph = table("SubGraph", tensors=[], operators=[], inputs=[], outputs=[])
         self.model = table("Model", version=3, subgraphs=[self.graph], buffers=[table("Buffer")], operatorCodes=[])
 
-    def tensor(self, dtype: DTypeLike, shape: Sequence[int] = (), quantization: Quantization = None, **fields: object) -> int:
+    def tensor(
+        self, dtype: DTypeLike, shape: Sequence[int] = (), quantization: Quantization = None, **fields: object
+    ) -> int:
         index = len(self.graph.tensors)
         kind = getattr(schema.TensorType, np.dtype(dtype).name.upper())
         tensor = table("Tensor", **{"name": f"t{index}", "type": kind, "shape": list(shape), **fields})
@@ -57,7 +59,9 @@ class Writer:
         self.model.buffers.append(table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
         return self.tensor(array.dtype, array.shape, quantization, buffer=len(self.model.buffers) - 1)
 
-    def op(self, name: str, inputs: Sequence[int], outputs: Sequence[int], options: Any = None, **fields: object) -> int:
+    def op(
+        self, name: str, inputs: Sequence[int], outputs: Sequence[int], options: Any = None, **fields: object
+    ) -> int:
         """Adds a builtin op, or a custom one whose options are bytes. Returns its first output."""
         code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         custom = name if code == schema.BuiltinOperator.CUSTOM else None

@@ -95,7 +95,9 @@ def train(random: np.random.Generator) -> list[Array]:
     moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
     for step in range(1, STEPS + 1):
         rate = 0.01 * (1 - step / STEPS) * min(step / 100, 1)
-        for layer, (mean, square), gradient in zip(layers, moments, gradients(layers, *batch(random, BATCH)), strict=True):
+        for layer, (mean, square), gradient in zip(
+            layers, moments, gradients(layers, *batch(random, BATCH)), strict=True
+        ):
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient**2 - square)
             layer -= rate * mean / (np.sqrt(square) + 1e-8)

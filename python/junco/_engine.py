@@ -57,13 +57,14 @@ class Engine:
         self._native = _junco.Engine(
             self.model._native, device, threads, signature, by_name, in_order, kept, keep is True
         )
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._views: tuple[tuple[Tensor, ...], tuple[Tensor, ...]] | None = None
 
     def _tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-        if self._views is None:
-            self._views = tuple(map(Tensor, self._native.inputs())), tuple(map(Tensor, self._native.outputs()))
-        return self._views
+        with self._lock:
+            if self._views is None:
+                self._views = tuple(map(Tensor, self._native.inputs())), tuple(map(Tensor, self._native.outputs()))
+            return self._views
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -111,6 +112,16 @@ class Engine:
             raise Error(f"the model takes {len(self.inputs)} inputs, not {len(ordered)}")
         return ordered
 
+    def _copy_in(self, inputs: Sequence[ArrayLike]) -> None:
+        """Checks all before it writes any. An argument may be a view of another of the engine's own inputs."""
+        own = self.inputs
+        arrays = [tensor.checked(values) for tensor, values in zip(own, inputs, strict=True)]
+        for position in range(1, len(own)):
+            if any(np.may_share_memory(arrays[position], earlier.numpy()) for earlier in own[:position]):
+                arrays[position] = arrays[position].copy()
+        for tensor, array in zip(own, arrays, strict=True):
+            tensor.copy_from(array)
+
     @overload
     def run(self) -> None: ...
     @overload
@@ -130,9 +141,7 @@ class Engine:
             keys = [outputs] if isinstance(outputs, str) else outputs
             chosen = self.outputs if keys is None else [self.output(key) for key in keys]
             if inputs is not None:
-                pairs = zip(self.inputs, self._in_order(inputs), strict=True)
-                for tensor, array in [(tensor, tensor.checked(values)) for tensor, values in pairs]:
-                    tensor.copy_from(array)
+                self._copy_in(self._in_order(inputs))
             self._native.run()
             return [tensor.copy() for tensor in chosen]
 
@@ -142,9 +151,10 @@ class Engine:
 
     def resize_input(self, key: Key, shape: Sequence[int]) -> None:
         """Plans again for a new shape, and resets recurrent state. If that fails, the engine is as it was."""
-        shapes: list[Sequence[int]] = [tensor.shape for tensor in self.inputs]
-        shapes[self._position(key, of_input=True)] = shape
-        self.resize_inputs(shapes)
+        with self._lock:
+            shapes: list[Sequence[int]] = [tensor.shape for tensor in self.inputs]
+            shapes[self._position(key, of_input=True)] = shape
+            self.resize_inputs(shapes)
 
     def resize_inputs(self, shapes: Sequence[Sequence[int]]) -> None:
         """Resizes all inputs at once, for models whose inputs must agree."""

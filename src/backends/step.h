@@ -53,6 +53,7 @@ struct Step {
   std::string kernel;
   Shape shape;
   int64_t macs = 0;
+  int64_t cycles = 0;  ///< A rough count, which decides how many threads are worth using.
 };
 
 using Steps = std::vector<std::unique_ptr<Step>>;

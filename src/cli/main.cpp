@@ -22,7 +22,8 @@ std::pair<std::string, Shape> parse_shape(const std::string& argument) {
   for (std::string part; std::getline(sizes, part, ',');) {
     int64_t size = -1;
     const char* end = part.data() + part.size();
-    if (std::from_chars(part.data(), end, size).ptr != end || size < 0 || shape.rank() == Shape::max_rank) throw refuse();
+    if (std::from_chars(part.data(), end, size).ptr != end || size < 0 || shape.rank() == Shape::max_rank)
+      throw refuse();
     shape.push_back(size);
   }
   return {argument.substr(0, equals), shape};

@@ -66,6 +66,7 @@ void Editor::emit(Node node) {
   }
   const auto& op = *node.as<Primitive>();
   const std::vector<Shape> shapes = op.infer(in);
+  in.require_no_more();
   require(shapes.size() == node.outputs.size(), "it has {} outputs, not {}", node.outputs.size(), shapes.size());
   for (size_t position = 0; position < shapes.size(); ++position) {
     check_shape(shapes[position], ErrorCategory::invalid_model);

@@ -4,6 +4,15 @@
 
 namespace junco {
 
+bool Operands::has(size_t position) const {
+  asked_ = std::max(asked_, position + 1);
+  return node_.input(position) != no_value;
+}
+
+void Operands::require_no_more() const {
+  require(count() <= asked_, "it has {} inputs, but takes at most {}", count(), asked_);
+}
+
 ValueId Operands::id(size_t position) const {
   require(has(position), "input {} is missing", position);
   return node_.inputs[position];

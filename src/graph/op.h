@@ -17,7 +17,7 @@ class Operands {
   Operands(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
 
   size_t count() const { return node_.inputs.size(); }
-  bool has(size_t position) const { return node_.input(position) != no_value; }
+  bool has(size_t position) const;
   ValueId id(size_t position) const;
   const Value& operator[](size_t position) const { return graph_[id(position)]; }
 
@@ -31,9 +31,13 @@ class Operands {
   std::vector<int64_t> integers(size_t position, std::string_view role) const;
   int64_t integer(size_t position, std::string_view role) const;
 
+  /// Throws if the node has inputs past the last that was asked for, since nothing has checked those.
+  void require_no_more() const;
+
  private:
   const Graph& graph_;
   const Node& node_;
+  mutable size_t asked_ = 0;
 };
 
 /// A value with its elements, as a reference kernel sees it. `value` is null for an input that is left out.

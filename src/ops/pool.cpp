@@ -40,7 +40,7 @@ void Pool::run(const Call& call) const {
         total = reduction_step(kind, total, stored[pixel * input[3] + i % input[3]]);
       }
     }
-    results[i] = reduction_end(kind, total, rows.size() * columns.size(), call.inputs[0].type(), call.output().type());
+    results[i] = reduction_end(kind, total, rows.size() * columns.size(), call.inputs[0].type(), call.inputs[0].type());
   }
   write_stored(results, call.output());
 }

@@ -6,7 +6,8 @@
 
 namespace junco {
 
-/// The mean or the maximum of each window of an NHWC image. Padding takes no part in either.
+/// The mean or the maximum of each window of an NHWC image. Padding takes no part in either. It works on the
+/// stored numbers, so the output shares the input's quantisation.
 struct Pool final : Primitive {
   Pool(ReduceKind kind, int64_t height, int64_t width, const Window& window, Padding padding)
       : kind(kind), height(height), width(width), window(window), padding(padding) {}

@@ -44,9 +44,34 @@ bool Slice::cuts_only(int axis, const Shape& whole) const {
   return true;
 }
 
+std::vector<Shape> MovingSlice::infer(const Operands& in) const {
+  require_same_dtype(in[0].type, in.result());
+  require_type(is_integer(in[1].dtype()), in[1].type);
+  require(in[1].shape == Shape{shape.rank()} && in[0].shape.rank() == shape.rank(),
+          "the start and the size must each have {} numbers", in[0].shape.rank());
+  return {shape};
+}
+
+void MovingSlice::run(const Call& call) const {
+  const Shape& whole = call.inputs[0].shape();
+  Slice slice(shape);
+  std::ranges::copy(read_stored<int64_t>(call.inputs[1], call.scratch), slice.begin.begin());
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    if (slice.begin[axis] < 0 || slice.begin[axis] > whole[axis] - shape[axis]) {
+      fail(ErrorCategory::runtime, "{} elements from {} lie outside axis {} of shape {}", shape[axis],
+           slice.begin[axis], axis, whole);
+    }
+  }
+  slice.run(call);
+}
+
 void SliceBox::expand(const Operands& in, Editor& editor) const {
-  const std::vector<int64_t> begin = in.integers(1, "start");
   const std::vector<int64_t> size = in.integers(2, "size");
+  if (!in[1].constant && std::ranges::count(size, -1) == 0) {
+    editor.emit_to(in.output_id(), MovingSlice(Shape(size)), {in.id(0), in.id(1)});
+    return;
+  }
+  const std::vector<int64_t> begin = in.integers(1, "start");
   const Shape& whole = in[0].shape;
   require(std::ssize(begin) == whole.rank() && std::ssize(size) == whole.rank(),
           "the start and the size must each have {} numbers", whole.rank());

@@ -23,6 +23,16 @@ struct Slice final : Rearrangement {
   Strides step{};
 };
 
+/// A box of `shape` from the positions in input 1, which may change from run to run.
+struct MovingSlice final : Primitive {
+  explicit MovingSlice(const Shape& shape) : shape(shape) {}
+  std::string name() const override { return "MovingSlice"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  Shape shape;
+};
+
 /// A `Slice` from the positions in input 1, of the sizes in input 2, where -1 means "to the end".
 struct SliceBox final : Composite {
   std::string name() const override { return "Slice"; }

@@ -51,6 +51,14 @@ ValueId pick_channels(Editor& editor, ValueId id, int64_t count, const Source& s
   return editor.emit(Gather(-1, 0), {id, editor.add_value({{DType::int32}, {count}, indices.bytes()})});
 }
 
+/// A convolution's bias, if it has one, `times` over.
+ValueId repeated_bias(Editor& editor, const Node& node, int64_t times) {
+  if (node.input(2) == no_value) return no_value;
+  const int64_t count = editor[node.inputs[2]].shape.elements();
+  return pick_channels(editor, reshaped(editor, node.inputs[2], {count}), count * times,
+                       [&](int64_t i) { return i % count; });
+}
+
 bool lower_depthwise(const Node& node, const Conv& conv, Editor& editor) {
   ValueId image = node.inputs[0];
   ValueId weights = node.inputs[1];
@@ -70,6 +78,16 @@ bool lower_depthwise(const Node& node, const Conv& conv, Editor& editor) {
                        });
   } else if (multiplier > 1) {
     image = pick_channels(editor, image, filter[3], [&](int64_t output) { return output / multiplier; });
+  }
+  if (const Shape input = editor[image].shape;
+      !dense && input[1] > 1 && input[2] == 1 && filter[2] == 1 && conv.window.x == Slide{}) {
+    // Kernels slide along rows, so a column of pixels, as in a 1-D convolution, is taken as one.
+    const ValueId row = editor.emit(Conv({{}, conv.window.y}, true, conv.padding),
+                                    {reshaped(editor, image, {input[0], 1, input[1], input[3]}),
+                                     reshaped(editor, weights, {1, 1, filter[1], filter[3]}), node.input(2)},
+                                    editor[node.output()].type);
+    editor.emit_to(node.output(), Reshape(editor[node.output()].shape), {row});
+    return true;
   }
   if (image == node.inputs[0] && weights == node.inputs[1]) return false;
   editor.emit_to(node.output(), Conv(conv.window, !dense, conv.padding), {image, weights, node.input(2)});
@@ -95,11 +113,7 @@ bool lower_transposed(const Node& node, const TransposeConv& conv, Editor& edito
         if (tap_y >= filter[1] || tap_x >= filter[2]) return int64_t{-1};
         return ((output % filter[0] * filter[1] + tap_y) * filter[2] + tap_x) * filter[3] + channel;
       });
-  ValueId bias = node.input(2);
-  if (bias != no_value) {
-    bias =
-        pick_channels(editor, reshaped(editor, bias, {filter[0]}), shape[0], [&](int64_t i) { return i % filter[0]; });
-  }
+  const ValueId bias = repeated_bias(editor, node, phases);
   const int64_t rows = std::max(divide_up(conv.height + y.before, y.stride), input[1]);
   const int64_t columns = std::max(divide_up(conv.width + x.before, x.stride), input[2]);
   const Window window{{.before = shape[1] - 1, .after = rows - input[1]},
@@ -112,12 +126,49 @@ bool lower_transposed(const Node& node, const TransposeConv& conv, Editor& edito
   return true;
 }
 
+/// With few output channels most lanes would idle. Neighbouring output pixels then become further channels of a wider
+/// filter, which holds the old one at each of their positions.
+bool lower_thin(const Node& node, const Conv& conv, Editor& editor) {
+  const Shape filter = editor[node.inputs[1]].shape;
+  const Shape output = editor[node.output()].shape;
+  Window window = conv.window_for(editor[node.inputs[0]].shape, filter);
+  const int64_t stride = window.x.stride;
+  if (window.x.dilation != 1 || filter[3] != editor[node.inputs[0]].shape[3]) return false;
+  // Products for each pixel, in vectors of eight. A lone vector waits for its operands' loads, and counts for more.
+  const auto cost = [&](int64_t pixels) {
+    const double vectors = std::max(static_cast<double>(divide_up(pixels * filter[0], 8)), 1.5);
+    return static_cast<double>(filter[2] + (pixels - 1) * stride) * vectors / static_cast<double>(pixels);
+  };
+  int64_t pixels = 1;
+  for (int64_t more = 2; more * filter[0] <= 32 && 4 * more <= output[2]; more *= 2) {
+    if (cost(more) < cost(pixels) * (pixels == 1 ? 0.8 : 1.1)) pixels = more;
+  }
+  if (pixels == 1) return false;
+
+  const Shape shape{pixels * filter[0], filter[1], filter[2] + (pixels - 1) * stride, filter[3]};
+  const ValueId weights = rebuild_filter(
+      editor, node.inputs[1], filter[0], shape, [&](int64_t out, int64_t row, int64_t column, int64_t channel) {
+        const int64_t tap = column - out / filter[0] * stride;
+        return tap < 0 || tap >= filter[2]
+                   ? -1
+                   : ((out % filter[0] * filter[1] + row) * filter[2] + tap) * filter[3] + channel;
+      });
+  Shape whole = output;
+  whole[2] = round_up(output[2], pixels);
+  window.x.stride *= pixels;
+  window.x.after += (whole[2] - output[2]) * stride;
+  const ValueId wide = editor.emit(Conv(window, false), {node.inputs[0], weights, repeated_bias(editor, node, pixels)},
+                                   editor[node.output()].type);
+  editor.emit_to(node.output(), Slice(whole).along(2, 0, output[2]), {reshaped(editor, wide, whole)});
+  return true;
+}
+
 bool lower(const Node& node, Editor& editor) {
   const auto* conv = node.as<Conv>();
   const auto* transposed = node.as<TransposeConv>();
-  if ((transposed == nullptr && (conv == nullptr || !conv->depthwise)) || !editor[node.inputs[1]].constant)
-    return false;
-  return transposed != nullptr ? lower_transposed(node, *transposed, editor) : lower_depthwise(node, *conv, editor);
+  if ((transposed == nullptr && conv == nullptr) || !editor[node.inputs[1]].constant) return false;
+  if (transposed != nullptr) return lower_transposed(node, *transposed, editor);
+  return conv->depthwise ? lower_depthwise(node, *conv, editor) : lower_thin(node, *conv, editor);
 }
 
 }  // namespace

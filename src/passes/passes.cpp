@@ -32,7 +32,8 @@ void resolve(Graph& graph) {
                       ? "; it was compiled for an Edge TPU, so use the model that it was compiled from"
                       : "");
   for (const auto* ids : {&graph.inputs, &graph.outputs}) {
-    for (const ValueId id : *ids) require_support(graph[id].dtype() != DType::unknown, "tensor {} has an unsupported element type", id);
+    for (const ValueId id : *ids)
+      require_support(graph[id].dtype() != DType::unknown, "tensor {} has an unsupported element type", id);
   }
 }
 

@@ -31,7 +31,13 @@ void fold_padding(Graph& graph);
 /// Joins convolutions of one channel each, between a split and a concatenation, into a depthwise one.
 void merge_split_convs(Graph& graph);
 
-/// Rewrites transposed convolutions, and depthwise ones of unusual kinds, as those that back ends are tuned for.
+/// Rewrites transposed convolutions, thin ones and depthwise ones of unusual kinds as those that back ends are tuned
+/// for.
 void lower_convs(Graph& graph);
+
+/// If the graph treats the images of a large batch independently, makes it a graph for a part of the batch, whose
+/// tensors then fit the cache as a single image's do. Returns how many parts make the whole. `optimize` does not run
+/// it.
+int64_t split_batch(Graph& graph);
 
 }  // namespace junco

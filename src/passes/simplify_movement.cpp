@@ -21,7 +21,10 @@ ValueId original_of(ValueId id, const Editor& editor) {
 bool changes_nothing(const Node& node, const Editor& editor) {
   if (node.as<Concat>() != nullptr) return node.inputs.size() == 1;
   const auto* slice = node.as<Slice>();
-  if (slice == nullptr && node.as<Pad>() == nullptr && node.as<Resize>() == nullptr) return false;
+  const auto* resize = node.as<Resize>();
+  if (slice == nullptr && node.as<Pad>() == nullptr && resize == nullptr) return false;
+  // With both, the nearest neighbour is rounded up to the next pixel.
+  if (resize != nullptr && resize->sampling.align_corners && resize->sampling.half_pixel_centers) return false;
   const Shape& input = editor[node.inputs[0]].shape;
   return input == editor[node.output()].shape && (slice == nullptr || slice->cuts_only(0, input));
 }

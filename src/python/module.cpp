@@ -8,6 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <array>
 #include <mutex>
@@ -65,6 +66,25 @@ nb::list list_of(const std::vector<T>& items) {
   return list;
 }
 
+/// Runs `action` without the GIL. Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
+/// stack, which would abort the process at the first noexcept frame; such a thread sleeps here instead.
+template <typename Action>
+auto without_gil(const Action& action) {
+  struct Release {
+    PyThreadState* state = PyEval_SaveThread();
+
+    ~Release() {
+      try {
+        PyEval_RestoreThread(state);
+      } catch (...) {
+        while (true) pause();
+      }
+    }
+  };
+  const Release release;
+  return action();
+}
+
 /// Python threads can reach one engine at the same time, as a run lets go of the GIL, so each use takes a lock.
 class SharedEngine {
  public:
@@ -72,9 +92,10 @@ class SharedEngine {
 
   template <typename Action>
   auto with(const Action& action) {
-    const nb::gil_scoped_release release;
-    const std::lock_guard lock(mutex_);
-    return action(engine_);
+    return without_gil([&] {
+      const std::lock_guard lock(mutex_);
+      return action(engine_);
+    });
   }
 
  private:
@@ -107,9 +128,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
-      .def_static(
-          "from_path", [](const std::filesystem::path& path) { return Model::load(path); },
-          nb::call_guard<nb::gil_scoped_release>())
+      .def_static("from_path",
+                  [](const std::filesystem::path& path) { return without_gil([&] { return Model::load(path); }); })
       .def_static("from_bytes",
                   [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const std::string& path) {
                     return Model::load(std::as_bytes(std::span(bytes.data(), bytes.size())), path);
@@ -156,8 +176,7 @@ void bind_engine(nb::module_& module) {
              EngineOptions options{device, threads, signature, {}, {}, keep, keep_all};
              for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
              for (const Sizes& sizes : input_shapes) options.input_shapes.emplace_back(sizes);
-             const nb::gil_scoped_release release;
-             new (self) SharedEngine(model, options);
+             without_gil([&] { new (self) SharedEngine(model, options); });
            })
       .def("inputs", [](SharedEngine& self) { return list_of(locked(&Engine::inputs)(self)); })
       .def("outputs", [](SharedEngine& self) { return list_of(locked(&Engine::outputs)(self)); })

@@ -1,6 +1,5 @@
 #include "junco/engine.h"
 
-#include "base/denormals.h"
 #include "base/fail.h"
 #include "base/limits.h"
 #include "runtime/model_data.h"
@@ -100,17 +99,13 @@ struct Engine::State {
     return {std::move(info), holder.elements(id)};
   }
 
-  template <typename AfterStep>
-  void run(const AfterStep& after_step) {
-    const FlushDenormals flush;
+  void run(const std::function<void(size_t)>& after_step = {}) {
+    // A run this short loses more by moving its tensors between cores than further cores can give it.
+    constexpr int64_t least_shared_cycles = 150000;
     const Clock::time_point start = Clock::now();
-    with_context([&] { return data.label(); },
-                 [&] {
-                   for (const auto& step : instance->program().steps) {
-                     instance->run_step(*step, pool);
-                     after_step(*step);
-                   }
-                 });
+    with_context(
+        [&] { return data.label(); },
+        [&] { instance->run(instance->program().cycles < least_shared_cycles ? lone_thread : pool, after_step); });
     last_run_time = Clock::now() - start;
   }
 
@@ -125,6 +120,7 @@ struct Engine::State {
   std::vector<Tensor> outputs;
   Milliseconds last_run_time{};
   ThreadPool pool;
+  ThreadPool lone_thread{1};
 };
 
 Engine::Engine(const Model& model, const EngineOptions& options) {
@@ -171,9 +167,7 @@ std::vector<TensorInfo> Engine::tensor_infos() const {
   return infos;
 }
 
-void Engine::run() {
-  state().run([](const Step& /*step*/) {});
-}
+void Engine::run() { state().run(); }
 
 std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs) {
   const State& self = state();
@@ -183,7 +177,13 @@ std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::ve
   for (size_t position = 0; position < inputs.size(); ++position) {
     self.inputs[position].check_accepts(inputs[position].dtype(), inputs[position].shape());
   }
-  for (size_t position = 0; position < inputs.size(); ++position) self.inputs[position].copy_from(inputs[position]);
+  // An argument may be a view of another of the engine's inputs, and has to be read before that one is written.
+  std::vector<Tensor> sources = inputs;
+  for (Tensor& source : sources) {
+    const auto is_source = [&](const Tensor& own) { return own.bytes().data() == source.bytes().data(); };
+    if (std::ranges::any_of(self.inputs, is_source)) source = source.clone();
+  }
+  for (size_t position = 0; position < inputs.size(); ++position) self.inputs[position].copy_from(sources[position]);
   run();
   for (Tensor& result : results) result = result.clone();
   return results;
@@ -195,16 +195,15 @@ std::vector<Tensor> Engine::run_named(const std::map<std::string, Tensor>& input
 }
 
 std::vector<StepProfile> Engine::profile() {
-  const Steps& steps = state().instance->program().steps;
-  std::vector<Clock::time_point> times;
-  times.reserve(steps.size() + 1);
-  times.push_back(Clock::now());
-  state().run([&](const Step& /*step*/) { times.push_back(Clock::now()); });
+  const Program& program = state().instance->program();
   std::vector<StepProfile> profiles;
-  for (size_t index = 0; index < steps.size(); ++index) {
-    const Step& step = *steps[index];
-    profiles.push_back({ops_of(step), step.kernel, step.shape, step.macs, times[index + 1] - times[index]});
-  }
+  for (const auto& step : program.steps)
+    profiles.push_back({ops_of(*step), step->kernel, step->shape, step->macs * program.parts});
+  Clock::time_point last = Clock::now();
+  state().run([&](size_t position) {
+    const Clock::time_point now = Clock::now();
+    profiles[position].time += now - std::exchange(last, now);
+  });
   return profiles;
 }
 

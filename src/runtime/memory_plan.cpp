@@ -1,7 +1,6 @@
 #include "runtime/memory_plan.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/arithmetic.h"
 
@@ -24,7 +23,8 @@ struct Storage {
 
 class Planner {
  public:
-  Planner(const Graph& graph, const Steps& steps) : graph_(graph), storages_(graph.values.size()) {
+  Planner(const Graph& graph, const Steps& steps, int64_t parts)
+      : graph_(graph), parts_(parts), storages_(graph.values.size()) {
     for (ValueId id = 0; id < std::ssize(storages_); ++id) {
       storages_[id] = {.leader = id, .is_fixed = graph[id].constant || graph[id].is_state};
     }
@@ -68,7 +68,8 @@ class Planner {
     const std::vector<ptrdiff_t> offsets = place_roots(plan.arena_bytes);
     for (ValueId id = 0; id < std::ssize(storages_); ++id) {
       if (!used[id]) continue;
-      Place& place = plan.places[id] = {graph_[id].constant, offsets[root_of(id)], row_bytes(id)};
+      Place& place =
+          plan.places[id] = {graph_[id].constant, offsets[root_of(id)], row_bytes(id), part_step(root_of(id))};
       bool inherits = true;
       for (const Storage* inner = &of(id); inner->parent != no_value; inner = &of(inner->parent)) {
         place.offset += inner->offset;
@@ -88,6 +89,10 @@ class Planner {
 
   ptrdiff_t row_bytes(ValueId id) const {
     return graph_[id].shape.back() * static_cast<ptrdiff_t>(size_of(graph_[id].dtype()));
+  }
+
+  ptrdiff_t part_step(ValueId root) const {
+    return storages_[root].is_input || storages_[root].is_output ? static_cast<ptrdiff_t>(graph_[root].byte_size()) : 0;
   }
 
   Storage& of(ValueId id) { return storages_[storages_[id].leader]; }
@@ -131,7 +136,9 @@ class Planner {
     for (ValueId id = 0; id < std::ssize(storages_); ++id) {
       if (storages_[id].last_use < 0 || graph_[id].constant) continue;
       roots.push_back(id);
-      sizes[id] = round_up(std::max<ptrdiff_t>(static_cast<ptrdiff_t>(graph_[id].byte_size()), 1), buffer_alignment);
+      sizes[id] =
+          round_up(std::max<ptrdiff_t>({static_cast<ptrdiff_t>(graph_[id].byte_size()), parts_ * part_step(id), 1}),
+                   buffer_alignment);
     }
     std::ranges::stable_sort(roots, std::greater(), [&](ValueId id) { return sizes[id]; });
 
@@ -157,13 +164,14 @@ class Planner {
   }
 
   const Graph& graph_;
+  int64_t parts_;
   std::vector<Storage> storages_;
 };
 
 }  // namespace
 
-MemoryPlan plan_memory(const Graph& graph, Steps& steps) {
-  Planner planner(graph, steps);
+MemoryPlan plan_memory(const Graph& graph, Steps& steps, int64_t parts) {
+  Planner planner(graph, steps, parts);
   planner.grant_aliases(steps);
   return planner.lay_out(steps);
 }

@@ -11,6 +11,7 @@ struct Place {
   std::shared_ptr<const std::byte> constant;
   ptrdiff_t offset = -1;
   ptrdiff_t pitch = 0;
+  ptrdiff_t part_step = 0;  ///< From one part of a split batch to the next; 0 for what the parts reuse.
 };
 
 struct MemoryPlan {
@@ -20,6 +21,8 @@ struct MemoryPlan {
 
 /// Lays every value of the steps out in one arena, where those that are never alive together share memory. Inputs,
 /// outputs and state are dense and have memory of their own. Steps that the layout makes needless are removed.
-MemoryPlan plan_memory(const Graph& graph, Steps& steps);
+///
+/// Inputs and outputs get room for `parts` times what the graph says.
+MemoryPlan plan_memory(const Graph& graph, Steps& steps, int64_t parts = 1);
 
 }  // namespace junco

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cpu/compile.h"
+#include "base/denormals.h"
 #include "base/fail.h"
 #include "passes/passes.h"
 
@@ -15,10 +16,12 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights) 
   for (size_t id = 0; id < value_count; ++id) program.shapes.push_back(graph.values[id].shape);
   optimize(graph);
   program.node_count = static_cast<int>(graph.nodes.size());
-  program.steps = cpu::compile(graph, isa, weights);
-  program.memory = plan_memory(graph, program.steps);
   for (const ValueId id : graph.inputs) program.exposed[id] = graph[id];
   for (const ValueId id : graph.outputs) program.exposed[id] = graph[id];
+  program.parts = split_batch(graph);
+  program.steps = cpu::compile(graph, isa, weights);
+  program.memory = plan_memory(graph, program.steps, program.parts);
+  for (const auto& step : program.steps) program.cycles += program.parts * step->cycles;
   for (ValueId id = 0; id < static_cast<ValueId>(value_count); ++id) {
     if (graph[id].is_state && program.memory.places[id].offset >= 0) program.exposed[id] = graph[id];
   }
@@ -44,11 +47,24 @@ Instance::Instance(std::shared_ptr<const Program> program)
 
 std::shared_ptr<std::byte> Instance::elements(ValueId id) const {
   const auto constant = constant_outputs_.find(id);
-  return constant != constant_outputs_.end() ? constant->second : std::shared_ptr<std::byte>(arena_, views_[id].data);
+  return constant != constant_outputs_.end()
+             ? constant->second
+             : std::shared_ptr<std::byte>(arena_, arena_.get() + program_->memory.places[id].offset);
 }
 
-void Instance::run_step(const Step& step, ThreadPool& pool) const {
-  with_context([&] { return step.origins.front().to_string(); }, [&] { step.run({views_, pool}); });
+void Instance::run(ThreadPool& pool, const std::function<void(size_t)>& after_step) {
+  const FlushDenormals flush;
+  for (int64_t part = 0; part < program_->parts; ++part) {
+    for (size_t id = 0; program_->parts > 1 && id < views_.size(); ++id) {
+      const Place& place = program_->memory.places[id];
+      if (place.part_step != 0) views_[id].data = arena_.get() + place.offset + part * place.part_step;
+    }
+    for (size_t position = 0; position < program_->steps.size(); ++position) {
+      const Step& step = *program_->steps[position];
+      with_context([&] { return step.origins.front().to_string(); }, [&] { step.run({views_, pool}); });
+      if (after_step) after_step(position);
+    }
+  }
 }
 
 void Instance::reset_state() const {

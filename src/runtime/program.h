@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -16,6 +17,8 @@ struct Program {
   MemoryPlan memory;
   std::vector<Shape> shapes;         ///< Of each value of the graph that it was compiled from.
   std::map<ValueId, Value> exposed;  ///< Inputs, outputs and state.
+  int64_t parts = 1;                 ///< The steps run once for each part of a split batch.
+  int64_t cycles = 0;                ///< A rough count for a run.
   int node_count = 0;                ///< After the passes.
 };
 
@@ -32,7 +35,8 @@ class Instance {
   /// The elements of an exposed value; the pointer keeps them alive.
   std::shared_ptr<std::byte> elements(ValueId id) const;
 
-  void run_step(const Step& step, ThreadPool& pool) const;
+  /// Calls `after_step(position)`, if there is one, after each step; with a split batch, once for each part.
+  void run(ThreadPool& pool, const std::function<void(size_t)>& after_step = {});
   void reset_state() const;
 
  private:

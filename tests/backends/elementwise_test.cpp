@@ -30,7 +30,8 @@ TEST(Elementwise, Unary) {
 TEST(Elementwise, BinaryWithAnyBroadcasting) {
   using K = BinaryKind;
   for_seeds(400, [](RandomGraph& g) {
-    const K kind = g.pick({K::add, K::subtract, K::multiply, K::divide, K::maximum, K::minimum, K::prelu, K::squared_difference});
+    const K kind =
+        g.pick({K::add, K::subtract, K::multiply, K::divide, K::maximum, K::minimum, K::prelu, K::squared_difference});
     const DType dtype = g.dtype();
     Shape full = g.shape(static_cast<int>(g.number(0, 3)), 7);
     if (g.chance(0.9f)) full.push_back(g.channels());
@@ -43,7 +44,8 @@ TEST(Elementwise, BinaryWithAnyBroadcasting) {
       return shape;
     };
     std::vector<ValueId> operands{g.input(g.type(dtype), operand_shape())};
-    operands.insert(operands.begin() + g.number(0, 1), g.chance() ? g.input(g.type(dtype), operand_shape()) : g.constant(g.type(dtype), operand_shape()));
+    operands.insert(operands.begin() + g.number(0, 1),
+                    g.chance() ? g.input(g.type(dtype), operand_shape()) : g.constant(g.type(dtype), operand_shape()));
     g.expect_agreement({g.add_tail(g.add(Binary(kind), operands, g.type(dtype, 4)), kind == K::divide ? 0 : 2)}, {});
   });
 }
@@ -52,7 +54,8 @@ TEST(Elementwise, LongRowsAreCutIntoBlocks) {
   for_seeds(12, [](RandomGraph& g) {
     const DType dtype = g.dtype();
     const Shape shape{g.number(1, 3), g.number(15000, 40000)};
-    g.expect_agreement({g.add_tail(g.add(Binary(BinaryKind::add), {g.input(g.type(dtype), shape), g.input(g.type(dtype), {shape[0], 1})}))},
+    g.expect_agreement({g.add_tail(g.add(Binary(BinaryKind::add),
+                                         {g.input(g.type(dtype), shape), g.input(g.type(dtype), {shape[0], 1})}))},
                        {.kernel = "elementwise", .most_steps = 1});
   });
 }
@@ -62,8 +65,10 @@ TEST(Elementwise, Conversions) {
     const ElementType bytes = g.type(g.pick({DType::int8, DType::uint8}));
     const ValueId stored = g.input(bytes, rows_of_channels(g));
     const float reach = g.pick({4.0f, 1e12f});
-    g.expect_agreement({g.add(Convert(), {g.input({}, rows_of_channels(g), -reach, reach)}, bytes), g.add(Convert(), {stored}, ElementType{}),
-                        g.add(Convert(), {stored}, g.type(g.pick({DType::int8, DType::uint8}))), g.add(Cast(), {stored}, ElementType{})},
+    g.expect_agreement({g.add(Convert(), {g.input({}, rows_of_channels(g), -reach, reach)}, bytes),
+                        g.add(Convert(), {stored}, ElementType{}),
+                        g.add(Convert(), {stored}, g.type(g.pick({DType::int8, DType::uint8}))),
+                        g.add(Cast(), {stored}, ElementType{})},
                        {"elementwise", 0});
   });
 }
@@ -71,14 +76,17 @@ TEST(Elementwise, Conversions) {
 TEST(Rows, Softmax) {
   for_seeds(60, [](RandomGraph& g) {
     const DType dtype = g.dtype();
-    const ElementType probabilities = dtype == DType::float32 ? ElementType{} : ElementType{dtype, {{1.0f / 256}, {dtype == DType::int8 ? -128 : 0}}};
+    const ElementType probabilities =
+        dtype == DType::float32 ? ElementType{} : ElementType{dtype, {{1.0f / 256}, {dtype == DType::int8 ? -128 : 0}}};
     const ValueId logits = g.input(g.type(dtype, 8), rows_of_channels(g), -60, g.pick({-55.0f, 60.0f}));
     g.expect_agreement({g.add(Softmax(g.pick({1.0f, 0.5f})), {logits}, probabilities)}, {"elementwise", 2e-6f});
   });
 }
 
 TEST(Rows, Normalize) {
-  for_seeds(30, [](RandomGraph& g) { g.expect_agreement({g.add(Normalize(1e-3f), {g.input({}, rows_of_channels(g), 1, 3)})}, {"elementwise"}); });
+  for_seeds(30, [](RandomGraph& g) {
+    g.expect_agreement({g.add(Normalize(1e-3f), {g.input({}, rows_of_channels(g), 1, 3)})}, {"elementwise"});
+  });
 }
 
 TEST(Rows, Fourier) {
@@ -86,7 +94,8 @@ TEST(Rows, Fourier) {
     const int64_t size = int64_t{1} << g.number(2, 9);
     const ValueId signal = g.input({}, {g.number(1, 40), 1, g.chance() ? size : g.number(1, 2 * size)});
     const ValueId spectrum = g.add(Rfft(1, size), {signal}, ElementType{DType::complex64});
-    g.expect_agreement({g.chance() ? spectrum : g.add(ComplexPart(ComplexPart::Kind::magnitude), {spectrum}, ElementType{})}, {"fft"});
+    g.expect_agreement(
+        {g.chance() ? spectrum : g.add(ComplexPart(ComplexPart::Kind::magnitude), {spectrum}, ElementType{})}, {"fft"});
   });
 }
 

@@ -62,13 +62,16 @@ TEST(Movement, Pad) {
       pad.before[axis] = g.number(0, most);
       pad.after[axis] = g.number(0, most);
     }
-    g.expect_agreement({g.add(pad, {x, pad.mode == PadMode::constant && g.chance() ? g.constant(g[x].type, {}) : no_value})}, {});
+    g.expect_agreement(
+        {g.add(pad, {x, pad.mode == PadMode::constant && g.chance() ? g.constant(g[x].type, {}) : no_value})}, {});
   });
 }
 
 /// One more node on the images so far, all of which have the same height and width.
 ValueId extend(RandomGraph& g, const std::vector<ValueId>& images) {
-  const auto any = [&] { return images[g.number(std::max<int64_t>(std::ssize(images) - 4, 0), std::ssize(images) - 1)]; };
+  const auto any = [&] {
+    return images[g.number(std::max<int64_t>(std::ssize(images) - 4, 0), std::ssize(images) - 1)];
+  };
   const ValueId x = any();
   const Value value = g[x];
   const int64_t channels = value.shape[3];
@@ -76,13 +79,15 @@ ValueId extend(RandomGraph& g, const std::vector<ValueId>& images) {
     case 0:
     case 1: {
       const int64_t first = g.chance() ? channels / 2 : g.number(0, channels - 1);
-      return g.add(Slice(value.shape).along(3, first, g.chance() ? channels - first : g.number(1, channels - first)), {x});
+      return g.add(Slice(value.shape).along(3, first, g.chance() ? channels - first : g.number(1, channels - first)),
+                   {x});
     }
     case 2:
     case 3: return g.add(Concat(3), {any(), x, any()});
     case 4: {
       const int64_t side = g.pick({1, 3});
-      const auto [operands, type] = g.weighted(x, value.dtype(), {g.channels(), side, side, channels}, 0, side * side * channels);
+      const auto [operands, type] =
+          g.weighted(x, value.dtype(), {g.channels(), side, side, channels}, 0, side * side * channels);
       return g.add_tail(g.add(Conv({}, false, Padding::same), operands, type), 1);
     }
     case 5: {
@@ -93,20 +98,25 @@ ValueId extend(RandomGraph& g, const std::vector<ValueId>& images) {
     case 7: return g.add(Binary(BinaryKind::subtract), {g.add(Unary(UnaryKind::tanh), {x}), x});
     case 8: return g.add(Binary(BinaryKind::add), {x, g.add(Reduce(ReduceKind::maximum, 1, 3), {x})});
     case 9: {
-      const ValueId flat = g.add(Reshape(g.chance() ? Shape{value.shape.product(0, 3), channels} : Shape{value.shape.elements()}), {x});
+      const ValueId flat =
+          g.add(Reshape(g.chance() ? Shape{value.shape.product(0, 3), channels} : Shape{value.shape.elements()}), {x});
       return g.add(Reshape(value.shape), {g.add(Unary(UnaryKind::abs), {flat})});
     }
-    case 10: return g.add(Resize({}, value.shape[1], value.shape[2]), {g.add(Concat(1), {x, g.add(Unary(UnaryKind::abs), {x})})});
+    case 10:
+      return g.add(Resize({}, value.shape[1], value.shape[2]),
+                   {g.add(Concat(1), {x, g.add(Unary(UnaryKind::abs), {x})})});
     default: {
       const ValueId planes = g.add(Unary(UnaryKind::negate), {g.add(Transpose({0, 3, 1, 2}), {x})});
-      return g.add(Transpose({0, 2, 3, 1}), {g.add(Slice(g[planes].shape).along(1, channels / 2, channels - channels / 2), {planes})});
+      return g.add(Transpose({0, 2, 3, 1}),
+                   {g.add(Slice(g[planes].shape).along(1, channels / 2, channels - channels / 2), {planes})});
     }
   }
 }
 
 TEST(Views, RandomGraphsOfSlicesAndConcatenations) {
   for_seeds(250, [](RandomGraph& g) {
-    std::vector<ValueId> images{g.input(g.type(g.dtype()), {g.pick({1, 1, 2}), g.pick({1, 3, 4}), g.pick({1, 5}), g.channels()})};
+    std::vector<ValueId> images{
+        g.input(g.type(g.dtype()), {g.pick({1, 1, 2}), g.pick({1, 3, 4}), g.pick({1, 5}), g.channels()})};
     while (images.size() < 12) images.push_back(extend(g, images));
     g.expect_agreement({images.back(), images[g.number(0, 10)]}, {.tolerance = 1e-4f});
   });

@@ -30,8 +30,11 @@ ValueId random_conv(RandomGraph& g, DType dtype, DType weights, bool depthwise) 
   const int64_t depth = depthwise ? 1 : g.chance(0.8f) ? g.number(1, 9) : g.channels();
   const int64_t outputs = groups * (depthwise ? g.pick({1, 1, 1, 2}) : g.channels());
   const Padding padding = g.pick({Padding::same, Padding::valid});
-  const auto side = [&](const Slide& slide, int64_t taps, int64_t most) { return (padding == Padding::valid ? slide.span(taps) : 1) + g.number(0, most); };
-  const ValueId image = g.input(g.type(dtype), {g.pick({1, 1, 2}), side(window.y, height, 6), side(window.x, width, depthwise ? 36 : 10), groups * depth});
+  const auto side = [&](const Slide& slide, int64_t taps, int64_t most) {
+    return (padding == Padding::valid ? slide.span(taps) : 1) + g.number(0, most);
+  };
+  const ValueId image = g.input(g.type(dtype), {g.pick({1, 1, 2}), side(window.y, height, 6),
+                                                side(window.x, width, depthwise ? 36 : 10), groups * depth});
   const Shape filter = depthwise ? Shape{1, height, width, outputs} : Shape{outputs, height, width, depth};
   const auto [operands, type] = g.weighted(image, weights, filter, depthwise ? 3 : 0, height * width * depth);
   return g.add(Conv(window, depthwise, padding), operands, type);
@@ -40,8 +43,9 @@ ValueId random_conv(RandomGraph& g, DType dtype, DType weights, bool depthwise) 
 /// A square convolution with "same" padding; depthwise if `outputs` is 0.
 ValueId add_conv(RandomGraph& g, ValueId image, int64_t outputs, int64_t side, int64_t stride = 1) {
   const int64_t inputs = g[image].shape[3];
-  const auto [operands, type] = outputs == 0 ? g.weighted(image, g[image].dtype(), {1, side, side, inputs}, 3, side * side)
-                                             : g.weighted(image, g[image].dtype(), {outputs, side, side, inputs}, 0, side * side * inputs);
+  const auto [operands, type] =
+      outputs == 0 ? g.weighted(image, g[image].dtype(), {1, side, side, inputs}, 3, side * side)
+                   : g.weighted(image, g[image].dtype(), {outputs, side, side, inputs}, 0, side * side * inputs);
   return g.add(Conv({{stride}, {stride}}, outputs == 0, Padding::same), operands, type);
 }
 
@@ -66,24 +70,39 @@ TEST(Conv, DepthwiseInBlocksOfChannelsAndColumns) {
   });
 }
 
+TEST(Conv, DepthwiseAlongOneColumn) {
+  for_seeds(30, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const int64_t taps = g.pick({3, 5, 31});
+    const ValueId image = g.input(g.type(dtype), {g.number(1, 3), g.number(2, 60), 1, g.number(4, 40)});
+    const auto [operands, type] = g.weighted(image, dtype, {1, taps, 1, g[image].shape[3]}, 3, taps);
+    g.expect_agreement({g.add_tail(g.add(Conv({random_slide(g), {}}, true, Padding::same), operands, type))},
+                       {"depthwise"});
+  });
+}
+
 TEST(Conv, Pointwise) {
   for_seeds(100, [](RandomGraph& g) {
     const ValueId image = g.input(g.type(g.dtype()), {g.number(1, 2), g.number(1, 12), g.number(1, 12), g.channels()});
-    g.expect_agreement({g.add_tail(add_conv(g, image, g.channels() * g.pick({1, 1, 3}), 1))}, {.kernel = "gemm", .most_steps = 1});
+    g.expect_agreement({g.add_tail(add_conv(g, image, g.channels() * g.pick({1, 1, 3}), 1))},
+                       {.kernel = "gemm", .most_steps = 1});
   });
 }
 
 TEST(Conv, FewOutputs) {
   for_seeds(60, [](RandomGraph& g) {
-    const ValueId image = g.input(g.type(g.dtype()), {g.number(1, 2), g.number(1, 6), g.pick({31, 32, 48, 77, 128}), g.number(1, 9)});
+    const ValueId image =
+        g.input(g.type(g.dtype()), {g.number(1, 2), g.number(1, 6), g.pick({31, 32, 48, 77, 128}), g.number(1, 9)});
     g.expect_agreement({g.add_tail(add_conv(g, image, g.number(1, 8), g.pick({1, 3, 5, 9}), g.number(1, 2)))}, {});
   });
 }
 
 TEST(Conv, EightBitWeightsWithFloatActivations) {
   for_seeds(60, [](RandomGraph& g) {
-    g.expect_agreement({g.add_tail(random_conv(g, DType::float32, g.pick({DType::int8, DType::int8, DType::uint8}), g.chance(0.2f)), 1)},
-                       {.tolerance = dynamic_tolerance, .allows_reference = true});
+    g.expect_agreement(
+        {g.add_tail(random_conv(g, DType::float32, g.pick({DType::int8, DType::int8, DType::uint8}), g.chance(0.2f)),
+                    1)},
+        {.tolerance = dynamic_tolerance, .allows_reference = true});
   });
 }
 
@@ -93,7 +112,8 @@ TEST(Conv, DynamicConvsInAChain) {
     for (int layer = 0; layer < 3; ++layer) {
       const int64_t side = g.pick({1, 3});
       const int64_t inputs = g[value].shape[3];
-      const auto [operands, type] = g.weighted(value, DType::int8, {g.number(4, 40), side, side, inputs}, 0, side * side * inputs);
+      const auto [operands, type] =
+          g.weighted(value, DType::int8, {g.number(4, 40), side, side, inputs}, 0, side * side * inputs);
       value = g.add_tail(g.add(Conv({}, false, Padding::same), operands, type), 1);
     }
     g.expect_agreement({value}, {"dynamic", 2 * dynamic_tolerance});
@@ -103,9 +123,11 @@ TEST(Conv, DynamicConvsInAChain) {
 TEST(Conv, Winograd) {
   for_seeds(25, [](RandomGraph& g) {
     const bool deep = g.chance(0.3f);
-    const ValueId image = g.input({}, {g.pick({1, 1, 2}), deep ? g.number(7, 12) : g.number(14, 27), deep ? g.number(7, 12) : g.number(14, 27),
-                                       deep ? g.number(90, 110) : g.number(24, 50)});
-    g.expect_agreement({g.add_tail(add_conv(g, image, deep ? g.number(90, 110) : g.number(24, 50), 3))}, {"winograd", 1e-4f});
+    const ValueId image =
+        g.input({}, {g.pick({1, 1, 2}), deep ? g.number(7, 12) : g.number(14, 27),
+                     deep ? g.number(7, 12) : g.number(14, 27), deep ? g.number(90, 110) : g.number(24, 50)});
+    g.expect_agreement({g.add_tail(add_conv(g, image, deep ? g.number(90, 110) : g.number(24, 50), 3))},
+                       {"winograd", 1e-4f});
   });
 }
 
@@ -116,7 +138,8 @@ TEST(Conv, Transposed) {
     const Shape filter{g.number(1, 20), g.number(2, 5), g.number(2, 5), input[3]};
     const Window window{{g.number(1, 3), 1, g.number(0, 2)}, {g.number(1, 3), 1, g.number(0, 2)}};
     const auto [operands, type] = g.weighted(g.input(g.type(dtype), input), dtype, filter, 0, 4 * input[3]);
-    g.expect_agreement({g.add(TransposeConv(window, g.number(1, 16), g.number(1, 16)), operands, type)}, {.allows_reference = true});
+    g.expect_agreement({g.add(TransposeConv(window, g.number(1, 16), g.number(1, 16)), operands, type)},
+                       {.allows_reference = true});
   });
 }
 
@@ -134,7 +157,7 @@ TEST(Conv, ResidualWithAddedChannels) {
 TEST(Bands, ChainsOverLargeImages) {
   for_seeds(12, [](RandomGraph& g) {
     const DType dtype = g.dtype();
-    const int64_t width = dtype == DType::float32 ? g.number(40, 50) : g.number(150, 180);
+    const int64_t width = dtype == DType::float32 ? g.number(48, 55) : g.number(190, 210);
     ValueId value = g.input(g.type(dtype), {g.pick({1, 1, 2}), g.number(70, 90), width, g.number(3, 6)});
     value = g.add_tail(add_conv(g, value, g.number(60, 70), 1), 1);
     value = g.chance(0.7f) ? add_conv(g, value, 0, g.pick({3, 5}), g.number(1, 2))
@@ -161,8 +184,11 @@ TEST(MatMul, ConstantWeights) {
     const int64_t depth = g.number(1, 300);
     const int64_t columns = g.number(1, 300);
     const ValueId rows = g.input(g.type(dtype), {g.number(1, 3), g.pick({1, 1, 2, 5, 13}), depth});
-    const auto [operands, type] = g.weighted(rows, dynamic ? DType::int8 : dtype, transposed ? Shape{columns, depth} : Shape{depth, columns}, transposed ? 0 : 1, depth);
-    g.expect_agreement({g.add_tail(g.add(MatMul(transposed), operands, type), 1)}, {"gemm", dynamic ? dynamic_tolerance : 2e-5f});
+    const auto [operands, type] =
+        g.weighted(rows, dynamic ? DType::int8 : dtype, transposed ? Shape{columns, depth} : Shape{depth, columns},
+                   transposed ? 0 : 1, depth);
+    g.expect_agreement({g.add_tail(g.add(MatMul(transposed), operands, type), 1)},
+                       {"gemm", dynamic ? dynamic_tolerance : 2e-5f});
   });
 }
 
@@ -174,7 +200,8 @@ TEST(MatMul, BothOperandsVary) {
     const Shape n = g.shape(3, 70);
     const Shape a = transpose_a ? Shape{g.pick({1, 2}), 1, n[1], n[0]} : Shape{g.pick({1, 2}), 1, n[0], n[1]};
     const Shape b = transpose_b ? Shape{g.pick({1, 3}), n[2], n[1]} : Shape{g.pick({1, 3}), n[1], n[2]};
-    const ValueId product = g.add(BatchMatMul(transpose_a, transpose_b), {g.input(g.type(dtype), a), g.input(g.type(dtype), b)}, g.type(dtype, 30));
+    const ValueId product = g.add(BatchMatMul(transpose_a, transpose_b),
+                                  {g.input(g.type(dtype), a), g.input(g.type(dtype), b)}, g.type(dtype, 30));
     g.expect_agreement({g.add_tail(product, 1)}, {"batched gemm"});
   });
 }
@@ -191,7 +218,8 @@ TEST(Lstm, Float) {
       inputs[Lstm::recurrent_weights + gate] = g.constant({}, {cells, cells}, -0.1f, 0.1f);
       inputs[Lstm::biases + gate] = g.constant({}, {cells});
     }
-    for (const int state : {Lstm::output_state, Lstm::cell_state}) inputs[state] = g.state({sequence[settings.time_major ? 1 : 0], cells});
+    for (const int state : {Lstm::output_state, Lstm::cell_state})
+      inputs[state] = g.state({sequence[settings.time_major ? 1 : 0], cells});
     g.expect_agreement({g.add(Lstm(settings), inputs)}, {"lstm"});
   });
 }

@@ -1,4 +1,5 @@
-// Each pass must keep the results, which the reference gives for the graph as it was, and must save the steps it is for.
+// Each pass must keep the results, which the reference gives for the graph as it was, and must save the steps it is
+// for.
 
 #include <gtest/gtest.h>
 
@@ -21,7 +22,9 @@ ValueId binary(RandomGraph& g, BinaryKind kind, ValueId a, ValueId b) {
   return g.add(Binary(kind), {swap ? b : a, swap ? a : b});
 }
 
-ValueId mean(RandomGraph& g, ValueId x, int32_t axis) { return g.add(ReduceAxes(ReduceKind::mean, true), {x, g.integers({axis})}); }
+ValueId mean(RandomGraph& g, ValueId x, int32_t axis) {
+  return g.add(ReduceAxes(ReduceKind::mean, true), {x, g.integers({axis})});
+}
 
 /// Layer normalisation along `axis`, in one of the forms that converters write.
 ValueId normalized(RandomGraph& g, ValueId x, int32_t axis) {
@@ -39,12 +42,15 @@ ValueId normalized(RandomGraph& g, ValueId x, int32_t axis) {
   const Shape columns{g[x].shape.back()};
   const bool affine = g.chance();
   if (affine) factor = binary(g, K::multiply, factor, g.constant({}, columns));
-  const ValueId shift = binary(g, K::subtract, affine ? g.constant({}, columns) : g.scalar(0), binary(g, K::multiply, center, factor));
+  const ValueId shift =
+      binary(g, K::subtract, affine ? g.constant({}, columns) : g.scalar(0), binary(g, K::multiply, center, factor));
   return binary(g, K::add, binary(g, K::multiply, x, factor), shift);
 }
 
 TEST(Passes, LayerNormBecomesOneStep) {
-  for_seeds(40, [](RandomGraph& g) { g.expect_agreement({normalized(g, g.input({}, {2, 5, g.number(4, 70)}), 2)}, {.most_steps = 1}); });
+  for_seeds(40, [](RandomGraph& g) {
+    g.expect_agreement({normalized(g, g.input({}, {2, 5, g.number(4, 70)}), 2)}, {.most_steps = 1});
+  });
 }
 
 TEST(Passes, NormAlongAnotherAxisIsLeftAlone) {
@@ -67,8 +73,10 @@ TEST(Passes, PaddingFoldsIntoAConv) {
     Pad pad(PadMode::constant);
     pad.before = {0, g.number(0, 3), g.number(0, 3)};
     pad.after = {0, g.number(0, 3), g.number(0, 3)};
-    const auto [operands, type] = g.weighted(g.add(pad, {g.input(g.type(dtype), {1, 6, 7, 5})}), dtype, {9, 3, 3, 5}, 0, 45);
-    g.expect_agreement({g.add(Conv({{2}, {1}}, false, g.pick({Padding::same, Padding::valid})), operands, type)}, {.most_steps = 1});
+    const auto [operands, type] =
+        g.weighted(g.add(pad, {g.input(g.type(dtype), {1, 6, 7, 5})}), dtype, {9, 3, 3, 5}, 0, 45);
+    g.expect_agreement({g.add(Conv({{2}, {1}}, false, g.pick({Padding::same, Padding::valid})), operands, type)},
+                       {.most_steps = 1});
   });
 }
 
@@ -76,7 +84,8 @@ TEST(Passes, TransposesCancelAcrossElementwiseOps) {
   for_seeds(12, [](RandomGraph& g) {
     const DType dtype = g.dtype();
     const ValueId planes = g.add(Transpose({0, 2, 1}), {g.input(g.type(dtype), {2, 7, 9})});
-    const ValueId scaled = binary(g, BinaryKind::multiply, g.add(Unary(UnaryKind::tanh), {planes}), g.constant(g.type(dtype), {9, 1}));
+    const ValueId scaled =
+        binary(g, BinaryKind::multiply, g.add(Unary(UnaryKind::tanh), {planes}), g.constant(g.type(dtype), {9, 1}));
     const ValueId back = g.add(Transpose({0, 2, 3, 1}), {g.add(Reshape({2, 9, 7, 1}), {scaled})});
     g.expect_agreement({back}, {.kernel = "elementwise", .most_steps = 1});
   });
@@ -89,13 +98,39 @@ TEST(Passes, ConvsOfSplitChannelsBecomeDepthwise) {
     const ElementType result = g.type(dtype, 4);
     std::vector<ValueId> parts;
     for (int64_t channel = 0; channel < g[image].shape[3]; ++channel) {
-      const ElementType weights = dtype == DType::int8 ? ElementType{dtype, {{g.real(0.001f, 0.004f)}, {0}}} : ElementType{};
-      parts.push_back(g.add(Conv({}, false, Padding::same),
-                            {g.add(Slice(g[image].shape).along(3, channel, 1), {image}), g.constant(weights, {1, 3, 3, 1}),
-                             g.constant({dtype == DType::int8 ? DType::int32 : dtype}, {1})},
-                            result));
+      const ElementType weights =
+          dtype == DType::int8 ? ElementType{dtype, {{g.real(0.001f, 0.004f)}, {0}}} : ElementType{};
+      parts.push_back(
+          g.add(Conv({}, false, Padding::same),
+                {g.add(Slice(g[image].shape).along(3, channel, 1), {image}), g.constant(weights, {1, 3, 3, 1}),
+                 g.constant({dtype == DType::int8 ? DType::int32 : dtype}, {1})},
+                result));
     }
     g.expect_agreement({g.add(Concat(3), parts)}, {.kernel = "depthwise", .most_steps = 1});
+  });
+}
+
+TEST(Passes, ALargeBatchRunsInParts) {
+  for_seeds(6, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const ValueId image = g.input(g.type(dtype), {6, dtype == DType::float32 ? 9 : 36, 64, 64});
+    const auto [operands, type] =
+        g.weighted(g.add(Slice(g[image].shape).along(3, 32, 32), {image}), dtype, {8, 1, 1, 32}, 0, 32);
+    const ValueId features = g.add_tail(g.add(Conv({}, false), operands, type));
+    const ValueId flat = g.add(Reshape({6, g[features].shape.product(1, 4)}), {features});
+    g.expect_agreement({g.add(Concat(1), {flat, flat}), mean(g, features, 1)}, {.parts = 6});
+  });
+}
+
+TEST(Passes, ABatchWhoseImagesMeetStaysWhole) {
+  for_seeds(12, [](RandomGraph& g) {
+    const ValueId x = g.input({}, {4, 4, 100, 100});
+    Slice reversed(g[x].shape);
+    reversed.begin[0] = 3;
+    reversed.step[0] = -1;
+    const ValueId other = g.pick({mean(g, x, 0), g.add(Transpose({1, 0, 2, 3}), {x}), g.add(reversed, {x}),
+                                  g.constant({}, {4, 1, 1, 1}), g.input({}, {4, 1, 1})});
+    g.expect_agreement({binary(g, BinaryKind::subtract, x, other)}, {.parts = 1});
   });
 }
 

@@ -17,7 +17,9 @@ PICTURE = np.asarray(Image.open(EXAMPLE.with_name("picture.png")))[None]
 
 
 def command(*arguments, status=0):
-    result = subprocess.run([Path(sys.executable).with_name("junco"), *map(str, arguments)], capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [Path(sys.executable).with_name("junco"), *map(str, arguments)], capture_output=True, text=True, check=False
+    )
     assert result.returncode == status, result.stderr
     assert len(result.stderr.splitlines()) == (status != 0)
     return result.stderr or result.stdout
@@ -49,7 +51,9 @@ def test_inspect():
 
 def test_inspect_shows_a_model_that_cannot_run():
     w = Writer()
-    Path("odd.tflite").write_bytes(w.finish(w.op("Mystery", [w.input(np.float32, (4,), name=b"caf\xe9\n")], [w.tensor(np.float32)])))
+    Path("odd.tflite").write_bytes(
+        w.finish(w.op("Mystery", [w.input(np.float32, (4,), name=b"caf\xe9\n")], [w.tensor(np.float32)]))
+    )
     assert json.loads(command("inspect", "odd.tflite", "--json"))["unsupported_ops"] == ["Mystery"]
     assert "unsupported ops: Mystery" in command("bench", "odd.tflite", status=1)
 
@@ -74,7 +78,10 @@ def test_run_with_several_inputs_and_awkward_names():
     np.save("a.npy", np.int32(10))
     np.save("b.npy", np.arange(3, dtype=np.int32))
     command("run", "two.tflite", "--input", "b.npy", "serving:0=a.npy", "--output", "out.npz")
-    assert {name: values.tolist() for name, values in np.load("out.npz").items()} == {"head/größe": [10, 11, 12], "head/größe_1": [10, 9, 8]}
+    assert {name: values.tolist() for name, values in np.load("out.npz").items()} == {
+        "head/größe": [10, 11, 12],
+        "head/größe_1": [10, 9, 8],
+    }
 
 
 @pytest.mark.parametrize(
@@ -106,7 +113,12 @@ def test_an_output_that_cannot_or_must_not_be_written():
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [([], "command"), (["bench"], "MODEL"), (["bench", EXAMPLE, "--threads", 0], "--threads"), (["bench", EXAMPLE, "--shape", "image=1x3"], "--shape")],
+    [
+        ([], "command"),
+        (["bench"], "MODEL"),
+        (["bench", EXAMPLE, "--threads", 0], "--threads"),
+        (["bench", EXAMPLE, "--shape", "image=1x3"], "--shape"),
+    ],
 )
 def test_wrong_usage(arguments, cause):
     assert cause in command(*arguments, status=2)

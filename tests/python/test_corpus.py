@@ -36,14 +36,18 @@ def inputs_for(corpus, engine):
 def test_agree(corpus, threads):
     command = [sys.executable, corpus.parent / "checks" / "agree.py", "--threads", str(threads)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.stdout.splitlines()[-1:] == [f"{len(corpus_models())} passed, 0 failed"], result.stdout + result.stderr
+    assert result.stdout.splitlines()[-1:] == [f"{len(corpus_models())} passed, 0 failed"], (
+        result.stdout + result.stderr
+    )
 
 
 def alone(model, op, engine):
     """A model of just this op, and the inputs that it had within the whole."""
     w, source = Writer(), model.subgraphs[0]
     inputs, indices = [], {-1: -1}
-    for index in dict.fromkeys(map(int, [*op.inputs, *op.outputs, *([] if op.intermediates is None else op.intermediates)])):
+    for index in dict.fromkeys(
+        map(int, [*op.inputs, *op.outputs, *([] if op.intermediates is None else op.intermediates)])
+    ):
         if index < 0:
             continue
         tensor = copy.copy(source.tensors[index])
@@ -79,7 +83,10 @@ def test_each_8_bit_op_is_within_a_step_of_litert(corpus, name):
         types = {graph.tensors[index].type for index in [*op.inputs, *op.outputs] if index >= 0}
         if types & {schema.TensorType.INT8, schema.TensorType.UINT8}:
             code = model.operatorCodes[op.opcodeIndex]
-            assert_agrees(*alone(model, op, engine), label=f"node {number} ({OP_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]})")
+            assert_agrees(
+                *alone(model, op, engine),
+                label=f"node {number} ({OP_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]})",
+            )
             checked += 1
     assert checked > 0
 
@@ -103,7 +110,9 @@ def test_the_speed_suite_runs_no_heavy_op_on_a_reference_kernel(corpus):
     heavy = ("CONV", "FULLY_CONNECTED", "MATMUL", "POOL", "MEAN")
     for name in (corpus / "speed_suite.txt").read_text().split():
         steps = junco.Engine(corpus / "tflite" / f"{name}.tflite").profile()
-        slow = [step.ops for step in steps if step.kernel == "reference" and any(op in step.ops.upper() for op in heavy)]
+        slow = [
+            step.ops for step in steps if step.kernel == "reference" and any(op in step.ops.upper() for op in heavy)
+        ]
         assert steps
         assert not slow, name
 

@@ -19,7 +19,9 @@ def survives_mutation(content, count):
     for _ in range(count):
         mutant = words.copy()
         for position in random.choice(structural, random.integers(1, 4)):
-            mutant[position] = random.choice([0, 1, 2, 3, 7, -1, -2, 255, 2**31 - 1, -(2**31), words[position] + 1, words[position] - 4])
+            mutant[position] = random.choice(
+                [0, 1, 2, 3, 7, -1, -2, 255, 2**31 - 1, -(2**31), words[position] + 1, words[position] - 4]
+            )
         try:
             engine = junco.Engine(mutant.tobytes())
             if engine.arena_bytes < LARGEST_ARENA:
@@ -34,6 +36,9 @@ def test_the_example():
     assert survives_mutation(EXAMPLE.read_bytes(), 1000)
 
 
-@pytest.mark.parametrize("name", ["dtln_stage1_hybrid", "keyword_spotting_i8", "lstm_mnist_f32", "lstm_mnist_i8", "split_concat_u8", "resnet8_f32"])
+@pytest.mark.parametrize(
+    "name",
+    ["dtln_stage1_hybrid", "keyword_spotting_i8", "lstm_mnist_f32", "lstm_mnist_i8", "split_concat_u8", "resnet8_f32"],
+)
 def test_the_corpus(corpus, name):
     assert survives_mutation((corpus / "tflite" / f"{name}.tflite").read_bytes(), 500)

@@ -21,7 +21,10 @@ def sum_and_product():
     a, b = (w.input(F32, (2, 3), name=name, shapeSignature=[-1, 3]) for name in "ab")
     total = w.op("ADD", [a, b], [w.tensor(F32, name="sum")])
     product = w.op("MUL", [total, b], [w.tensor(F32, name="product")])
-    maps = [table("TensorMap", name=name, tensorIndex=index) for name, index in [("left", a), ("right", b), ("out", product)]]
+    maps = [
+        table("TensorMap", name=name, tensorIndex=index)
+        for name, index in [("left", a), ("right", b), ("out", product)]
+    ]
     w.model.signatureDefs = [table("SignatureDef", signatureKey="serve", inputs=maps[:2], outputs=maps[2:])]
     return w.finish(total, product)
 
@@ -160,10 +163,14 @@ def test_unsupported_ops_are_all_listed_when_the_engine_is_built():
     assert caught.value.category == "unsupported"
 
 
-@pytest.mark.parametrize(("op", "bad", "cause"), [("GATHER", 4, "index 4 is outside"), ("FLOOR_DIV", 0, "division by zero")])
+@pytest.mark.parametrize(
+    ("op", "bad", "cause"), [("GATHER", 4, "index 4 is outside"), ("FLOOR_DIV", 0, "division by zero")]
+)
 def test_a_run_that_fails_leaves_the_engine_usable(op, bad, cause):
     w = Writer()
-    engine = junco.Engine(w.finish(w.op(op, [w.constant([6, 6, 3, 6], np.int32), w.input(np.int32, (1,))], [w.tensor(np.int32)])))
+    engine = junco.Engine(
+        w.finish(w.op(op, [w.constant([6, 6, 3, 6], np.int32), w.input(np.int32, (1,))], [w.tensor(np.int32)]))
+    )
     with pytest.raises(junco.Error, match=rf"node 0 \({op}\): .*{cause}"):
         engine.run([np.array([bad], np.int32)])
     assert engine.run([np.array([2], np.int32)])[0][0] == 3
@@ -205,3 +212,26 @@ def test_the_library_prints_nothing():
     script = f"import junco; engine = junco.Engine({str(EXAMPLE)!r}, threads=2); engine.run()"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert result.stdout + result.stderr == b""
+
+
+def test_a_daemon_thread_may_still_be_running_at_exit():
+    script = f"""
+import threading, time, junco
+engine = junco.Engine({str(EXAMPLE)!r})
+threading.Thread(target=lambda: any(engine.run() for _ in iter(int, 1)), daemon=True).start()
+time.sleep(0.02)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_arguments_may_be_the_engines_own_inputs():
+    engine = junco.Engine(sum_and_product())
+    engine.run([A, B])
+    np.testing.assert_array_equal(engine.run([engine.input(1).numpy(), engine.input(0).numpy()])[1], (A + B) * A)
+
+
+def test_an_op_with_a_surplus_input_is_refused():
+    w = Writer()
+    output = w.op("ABS", [w.input(F32, (1,)), w.input(F32, (9,))], [w.tensor(F32)])
+    with pytest.raises(junco.Error, match="2 inputs, but takes at most 1"):
+        junco.Engine(w.finish(output))

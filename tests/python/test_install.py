@@ -52,7 +52,9 @@ def test_a_cmake_project_finds_the_installed_library(tmp_path):
 
 def test_a_plain_pip_install(tmp_path):
     output_of(sys.executable, "-m", "venv", "venv", folder=tmp_path)
-    output_of("venv/bin/pip", "install", ROOT, f"--config-settings=build-dir={ROOT / 'build' / 'isolated'}", folder=tmp_path)
+    output_of(
+        "venv/bin/pip", "install", ROOT, f"--config-settings=build-dir={ROOT / 'build' / 'isolated'}", folder=tmp_path
+    )
     script = f"import junco; print(junco.Engine({str(EXAMPLE)!r}).output(0).shape)"
     assert output_of("venv/bin/python", "-c", script, folder=tmp_path) == "(1, 4)\n"
     assert "scores" in output_of("venv/bin/junco", "inspect", EXAMPLE, folder=tmp_path)

@@ -69,7 +69,9 @@ def test_a_shape_that_the_graph_cannot_take_leaves_it_usable():
 
 @pytest.mark.filterwarnings("ignore:.*preserve_all_tensors")
 def test_inner_tensors_and_weights_are_read_by_the_files_indices():
-    mine, theirs = (module.Interpreter(str(EXAMPLE), experimental_preserve_all_tensors=True) for module in (ours, litert))
+    mine, theirs = (
+        module.Interpreter(str(EXAMPLE), experimental_preserve_all_tensors=True) for module in (ours, litert)
+    )
     run(mine, [PIXELS])
     run(theirs, [PIXELS])
     for detail in mine.get_tensor_details():
@@ -80,7 +82,12 @@ def test_inner_tensors_and_weights_are_read_by_the_files_indices():
 
 @pytest.mark.parametrize(
     "arguments",
-    [{}, {"model_path": "absent.tflite"}, {"model_content": b"<html></html>"}, {"model_path": str(EXAMPLE), "num_threads": 0}],
+    [
+        {},
+        {"model_path": "absent.tflite"},
+        {"model_content": b"<html></html>"},
+        {"model_path": str(EXAMPLE), "num_threads": 0},
+    ],
 )
 def test_a_bad_model_or_thread_count_is_a_value_error(interpreter_type, arguments):
     with pytest.raises(ValueError, match=r"(?i)model|tflite|threads"):

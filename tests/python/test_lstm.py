@@ -31,7 +31,9 @@ def lstm(variant, kind):
     def gates(make, wanted=True, count=4):
         return [make() if wanted and (gate or variant != "coupled") else -1 for gate in range(count)]
 
-    sequence = activations((STEPS, BATCH, INPUTS) if variant == "time_major" else (BATCH, STEPS, INPUTS), np.int8, (0.02, 3))
+    sequence = activations(
+        (STEPS, BATCH, INPUTS) if variant == "time_major" else (BATCH, STEPS, INPUTS), np.int8, (0.02, 3)
+    )
     w.graph.inputs.append(sequence)
     state = (1 / 128, -1)
     operands = [sequence, *gates(lambda: matrix(CELLS, INPUTS)), *gates(lambda: matrix(CELLS, outputs))]
@@ -42,8 +44,16 @@ def lstm(variant, kind):
     operands.append(activations((BATCH, CELLS), np.int16, (2**-12, 0), isVariable=True))
     operands += gates(lambda: vector(CELLS, np.int16, 2**-14), variant == "layer_norm")
     hidden = (1 / 128, 0) if variant == "projection" else state
-    inner = [w.tensor(np.int16, (0,), (2**-11, 0)) for _ in range(4)] + [w.tensor(np.int8, (0,), hidden)] if integer else []
-    options = table("UnidirectionalSequenceLSTMOptions", fusedActivationFunction=4, cellClip=1.5, projClip=0.6, timeMajor=variant == "time_major")
+    inner = (
+        [w.tensor(np.int16, (0,), (2**-11, 0)) for _ in range(4)] + [w.tensor(np.int8, (0,), hidden)] if integer else []
+    )
+    options = table(
+        "UnidirectionalSequenceLSTMOptions",
+        fusedActivationFunction=4,
+        cellClip=1.5,
+        projClip=0.6,
+        timeMajor=variant == "time_major",
+    )
     output = activations((), np.int8, state)
     return w.finish(w.op("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, [output], options, intermediates=inner))
 

@@ -19,13 +19,17 @@ def scaled(dtype, scale=0.02, offset=0):
     return {I8: (scale, 5 + offset), U8: (scale, 120 + offset)}.get(dtype)
 
 
-def one_op(name, dtype, shapes, *constants, options=None, outputs=1, result=None, rescale=False, inputs=None, first=None):
+def one_op(
+    name, dtype, shapes, *constants, options=None, outputs=1, result=None, rescale=False, inputs=None, first=None
+):
     """Inputs of `shapes`, then int32 constants; `first` is one that comes before the inputs."""
     w = Writer()
     operands = [w.input(dtype, shape, scaled(dtype, 0.02 + 0.01 * i * rescale)) for i, shape in enumerate(shapes)]
     operands = [w.constant(first, I32), *operands] if first is not None else operands
     operands += [w.constant(values, I32) for values in constants]
-    quantization = rescale if isinstance(rescale, tuple) else scaled(result or dtype, 0.05 if rescale else 0.02, -9 * rescale)
+    quantization = (
+        rescale if isinstance(rescale, tuple) else scaled(result or dtype, 0.05 if rescale else 0.02, -9 * rescale)
+    )
     results = [w.tensor(result or dtype, (), quantization) for _ in range(outputs)]
     w.op(name, operands, results, options)
     return assert_agrees(w.finish(*results), inputs)
@@ -61,7 +65,9 @@ def test_activations_with_options_or_fixed_scales(dtype):
         ("SOFTMAX", table("SoftmaxOptions", beta=1.7), unit),
     ]:
         w = Writer()
-        output = w.op(name, [w.input(dtype, (2, 5, 11), scaled(dtype))], [w.tensor(dtype, (), quantization or None)], options)
+        output = w.op(
+            name, [w.input(dtype, (2, 5, 11), scaled(dtype))], [w.tensor(dtype, (), quantization or None)], options
+        )
         assert_agrees(w.finish(output))
 
 
@@ -92,7 +98,8 @@ def test_division_and_powers(name, dtype):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    pairs("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", [F32, I8, I32]) + pairs("LOGICAL_AND LOGICAL_OR", ["bool"]),
+    pairs("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", [F32, I8, I32])
+    + pairs("LOGICAL_AND LOGICAL_OR", ["bool"]),
 )
 def test_comparisons(name, dtype):
     values = (np.arange(4) % 3).astype(dtype)
@@ -104,7 +111,8 @@ def test_logical_not():
 
 
 @pytest.mark.parametrize(
-    ("name", "shapes"), [("SELECT", [(4,), (4, 3), (4, 3)]), ("SELECT", [(4, 3)] * 3), ("SELECT_V2", [(3,), (), (4, 1)])]
+    ("name", "shapes"),
+    [("SELECT", [(4,), (4, 3), (4, 3)]), ("SELECT", [(4, 3)] * 3), ("SELECT_V2", [(3,), (), (4, 1)])],
 )
 def test_select(name, shapes):
     w = Writer()
@@ -112,13 +120,17 @@ def test_select(name, shapes):
     assert_agrees(w.finish(w.op(name, operands, [w.tensor(F32)])))
 
 
-@pytest.mark.parametrize(("source", "target"), [(F32, I32), (I32, F32), (I64, I32), (U8, F32), ("bool", I32), (F32, "bool"), (I32, U8)])
+@pytest.mark.parametrize(
+    ("source", "target"), [(F32, I32), (I32, F32), (I64, I32), (U8, F32), ("bool", I32), (F32, "bool"), (I32, U8)]
+)
 def test_cast(source, target):
     w = Writer()
     assert_agrees(w.finish(w.op("CAST", [w.input(source, (40,))], [w.tensor(target)])))
 
 
-@pytest.mark.parametrize(("source", "target"), [(F32, I8), (F32, U8), (I8, U8), (U8, I8), (I8, I8), (I8, F32), (U8, F32), ("float16", F32)])
+@pytest.mark.parametrize(
+    ("source", "target"), [(F32, I8), (F32, U8), (I8, U8), (U8, I8), (I8, I8), (I8, F32), (U8, F32), ("float16", F32)]
+)
 def test_quantize_and_dequantize(source, target):
     one_op("DEQUANTIZE" if target == F32 else "QUANTIZE", source, [(3, 70)], result=target, rescale=True)
 
@@ -137,7 +149,11 @@ def weights_and_bias(w, dtype, shape, axis, hybrid=False):
         return [w.constant(noise(random, F32, shape) / 8), w.constant(noise(random, F32, channels))]
     scales = 0.002 if dtype == U8 else random.uniform(0.001, 0.002, channels)
     stored = U8 if dtype == U8 else I8
-    weights = w.constant(np.maximum(noise(random, stored, shape), 0 if dtype == U8 else -127), stored, (scales, 140 * (dtype == U8), axis))
+    weights = w.constant(
+        np.maximum(noise(random, stored, shape), 0 if dtype == U8 else -127),
+        stored,
+        (scales, 140 * (dtype == U8), axis),
+    )
     if hybrid:
         return [weights, w.constant(noise(random, F32, channels))]
     return [weights, w.constant(random.integers(-3000, 3000, channels), I32, (scales * 0.02, 0))]
@@ -150,19 +166,29 @@ HYBRID_SLACK = 2e-2 / 1e-5
 
 @pytest.mark.parametrize(("dtype", "hybrid"), LAYER_TYPES)
 @pytest.mark.parametrize(("padding", "stride", "dilation"), [(SAME, 1, 1), (SAME, 2, 1), (VALID, 3, 1), (SAME, 1, 2)])
-@pytest.mark.parametrize(("name", "filter_shape"), [("CONV_2D", (10, 3, 2, 6)), ("CONV_2D", (10, 1, 3, 3)), ("DEPTHWISE_CONV_2D", (1, 2, 3, 12))])
+@pytest.mark.parametrize(
+    ("name", "filter_shape"),
+    [("CONV_2D", (10, 3, 2, 6)), ("CONV_2D", (10, 1, 3, 3)), ("DEPTHWISE_CONV_2D", (1, 2, 3, 12))],
+)
 def test_conv(name, filter_shape, padding, stride, dilation, dtype, hybrid):
     w = Writer()
     depthwise = name != "CONV_2D"
     kind, extra = ("DepthwiseConv2DOptions", {"depthMultiplier": 2}) if depthwise else ("Conv2DOptions", {})
-    options = table(kind, padding=padding, strideH=stride, strideW=1, dilationWFactor=dilation, fusedActivationFunction=1, **extra)
-    operands = [w.input(dtype, (2, 8, 9, 6), scaled(dtype)), *weights_and_bias(w, dtype, filter_shape, 3 * depthwise, hybrid)]
+    options = table(
+        kind, padding=padding, strideH=stride, strideW=1, dilationWFactor=dilation, fusedActivationFunction=1, **extra
+    )
+    operands = [
+        w.input(dtype, (2, 8, 9, 6), scaled(dtype)),
+        *weights_and_bias(w, dtype, filter_shape, 3 * depthwise, hybrid),
+    ]
     output = w.op(name, operands, [w.tensor(dtype, (), scaled(dtype, 0.03))], options)
     assert_agrees(w.finish(output), slack=HYBRID_SLACK if hybrid else 1)
 
 
 @pytest.mark.parametrize("dtype", [F32, I8])
-@pytest.mark.parametrize(("padding", "stride", "size"), [(SAME, 2, (8, 9)), (VALID, 2, (9, 12)), (SAME, 1, (4, 5)), (VALID, 3, (12, 16))])
+@pytest.mark.parametrize(
+    ("padding", "stride", "size"), [(SAME, 2, (8, 9)), (VALID, 2, (9, 12)), (SAME, 1, (4, 5)), (VALID, 3, (12, 16))]
+)
 def test_transpose_conv(dtype, padding, stride, size):
     w = Writer()
     weights, bias = weights_and_bias(w, dtype, (7, 3, 4, 6), 0)
@@ -180,11 +206,18 @@ def test_mediapipe_transpose_conv(padding, side, size):
 
 
 @pytest.mark.parametrize(("dtype", "hybrid"), LAYER_TYPES)
-@pytest.mark.parametrize(("shape", "keep"), [((2, 3, 20), True), ((2, 3, 20), False), ((2, 2, 10), False), ((20,), True)])
+@pytest.mark.parametrize(
+    ("shape", "keep"), [((2, 3, 20), True), ((2, 3, 20), False), ((2, 2, 10), False), ((20,), True)]
+)
 def test_fully_connected(shape, keep, dtype, hybrid):
     w = Writer()
     operands = [w.input(dtype, shape, scaled(dtype)), *weights_and_bias(w, dtype, (9, 20), 0, hybrid)]
-    output = w.op("FULLY_CONNECTED", operands, [w.tensor(dtype, (), scaled(dtype, 0.03))], table("FullyConnectedOptions", keepNumDims=keep))
+    output = w.op(
+        "FULLY_CONNECTED",
+        operands,
+        [w.tensor(dtype, (), scaled(dtype, 0.03))],
+        table("FullyConnectedOptions", keepNumDims=keep),
+    )
     assert_agrees(w.finish(output), slack=HYBRID_SLACK if hybrid else 1)
 
 
@@ -198,14 +231,25 @@ def test_batch_matmul(dtype, adj_x, adj_y):
 @pytest.mark.parametrize(("name", "dtype"), pairs("AVERAGE_POOL_2D MAX_POOL_2D", REAL))
 @pytest.mark.parametrize("padding", [SAME, VALID])
 def test_pool(name, dtype, padding):
-    options = table("Pool2DOptions", padding=padding, strideH=2, strideW=3, filterHeight=3, filterWidth=4, fusedActivationFunction=2)
+    options = table(
+        "Pool2DOptions", padding=padding, strideH=2, strideW=3, filterHeight=3, filterWidth=4, fusedActivationFunction=2
+    )
     one_op(name, dtype, [(2, 9, 11, 5)], options=options)
 
 
-@pytest.mark.parametrize(("name", "dtype"), [*pairs("MEAN SUM REDUCE_MAX REDUCE_MIN", [F32, I8, I32]), ("REDUCE_PROD", F32), ("MEAN", U8)])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*pairs("MEAN SUM REDUCE_MAX REDUCE_MIN", [F32, I8, I32]), ("REDUCE_PROD", F32), ("MEAN", U8)]
+)
 @pytest.mark.parametrize(("axes", "keep"), [([1, 2], True), ([0, -1, 0], False), ([3], False)])
 def test_reduce(name, dtype, axes, keep):
-    one_op(name, dtype, [(2, 3, 4, 5)], axes, options=table("ReducerOptions", keepDims=keep), rescale=name in ("MEAN", "SUM"))
+    one_op(
+        name,
+        dtype,
+        [(2, 3, 4, 5)],
+        axes,
+        options=table("ReducerOptions", keepDims=keep),
+        rescale=name in ("MEAN", "SUM"),
+    )
 
 
 @pytest.mark.parametrize(("name", "dtype"), pairs("ARG_MAX ARG_MIN", [*REAL, I32]))
@@ -218,9 +262,13 @@ def test_positions_of_extremes(name, dtype, axis, result, code):
 @pytest.mark.parametrize("dtype", REAL)
 @pytest.mark.parametrize(("align", "half"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize("size", [(11, 3), (1, 14)])
-@pytest.mark.parametrize(("name", "kind"), [("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")]
+)
 def test_resize(name, kind, size, align, half, dtype):
-    one_op(name, dtype, [(2, 5, 7, 3)], size, options=table(f"{kind}Options", alignCorners=align, halfPixelCenters=half))
+    one_op(
+        name, dtype, [(2, 5, 7, 3)], size, options=table(f"{kind}Options", alignCorners=align, halfPixelCenters=half)
+    )
 
 
 BOX = (2, 4, 6, 8)
@@ -262,7 +310,9 @@ def test_concatenation_requantises():
 
 def test_padding_with_a_value():
     w = Writer()
-    assert_agrees(w.finish(w.op("PADV2", [w.input(F32, BOX), w.constant(PADDING, I32), w.input(F32, ())], [w.tensor(F32)])))
+    assert_agrees(
+        w.finish(w.op("PADV2", [w.input(F32, BOX), w.constant(PADDING, I32), w.input(F32, ())], [w.tensor(F32)]))
+    )
 
 
 @pytest.mark.parametrize(
@@ -302,7 +352,12 @@ def test_detection_post_process(dtype, regular, per_detection):
     anchors = random.uniform(0.2, 0.8, (60, 4))
     operands = [w.input(dtype, (1, 60, 4), scaled(dtype)), w.input(dtype, (1, 60, 4), scaled(dtype))]
     operands.append(w.constant(anchors, F32) if dtype == F32 else w.constant(anchors * 256, U8, (1 / 256, 0)))
-    options = {"max_detections": 8, "max_classes_per_detection": per_detection, "detections_per_class": 3, "num_classes": 3}
+    options = {
+        "max_detections": 8,
+        "max_classes_per_detection": per_detection,
+        "detections_per_class": 3,
+        "num_classes": 3,
+    }
     options |= {"use_regular_nms": regular, "nms_score_threshold": 0.3, "nms_iou_threshold": 0.3}
     options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
     outputs = [w.tensor(F32) for _ in range(4)]
@@ -315,9 +370,41 @@ def test_block_sparse_weights():
     stored = w.constant(np.arange(1, 13), F32)
     tensor = w.graph.tensors[stored]
     tensor.shape = [4, 6]
-    vectors = {"arraySegments": table("Int32Vector", values=[0, 2, 3]), "arrayIndices": table("Uint8Vector", values=[0, 2, 1])}
+    vectors = {
+        "arraySegments": table("Int32Vector", values=[0, 2, 3]),
+        "arrayIndices": table("Uint8Vector", values=[0, 2, 1]),
+    }
     compressed = table("DimensionMetadata", format=1, arraySegmentsType=1, arrayIndicesType=3, **vectors)
     dense = table("DimensionMetadata", denseSize=2)
-    tensor.sparsity = table("SparsityParameters", traversalOrder=[0, 1, 2, 3], blockMap=[0, 1], dimMetadata=[dense, compressed, dense, dense])
+    tensor.sparsity = table(
+        "SparsityParameters",
+        traversalOrder=[0, 1, 2, 3],
+        blockMap=[0, 1],
+        dimMetadata=[dense, compressed, dense, dense],
+    )
     weights = w.op("DENSIFY", [stored], [w.tensor(F32, (4, 6))])
     assert_agrees(w.finish(w.op("ADD", [w.input(F32, (4, 6)), weights], [w.tensor(F32)], table("AddOptions"))))
+
+
+def test_slice_from_a_position_given_at_run_time():
+    w = Writer()
+    operands = [w.input(F32, (5, 4)), w.input(I32, (2,)), w.constant([2, 3], I32)]
+    content = w.finish(w.op("SLICE", operands, [w.tensor(F32)]))
+    values = np.arange(20, dtype=F32).reshape(5, 4)
+    assert_agrees(content, [values, np.array([3, 1], I32)])
+    with pytest.raises(junco.Error, match="2 elements from 4 lie outside axis 0"):
+        junco.Engine(content).run([values, np.array([4, 1], I32)])
+
+
+def test_old_hybrid_weights_are_signed_though_labelled_uint8():
+    w = Writer()
+    weights = w.constant(noise(np.random.default_rng(0), U8, (9, 20)) | 1, U8, (0.01, 0))
+    output = w.op(
+        "FULLY_CONNECTED", [w.input(F32, (2, 20)), weights, -1], [w.tensor(F32)], table("FullyConnectedOptions")
+    )
+    assert_agrees(w.finish(output), slack=HYBRID_SLACK)
+
+
+def test_average_pool_averages_stored_numbers():
+    options = table("Pool2DOptions", strideH=1, strideW=1, filterHeight=2, filterWidth=2)
+    one_op("AVERAGE_POOL_2D", U8, [(1, 4, 4, 3)], options=options, rescale=True)

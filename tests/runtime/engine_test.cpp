@@ -20,7 +20,9 @@ std::vector<uint8_t> pixels(const Shape& shape = picture_shape) {
 
 std::vector<float> floats_of(const Tensor& tensor) { return {tensor.as<float>().begin(), tensor.as<float>().end()}; }
 
-std::vector<float> scores_of(Engine& engine) { return floats_of(engine.run({Tensor::from(pixels(), picture_shape)})[0]); }
+std::vector<float> scores_of(Engine& engine) {
+  return floats_of(engine.run({Tensor::from(pixels(), picture_shape)})[0]);
+}
 
 template <typename Action>
 void expect_error(ErrorCategory category, std::string_view cause, const Action& action) {

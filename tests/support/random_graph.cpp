@@ -35,15 +35,14 @@ Program reference_program(Graph graph) {
 /// The second run meets whatever the first left in the arena, the scratch memory and the state.
 Results run_twice(const std::shared_ptr<const Program>& program, const Graph& graph,
                   const std::vector<std::shared_ptr<std::byte>>& inputs, int threads) {
-  const Instance instance(program);
+  Instance instance(program);
   ThreadPool pool(threads);
   for (size_t position = 0; position < inputs.size(); ++position) {
     const ValueId id = graph.inputs[position];
     std::memcpy(instance.elements(id).get(), inputs[position].get(), graph[id].byte_size());
   }
-  for (int run = 0; run < 2; ++run) {
-    for (const auto& step : program->steps) instance.run_step(*step, pool);
-  }
+  instance.run(pool);
+  instance.run(pool);
   Results results;
   for (const ValueId id : graph.outputs) {
     Value value = program->exposed.at(id);
@@ -75,7 +74,9 @@ Shape RandomGraph::shape(int rank, int64_t largest) {
 ElementType RandomGraph::type(DType dtype, float magnitude) {
   if (dtype == DType::float32) return {};
   const Limits limits = limits_of(dtype);
-  return {dtype, {{magnitude * real(0.5f, 1.5f) / 128}, {static_cast<int32_t>(chance(0.2f) ? limits.min : number(limits.min, limits.max))}}};
+  return {dtype,
+          {{magnitude * real(0.5f, 1.5f) / 128},
+           {static_cast<int32_t>(chance(0.2f) ? limits.min : number(limits.min, limits.max))}}};
 }
 
 std::shared_ptr<std::byte> RandomGraph::random_elements(const Value& value, float low, float high) {
@@ -109,7 +110,8 @@ ValueId RandomGraph::integers(const std::vector<int32_t>& values) {
   return graph_.add({{DType::int32}, {std::ssize(values)}, elements.bytes()});
 }
 
-std::pair<std::vector<ValueId>, ElementType> RandomGraph::weighted(ValueId input, DType weights, const Shape& shape, int axis, int64_t depth) {
+std::pair<std::vector<ValueId>, ElementType> RandomGraph::weighted(ValueId input, DType weights, const Shape& shape,
+                                                                   int axis, int64_t depth) {
   const float magnitude = 1 / std::sqrt(static_cast<float>(depth));
   ElementType weight_type = type(weights, magnitude);
   if (weights == DType::int8 && chance(0.8f)) {
@@ -126,7 +128,8 @@ std::pair<std::vector<ValueId>, ElementType> RandomGraph::weighted(ValueId input
   return {{input, constant(weight_type, shape, -magnitude, magnitude), bias}, type(dtype, 4)};
 }
 
-ValueId RandomGraph::add_node(std::shared_ptr<const Op> op, std::vector<ValueId> inputs, const std::optional<ElementType>& type) {
+ValueId RandomGraph::add_node(std::shared_ptr<const Op> op, std::vector<ValueId> inputs,
+                              const std::optional<ElementType>& type) {
   const ValueId output = graph_.add({type.value_or(graph_[inputs[0]].type)});
   const Origin origin{static_cast<int>(graph_.nodes.size()), op->name()};
   graph_.nodes.push_back({std::move(op), std::move(inputs), {output}, origin});
@@ -143,9 +146,18 @@ ValueId RandomGraph::add_tail(ValueId value, int most) {
     const ElementType result = type(last.dtype(), 4);
     switch (number(0, 5)) {
       case 0: value = add(Unary(UnaryKind::clamp, pick({0.0f, -1.0f}), pick({1.0f, INFINITY})), {value}); break;
-      case 1: value = add(Unary(pick({UnaryKind::hard_swish, UnaryKind::tanh, UnaryKind::leaky_relu}), 0.1f), {value}, result); break;
-      case 2: value = add(Binary(BinaryKind::multiply), {value, add(Unary(UnaryKind::logistic), {value}, type(last.dtype(), 1))}, result); break;
-      case 3: value = add(Binary(pick({BinaryKind::prelu, BinaryKind::multiply})), {value, constant(type(last.dtype(), 1), {last.shape.back()}, -1, 1)}, result); break;
+      case 1:
+        value =
+            add(Unary(pick({UnaryKind::hard_swish, UnaryKind::tanh, UnaryKind::leaky_relu}), 0.1f), {value}, result);
+        break;
+      case 2:
+        value = add(Binary(BinaryKind::multiply),
+                    {value, add(Unary(UnaryKind::logistic), {value}, type(last.dtype(), 1))}, result);
+        break;
+      case 3:
+        value = add(Binary(pick({BinaryKind::prelu, BinaryKind::multiply})),
+                    {value, constant(type(last.dtype(), 1), {last.shape.back()}, -1, 1)}, result);
+        break;
       default: value = add(Binary(BinaryKind::add), {input(type(last.dtype()), last.shape), value}, result);
     }
   }
@@ -164,6 +176,7 @@ void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Ex
     SCOPED_TRACE(std::string(isa->name) + ": " + kernels);
     EXPECT_NE(kernels.find(expectation.kernel), std::string::npos);
     EXPECT_TRUE(expectation.allows_reference || kernels.find("reference") == std::string::npos);
+    EXPECT_EQ(program->parts, expectation.parts.value_or(program->parts));
     EXPECT_LE(program->steps.size(), expectation.most_steps);
     for (const int threads : {1, 3}) {
       const Results actual = run_twice(program, graph_, inputs_, threads);

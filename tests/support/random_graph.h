@@ -41,7 +41,8 @@ class RandomGraph {
   ValueId integers(const std::vector<int32_t>& values);
 
   /// Random weights and, usually, a bias, for sums of `depth` products. Returns the operands and the output's type.
-  std::pair<std::vector<ValueId>, ElementType> weighted(ValueId input, DType weights, const Shape& shape, int axis, int64_t depth);
+  std::pair<std::vector<ValueId>, ElementType> weighted(ValueId input, DType weights, const Shape& shape, int axis,
+                                                        int64_t depth);
 
   /// Adds a node. Its output has the given type, or else its first input's.
   template <typename T>
@@ -59,6 +60,7 @@ class RandomGraph {
     float tolerance = 2e-5f;       ///< For floats, relative to the largest output. Integers must be equal.
     size_t most_steps = SIZE_MAX;
     bool allows_reference = false;
+    std::optional<int64_t> parts = {};  ///< That the batch is split into.
   };
 
   /// Compiles the graph for each instruction set of this CPU, and runs it twice on one thread and on three.

@@ -1,6 +1,5 @@
 #include "backends/cpu/bands.h"
 
-#include <cstdlib>
 #include <cstring>
 
 #include "backends/cpu/steps/line_step.h"
@@ -8,14 +7,18 @@
 namespace junco::cpu {
 namespace {
 
-// A smaller tensor stays in the level 2 cache anyway.
-#define least_banded_bytes ( getenv("BAND") ? atoi(getenv("BAND")) * 1024L : 400 * 1024)
-#define band_bytes ( getenv("BANDB") ? atoi(getenv("BANDB")) * 1024L : level2_bytes)
+// Smaller tensors gain nothing from bands: most of one stays in the level 2 cache anyway.
+constexpr int64_t least_banded_bytes = 3 * level2_bytes;
 
 // Each task computes the lines around its first band again, and more of them the longer the chain is.
 constexpr size_t most_stages = 4;
 
 using Stages = std::vector<std::unique_ptr<LineStep>>;
+
+/// Long rows start at a cache line, so that no vector straddles two. Short ones stay dense, to be taken as one.
+ptrdiff_t pitch_of(const Raster& raster) {
+  return raster.pixel_size > 8 * vector_room ? round_up(raster.pixel_size, vector_room) : raster.pixel_size;
+}
 
 class BandStep final : public Step {
  public:
@@ -29,7 +32,7 @@ class BandStep final : public Step {
       origins.insert(origins.end(), stage->origins.begin(), stage->origins.end());
       kernel += (kernel.empty() ? "bands: " : ", ") + stage->kernel;
       macs += stage->macs;
-      cycles_ += stage->cycles;
+      cycles += stage->cycles;
     }
     int64_t bytes_per_line = 0;
     int64_t lines_per_line = 1;
@@ -39,7 +42,7 @@ class BandStep final : public Step {
       band_ = std::max(band_, divide_up(stage.least_pixels, lines_per_line * stage.target.width));
       lines_per_line = std::min(lines_per_line * stage.slide.stride, stage.source.height);
     }
-    band_ = std::min(std::max(band_, band_bytes / bytes_per_line), last.target.height);
+    band_ = std::min(std::max(band_, level2_bytes / bytes_per_line), last.target.height);
   }
 
   void run(const Context& context) const override {
@@ -47,7 +50,7 @@ class BandStep final : public Step {
     const int64_t total = target.images * target.height;
     // Where each cut costs lines that are computed twice, cut only once for each thread.
     const int64_t units = target.images > 1 || total > 128 ? total : std::min<int64_t>(total, context.pool.threads());
-    const int64_t tasks = task_count(context, units, cycles_);
+    const int64_t tasks = task_count(context, units, cycles);
     context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
       for_each_group(piece_of(total, tasks, task), target.height,
                      [&](int64_t image, Range lines) { run_lines(context, image, lines, scratch); });
@@ -69,7 +72,7 @@ class BandStep final : public Step {
       const LineStep& reader = *stages_[index];
       most_lines = std::min((most_lines - 1) * reader.slide.stride + reader.slide.span(reader.filter_height),
                             reader.source.height);
-      held[index - 1].data = scratch.take<std::byte>(most_lines * reader.source.line_size()).data();
+      held[index - 1].data = scratch.take<std::byte>(most_lines * reader.source.width * pitch_of(reader.source)).data();
     }
     for_each_piece(lines, band_, 1, [&](Range band) {
       produce(context, stages_.size() - 1, rows_of(context, outputs[0]), image, band, held, scratch);
@@ -84,12 +87,12 @@ class BandStep final : public Step {
     if (index > 0) {
       Held& earlier = held[index - 1];
       const Range needed = stage.lines_read(lines);
-      const int64_t line_size = stage.source.line_size();
+      const int64_t line_size = stage.source.width * pitch_of(stage.source);
       const int64_t kept = std::max<int64_t>(earlier.lines.end - needed.begin, 0);
       if (kept > 0)
         std::memmove(earlier.data, earlier.data + (needed.begin - earlier.lines.begin) * line_size, kept * line_size);
       earlier.lines = needed;
-      input = from({earlier.data, stage.source.pixel_size}, -stage.source.pixel(image, needed.begin));
+      input = from({earlier.data, pitch_of(stage.source)}, -stage.source.pixel(image, needed.begin));
       if (kept < needed.size())
         produce(context, index - 1, input, image, {needed.begin + kept, needed.end}, held, scratch);
     }
@@ -99,8 +102,14 @@ class BandStep final : public Step {
 
   Stages stages_;
   int64_t band_ = 1;  // In lines of the last stage.
-  int64_t cycles_ = 0;
 };
+
+/// Whether `reader` should take what `writer` gives it in bands: that is large, and the lines under one window are not.
+bool pays_in_bands(const LineStep& writer, const LineStep& reader) {
+  const Raster& raster = writer.target;
+  return raster == reader.source && raster.pixels() * raster.pixel_size >= least_banded_bytes &&
+         (reader.slide.span(reader.filter_height) - 1) * raster.line_size() <= level2_bytes / 2;
+}
 
 LineStep* as_stage(const std::unique_ptr<Step>& step) {
   auto* stage = dynamic_cast<LineStep*>(step.get());
@@ -123,8 +132,7 @@ void join_into_bands(const Graph& graph, Steps& steps) {
     const LineStep* reader = as_stage(steps[index]);
     const int earlier = reader != nullptr && reads[reader->inputs[0]] == 1 ? writers[reader->inputs[0]] : -1;
     const LineStep* writer = earlier >= 0 ? as_stage(steps[earlier]) : nullptr;
-    if (writer != nullptr && writer->target == reader->source && chains[earlier].size() < most_stages &&
-        writer->target.pixels() * writer->target.pixel_size >= least_banded_bytes) {
+    if (writer != nullptr && chains[earlier].size() < most_stages && pays_in_bands(*writer, *reader)) {
       chains[index] = std::exchange(chains[earlier], {});
     }
     chains[index].push_back(index);

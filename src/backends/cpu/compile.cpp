@@ -72,6 +72,9 @@ Steps compile(const Graph& graph, const Isa& isa, WeightCache& weights) {
       step->macs += node.as<Primitive>()->macs(Operands(graph, node), graph[node.output()].shape);
     }
     step->shape = graph[step->outputs[0]].shape;
+    // Steps without an estimate of their own mostly move memory.
+    const int64_t elements = std::max(step->shape.elements(), graph[step->inputs[0]].shape.elements());
+    if (step->cycles == 0 && step->aliases.empty()) step->cycles = elements / 8 + step->macs / 16;
     steps[nodes.back()] = std::move(step);
   }
   drop_unread(graph, steps);

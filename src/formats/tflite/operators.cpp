@@ -30,13 +30,14 @@ Code builtin_code(const fb::OperatorCode& code) {
   return std::max(code.builtin_code(), static_cast<Code>(code.deprecated_builtin_code()));
 }
 
-std::optional<Unary> activation_of(fb::Activation activation) {
+std::optional<Unary> activation_of(fb::Activation activation, bool in_cell = false) {
   switch (activation) {
     case fb::Activation::NONE: return std::nullopt;
     case fb::Activation::RELU: return Unary(UnaryKind::clamp, 0, INFINITY);
     case fb::Activation::RELU_N1_TO_1: return Unary(UnaryKind::clamp, -1, 1);
     case fb::Activation::RELU6: return Unary(UnaryKind::clamp, 0, 6);
-    case fb::Activation::TANH: return Unary(UnaryKind::tanh);
+    // Outside a recurrent cell, LiteRT's kernels ignore a fused tanh.
+    case fb::Activation::TANH: return in_cell ? std::optional(Unary(UnaryKind::tanh)) : std::nullopt;
     default: fail(ErrorCategory::unsupported, "activation {}", static_cast<int>(activation));
   }
 }
@@ -119,7 +120,7 @@ class BuiltinReader {
     const auto& lstm = options<fb::UnidirectionalSequenceLSTMOptions>();
     require_support(!lstm.diagonal_recurrent_tensors(), "diagonal recurrent weights");
     // This op's activation acts inside the cell.
-    Lstm::Settings settings{activation_of(std::exchange(activation_, fb::Activation::NONE)), lstm.cell_clip(),
+    Lstm::Settings settings{activation_of(std::exchange(activation_, fb::Activation::NONE), true), lstm.cell_clip(),
                             lstm.proj_clip(), lstm.time_major()};
     if (source_.intermediates.size() > Lstm::gates) {
       const auto quantization = [&](int position) { return graph_[source_.intermediates[position]].type.quantization; };
@@ -263,6 +264,20 @@ class BuiltinReader {
   fb::Activation activation_ = fb::Activation::NONE;
 };
 
+/// Old converters labelled the signed 8-bit weights of float layers UINT8, and LiteRT reads them as signed.
+void correct_weight_types(Node& node, Graph& graph) {
+  const bool has_weights =
+      node.as<Conv>() != nullptr || node.as<FullyConnected>() != nullptr || node.as<Lstm>() != nullptr;
+  if (!has_weights || node.input(0) == no_value || !graph[node.inputs[0]].type.is_float()) return;
+  for (ValueId& id : node.inputs) {
+    if (id == no_value || graph[id].dtype() != DType::uint8 || !graph[id].constant) continue;
+    Value weights = graph[id];
+    weights.type.dtype = DType::int8;
+    std::ranges::fill(weights.type.quantization.zero_points, 0);
+    id = graph.add(std::move(weights));
+  }
+}
+
 void require_usable(const FileOperator& source, const std::vector<ValueId>& ids) {
   for (const ValueId id : ids) {
     if (id != no_value) require_support(source.obstacles[id].empty(), "{}", source.obstacles[id]);
@@ -290,6 +305,7 @@ void import_operator(const FileOperator& source, Node node, Graph& graph) {
     if (node.op) {
       require_usable(source, node.inputs);
       require_usable(source, node.outputs);
+      correct_weight_types(node, graph);
     } else {
       node.op = std::make_shared<Opaque>(node.origin.name);
     }

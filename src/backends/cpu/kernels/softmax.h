@@ -7,27 +7,39 @@
 namespace junco::cpu {
 namespace {
 
+/// Each of the three passes goes over several rows, whose long chains of dependent steps then overlap.
 inline void softmax(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const float* from = row_of<float>(input, row);
-    auto* to = row_of<float>(output, row);
-    const F32 largest = reduce_row<Largest>(from, extent.columns);
-    F32 total{};
-    // The short piece at the end stays in a register: loading part of a vector that was just stored would stall.
-    F32 rest{};
-    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const F32 weights = exp_or_zero((load_some<F32>(from + at, count) - largest) * parameters.alpha);
-      if (count == lanes) {
+  constexpr int64_t rows_at_once = 4;
+  const F32 factor = splat(parameters.alpha * log2_e);
+  const int64_t whole = extent.columns / lanes * lanes;
+  const auto left = static_cast<int32_t>(extent.columns - whole);
+  for (int64_t first = 0; first < extent.rows; first += rows_at_once) {
+    const int64_t count = min(extent.rows - first, rows_at_once);
+    F32 largest[rows_at_once];
+    F32 inverse[rows_at_once];
+    // The short piece at the end waits here: loading part of a vector that was just stored would stall.
+    F32 rest[rows_at_once] = {};
+    for (int64_t i = 0; i < count; ++i)
+      largest[i] = reduce_row<Largest>(row_of<float>(input, first + i), extent.columns);
+    for (int64_t i = 0; i < count; ++i) {
+      const float* from = row_of<float>(input, first + i);
+      auto* to = row_of<float>(output, first + i);
+      const F32 shift = largest[i];
+      if (left > 0) rest[i] = lane_numbers < left ? exp2((load_some<F32>(from + whole, left) - shift) * factor) : F32{};
+      F32 total = rest[i];
+      for (int64_t at = 0; at < whole; at += lanes) {
+        const F32 weights = exp2((load<F32>(from + at) - shift) * factor);
         store(to + at, weights);
         total += weights;
-      } else {
-        rest = lane_numbers < static_cast<int32_t>(count) ? weights : F32{};
       }
-    });
-    const F32 inverse = 1.0f / across(total + rest, Total());
-    in_pieces<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      store_some(to + at, (count == lanes ? load<F32>(to + at) : rest) * inverse, count);
-    });
+      inverse[i] = splat(1.0f / across(total, Total())[0]);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      auto* to = row_of<float>(output, first + i);
+      const F32 scale = inverse[i];
+      for (int64_t at = 0; at < whole; at += lanes) store(to + at, load<F32>(to + at) * scale);
+      if (left > 0) store_first(to + whole, rest[i] * scale, left * ptrdiff_t{sizeof(float)});
+    }
   }
 }
 

@@ -8,6 +8,7 @@ namespace junco::cpu {
 namespace {
 
 constexpr float infinity = __builtin_inff();
+constexpr float log2_e = 1.44269504f;
 
 JUNCO_INLINE F32 abs(F32 x) { return bits<F32>(bits<I32>(x) & INT32_MAX); }
 
@@ -26,6 +27,9 @@ JUNCO_INLINE F32 polynomial(F32 x, float highest, Rest... rest) {
   return sum;
 }
 
+// A sum with 1.5 * 2^23 is a whole number n. The 127 makes its low bits the exponent field of 2^n.
+constexpr float exponent_shifter = 12582912.0f + 127;
+
 /// exp(x) = power * (1 + excess), for x from -87 to 88.
 struct Exponential {
   F32 power;
@@ -33,9 +37,8 @@ struct Exponential {
 };
 
 JUNCO_INLINE Exponential split_exp(F32 x) {
-  // A sum with 1.5 * 2^23 is a whole number. The 127 makes its low bits the exponent field of 2^n.
-  const F32 shifter = splat(12582912.0f + 127);
-  const F32 shifted = fma(x, splat(1.44269504f), shifter);
+  const F32 shifter = splat(exponent_shifter);
+  const F32 shifted = fma(x, splat(log2_e), shifter);
   const F32 n = shifted - shifter;
   // ln 2 in two parts, the first so short that its product with n is exact.
   const F32 r = fma(n, splat(-1.42860677e-6f), fma(n, splat(-0.693145752f), x));
@@ -44,21 +47,29 @@ JUNCO_INLINE Exponential split_exp(F32 x) {
   return {bits<F32>(bits<U32>(shifted) << 23), fma(tail * r, r, r)};
 }
 
-JUNCO_INLINE F32 bounded_exp(F32 x) {
-  const Exponential e = split_exp(clamp(x, splat(-87.0f), splat(88.0f)));
-  return fma(e.power, e.excess, e.power);
-}
-
-/// For x up to 88; zero where the result would be subnormal.
-JUNCO_INLINE F32 exp_or_zero(F32 x) {
-  const Exponential e = split_exp(x);
-  return x < -87.0f ? F32{} : fma(e.power, e.excess, e.power);
+/// 2^x, which is cheaper than exp(x). Callers scale their argument, and the rounding of that product costs a relative
+/// error of about |x| * 4e-8: nothing where large |x| makes the result vanish.
+JUNCO_INLINE F32 exp2(F32 x) {
+#if JUNCO_LANES == 16
+  // These two instructions split x at the integer below it, and take any x.
+  const F32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+  return _mm512_scalef_ps(
+      polynomial(fraction, 0.00186713218f, 0.0090170257f, 0.0557999166f, 0.240164449f, 0.693151312f, 1.0f), x);
+#else
+  // The exponent fields at these bounds stand for zero and infinity.
+  const F32 bounded = clamp(x, splat(-127.0f), splat(128.0f));
+  const F32 shifted = bounded + exponent_shifter;
+  const F32 fraction = bounded - (shifted - exponent_shifter);
+  return polynomial(fraction, 0.00132647259f, 0.00967151341f, 0.0555073375f, 0.240222421f, 0.693146978f, 1.0f) *
+         bits<F32>(bits<U32>(shifted) << 23);
+#endif
 }
 
 JUNCO_INLINE F32 exp(F32 x) {
   // Near the top, 2^n itself would overflow before the result does.
   const I32 large = x > 64.0f;
-  return exp_or_zero(large ? min(x, splat(100.0f)) - 32.0f : x) * (large ? splat(7.8962960e13f) : splat(1.0f));
+  const Exponential e = split_exp(large ? min(x, splat(100.0f)) - 32.0f : x);
+  return x < -87.0f ? F32{} : fma(e.power, e.excess, e.power) * (large ? splat(7.8962960e13f) : splat(1.0f));
 }
 
 JUNCO_INLINE F32 expm1(F32 x) {
@@ -66,9 +77,9 @@ JUNCO_INLINE F32 expm1(F32 x) {
   return fma(e.power, e.excess, e.power - 1.0f);
 }
 
-JUNCO_INLINE F32 logistic(F32 x) { return 1.0f / (1.0f + bounded_exp(-x)); }
+JUNCO_INLINE F32 logistic(F32 x) { return 1.0f / (1.0f + exp2(x * -log2_e)); }
 
-JUNCO_INLINE F32 silu(F32 x) { return x / (1.0f + bounded_exp(-x)); }
+JUNCO_INLINE F32 silu(F32 x) { return x / (1.0f + exp2(x * -log2_e)); }
 
 JUNCO_INLINE F32 tanh(F32 x) {
   const F32 e = expm1(min(splat(20.0f), 2.0f * abs(x)));
@@ -79,7 +90,7 @@ JUNCO_INLINE F32 tanh(F32 x) {
 JUNCO_INLINE F32 erfc_of_magnitude(F32 x) {
   const F32 t = 1.0f / fma(abs(x), splat(0.3275911f), splat(1.0f));
   return t * polynomial(t, 1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f) *
-         exp_or_zero(-x * x);
+         exp2(x * x * -log2_e);
 }
 
 JUNCO_INLINE F32 log(F32 x) {

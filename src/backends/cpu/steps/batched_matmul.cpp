@@ -49,7 +49,11 @@ class BatchedMatMulStep final : public LineStep {
       operands = staged;
     }
     const int64_t first = target.pixel(image, lines.begin);
-    for_each_piece({first, first + lines.size()}, 24, 24, [&](Range rows) {
+    // The tail finds a block in the level 1 cache, unless the right operand is so large that it must not be read so
+    // often.
+    const int64_t block =
+        gemm_.packed_size() > level2_bytes ? 48 : round_up(level1_bytes / 2 / target.pixel_size + 1, gemm_.tile_rows());
+    for_each_piece({first, first + lines.size()}, block, gemm_.tile_rows(), [&](Range rows) {
       gemm_.multiply(packed,
                      {.windows = {.first = from(operands, rows.begin - first).data, .step = operands.pitch},
                       .extent = {rows.size()},

@@ -45,7 +45,7 @@ inline ByteCode output_code(const ElementType& type) {
 /// Into how many tasks to cut `units` of work that take about `cycles` in all.
 inline int64_t task_count(const Context& context, int64_t units, int64_t cycles) {
   // Handing work to another core and waiting for it takes a few thousand cycles.
-  constexpr int64_t least_task = 5000;
+  constexpr int64_t least_task = 3000;
   // Above this, several tasks for each thread let a fast one take over from a slow one.
   constexpr int64_t ample_task = 100000;
   const int64_t threads = context.pool.threads();

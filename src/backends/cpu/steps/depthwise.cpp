@@ -27,10 +27,8 @@ class DepthwiseStep : public LineStep {
 
   int64_t vectors() const { return divide_up(channels_, lanes_); }
 
-  /// The channel of a lane. The last vector steps back to end at the last channel.
-  int64_t channel_at(int64_t vector, int64_t lane) const {
-    return std::min(vector * lanes_, channels_ - lanes_) + lane;
-  }
+  /// The last vector steps back to end at the last channel.
+  int64_t first_channel(int64_t vector) const { return std::min(vector * lanes_, channels_ - lanes_); }
 
   /// Runs `kernel` on one row. With dilation, the pixels of each phase make an undilated row of their own.
   void run_row(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args, std::span<const std::byte*> rows) const {
@@ -74,7 +72,7 @@ class FloatDepthwiseStep final : public DepthwiseStep {
     float* next = weights_.data();
     for (int64_t vector = 0; vector < vectors(); ++vector) {
       for (int64_t tap = 0; tap < filter_height * taps_; ++tap) {
-        next = std::copy_n(claim.input(1).data<float>() + tap * channels_ + channel_at(vector, 0), lanes_, next);
+        next = std::copy_n(claim.input(1).data<float>() + tap * channels_ + first_channel(vector), lanes_, next);
       }
     }
     if (claim.constant(2) != nullptr) std::copy_n(claim.input(2).data<float>(), channels_, bias_.data());
@@ -118,24 +116,24 @@ class ByteDepthwiseStep final : public DepthwiseStep {
         word_(group_ * dot_.depthwise_format.size),
         groups_(divide_up(filter_height, group_)),
         flip_(flip_of(claim.input(0).dtype()) ^ dot_.flip),
+        zero_(input_code(claim.input(0).type).zero_point - dot_.flip),
         zeros_(source.width * channels_),
         bias_(channels_),
         scales_(channels_) {
     const ProductTypes types = ProductTypes::of(claim);
     std::memset(zeros_.data(), types.input.quantization.zero_point(), zeros_.size());
-    const int32_t zero = input_code(types.input).zero_point - dot_.flip;
-    zero_word_ =
-        static_cast<uint32_t>(dot_.depthwise_format.size == 1 ? (zero & 0xff) * 0x01010101u : zero * 0x00010001u);
 
     Scratch scratch;
     const std::span<int64_t> filter =
         read_centered({&claim.input(1), const_cast<std::byte*>(claim.constant(1))}, scratch);
     for (int64_t channel = 0; channel < channels_; ++channel) {
       int64_t bias = claim.constant(2) == nullptr ? 0 : claim.input(2).data<int32_t>()[channel];
-      for (int64_t tap = 0; tap < filter_height * taps_; ++tap) bias -= zero * filter[tap * channels_ + channel];
+      for (int64_t tap = 0; tap < filter_height * taps_; ++tap) bias -= zero_ * filter[tap * channels_ + channel];
       bias_[channel] = static_cast<int32_t>(bias);
       scales_[channel] = requantization_scale(types.input, types.weights, types.output, channel);
     }
+    // Where the groups have a row to spare, the staged rows also serve the line below, with the weights moved down.
+    lines_per_staging_ = slide.stride == 1 && groups_ * group_ > filter_height ? 2 : 1;
     dot_.depthwise_format.size == 1 ? pack<int8_t>(filter) : pack<int16_t>(filter);
     cycles = target.pixels() * vectors() * (groups_ * (parts_ * taps_ + 2 * across_.stride) + 4) + tail_.cycles();
 
@@ -173,14 +171,15 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     constexpr int64_t high = std::numeric_limits<Operand>::max();
     const auto [least, most] = std::ranges::minmax(filter);
     parts_ = std::max({divide_up(-least, -low), divide_up(most, high), int64_t{1}});
-    weights_ = Buffer<std::byte>(vectors() * vector_size());
-    for (int64_t vector = 0; vector < vectors(); ++vector) {
+    weights_ = Buffer<std::byte>(lines_per_staging_ * vectors() * vector_size());
+    for (int64_t index = 0; index < lines_per_staging_ * vectors(); ++index) {
+      const int64_t channel = first_channel(index % vectors());
       for (int64_t tap = 0; tap < filter_height * taps_; ++tap) {
-        const int64_t row = tap / taps_;
-        auto* first = reinterpret_cast<Operand*>(weights_.data() + vector * vector_size()) +
+        const int64_t row = tap / taps_ + index / vectors();
+        auto* first = reinterpret_cast<Operand*>(weights_.data() + index * vector_size()) +
                       (row / group_ * parts_ * taps_ + tap % taps_) * lanes_ * group_ + row % group_;
         for (int64_t lane = 0; lane < lanes_; ++lane) {
-          int64_t rest = filter[tap * channels_ + channel_at(vector, lane)];
+          int64_t rest = filter[tap * channels_ + channel + lane];
           for (int64_t part = 0; part < parts_; ++part) {
             rest -= first[(part * taps_ * lanes_ + lane) * group_] = static_cast<Operand>(std::clamp(rest, low, high));
           }
@@ -192,10 +191,11 @@ class ByteDepthwiseStep final : public DepthwiseStep {
   int64_t vector_size() const { return groups_ * parts_ * taps_ * lanes_ * word_; }
 
   void fill_with_zeros(std::byte* words, int64_t count) const {
-    if (word_ == 4) {
-      std::fill_n(reinterpret_cast<uint32_t*>(words), count, zero_word_);
+    if (count == 0) return;
+    if (dot_.depthwise_format.size == 1) {
+      std::memset(words, zero_, count * word_);
     } else {
-      std::fill_n(reinterpret_cast<uint16_t*>(words), count, zero_word_);
+      std::fill_n(reinterpret_cast<int16_t*>(words), count * group_, zero_);
     }
   }
 
@@ -214,33 +214,39 @@ class ByteDepthwiseStep final : public DepthwiseStep {
       fill_with_zeros(staged + group * line_size, inside.begin * channels);
 
     for (int64_t line = lines.begin; line < lines.end; ++line) {
+      // The line that shares staged rows with this one lies a dilation below.
+      if ((line - lines.begin) / slide.dilation % lines_per_staging_ != 0) continue;
+      const int64_t served = line + slide.dilation < lines.end ? lines_per_staging_ : 1;
       for (int64_t group = 0; group < groups_; ++group) {
         std::array<Rows, 4> sources;
         for (int64_t member = 0; member < group_; ++member) {
           const int64_t row = group * group_ + member;
           const int64_t y = slide.source(line, row);
           // A row past the filter's last has weights of zero, so any will do, and the first is in the cache.
-          sources[member] = row >= filter_height          ? sources[0]
-                            : y < 0 || y >= source.height ? Rows{zeros_.data(), channels}
-                                                          : from(input, y * source.width + first + inside.begin);
+          sources[member] = row >= filter_height + served - 1 ? sources[0]
+                            : y < 0 || y >= source.height     ? Rows{zeros_.data(), channels}
+                                                              : from(input, y * source.width + first + inside.begin);
         }
         const Rows words{staged + group * line_size, pitch};
         const bool dense = input.pitch == channels;
         dot_.interleave(sources.data(), from(words, inside.begin),
                         dense ? Extent{1, copied * channels} : Extent{copied, channels}, flip_);
         fill_with_zeros(from(words, inside.begin + copied).data, (width - inside.begin - copied) * channels);
-        std::fill_n(&rows[group * parts_], parts_, words.data);
       }
-      run_row(dot_.depthwise,
-              {.columns = width,
-               .pixel_step = pitch,
-               .weights = weights_.data() + block.columns.begin / lanes_ * vector_size(),
-               .extent = block.extent(),
-               .output = from(output, line * target.width + block.rows.begin),
-               .bias = &bias_[block.columns.begin],
-               .scales = &scales_[block.columns.begin],
-               .code = tail_.byte_code()},
-              rows);
+      for (int64_t below = 0; below < served; ++below) {
+        for (int64_t group = 0; group < groups_; ++group)
+          std::fill_n(&rows[group * parts_], parts_, staged + group * line_size);
+        run_row(dot_.depthwise,
+                {.columns = width,
+                 .pixel_step = pitch,
+                 .weights = weights_.data() + (below * vectors() + block.columns.begin / lanes_) * vector_size(),
+                 .extent = block.extent(),
+                 .output = from(output, (line + below * slide.dilation) * target.width + block.rows.begin),
+                 .bias = &bias_[block.columns.begin],
+                 .scales = &scales_[block.columns.begin],
+                 .code = tail_.byte_code()},
+                rows);
+      }
     }
   }
 
@@ -250,7 +256,8 @@ class ByteDepthwiseStep final : public DepthwiseStep {
   int64_t groups_;
   int64_t parts_ = 1;
   uint8_t flip_;
-  uint32_t zero_word_ = 0;
+  int32_t zero_;  // The operand that stands for zero.
+  int64_t lines_per_staging_ = 1;
   Buffer<std::byte> zeros_;  // A line of padding, as the input stores it.
   Buffer<std::byte> weights_;
   Buffer<int32_t> bias_;

@@ -20,14 +20,14 @@ class ElementwiseStep final : public Step {
     takes_pitch = true;
     inputs.insert(inputs.end(), head_->operands.begin(), head_->operands.end());
     if (source != no_value) inputs.push_back(source);
-    cycles_ = tail_.cycles() + (head_->cycles_per_vector + 2) * rows_ * columns_ / 16;
+    cycles = tail_.cycles() + (head_->cycles_per_vector + 2) * rows_ * columns_ / 16;
   }
 
   void run(const Context& context) const override {
     const int64_t block_elements = level1_bytes / 2 / std::max(input_size_, output_size_);
     if (columns_ > block_elements && !head_->needs_whole_rows && !tail_.needs_whole_rows()) {
       in_parallel(
-          context, rows_ * columns_, cycles_,
+          context, rows_ * columns_, cycles,
           [&](Range elements, Scratch& /*scratch*/) {
             for_each_group(elements, columns_, [&](int64_t row, Range part) {
               for_each_piece(part, block_elements, vector_room, [&](Range columns) {
@@ -38,7 +38,7 @@ class ElementwiseStep final : public Step {
           vector_room);
       return;
     }
-    in_parallel(context, rows_, cycles_, [&](Range part, Scratch& /*scratch*/) {
+    in_parallel(context, rows_, cycles, [&](Range part, Scratch& /*scratch*/) {
       for_each_piece(part, tail_.has_row_ops() ? divide_up(block_elements, columns_) : rows_, 1, [&](Range rows) {
         apply(context, {rows, {0, columns_}});
       });
@@ -62,7 +62,6 @@ class ElementwiseStep final : public Step {
   ptrdiff_t input_size_;
   ptrdiff_t output_size_;
   Tail tail_;
-  int64_t cycles_ = 0;
 };
 
 }  // namespace

@@ -52,7 +52,6 @@ class LineStep : public Step {
   Raster target;
   Slide slide;
   int64_t filter_height = 1;
-  int64_t cycles = 0;        ///< A rough count for the whole step.
   int64_t least_pixels = 1;  ///< Below this many in a call, `compute` is wasteful.
   bool joins_bands = true;
 

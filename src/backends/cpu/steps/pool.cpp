@@ -20,7 +20,7 @@ class Pooler {
   Pooler(const Claim& claim, ReduceKind kind)
       : kind_(kind),
         input_(claim.input(0).type),
-        output_(claim.output().type),
+        output_(claim.node().as<Pool>() != nullptr ? input_ : claim.output().type),
         kernel_(input_.is_float() || input_.is_quantized() ? claim.isa().vector->pool(kind, input_.is_byte())
                                                            : nullptr) {}
 

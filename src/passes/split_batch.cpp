@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <numeric>
+
+#include "graph/editor.h"
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/slice.h"
+#include "ops/softmax.h"
+#include "ops/unary.h"
+#include "passes/passes.h"
+
+namespace junco {
+namespace {
+
+// A part whose largest tensor is no smaller than this keeps the kernels and the threads busy.
+constexpr size_t least_part_bytes = size_t{128} * 1024;
+
+template <typename... Ops>
+bool is_any(const Node& node) {
+  return ((node.as<Ops>() != nullptr) || ...);
+}
+
+/// Whether each stretch along the output's first axis depends only on the same stretch of the varying inputs.
+bool keeps_batch_apart(const Node& node, const Graph& graph) {
+  const Shape& output = graph[node.output()].shape;
+  const auto varies = [&](ValueId id) { return id != no_value && !graph[id].constant; };
+  if (node.as<Binary>() != nullptr) {
+    return std::ranges::all_of(node.inputs, [&](ValueId id) {
+      const Shape& shape = graph[id].shape;
+      return (shape.rank() == output.rank() ? shape[0] : 1) == (varies(id) ? output[0] : 1);
+    });
+  }
+  if (const auto* concat = node.as<Concat>()) return concat->axis > 0 && std::ranges::all_of(node.inputs, varies);
+  if (std::any_of(node.inputs.begin() + 1, node.inputs.end(), varies)) return false;
+  const Shape& input = graph[node.inputs[0]].shape;
+  if (const auto* slice = node.as<Slice>()) return input[0] == output[0] && slice->step[0] == 1;
+  if (const auto* transpose = node.as<Transpose>()) return transpose->order[0] == 0;
+  if (const auto* reduce = node.as<Reduce>()) return reduce->first > 0;
+  if (const auto* reduce = node.as<ArgReduce>()) return reduce->axis > 0;
+  if (node.as<Pad>() != nullptr) return input[0] == output[0];
+  if (node.as<MatMul>() != nullptr) return graph[node.inputs[1]].shape.rank() == 2;
+  if (is_any<Softmax, Normalize>(node)) return input.rank() > 1;
+  return is_any<Reshape, Unary, Lookup, Convert, Cast, Conv, Pool, Resize>(node);
+}
+
+/// The most parts that the batch can be cut into, or 1.
+int64_t count_parts(const Graph& graph) {
+  int64_t batch = 0;
+  size_t largest = 0;
+  const auto has_batch = [&](ValueId id) {
+    const Value& value = graph[id];
+    if (value.shape.rank() == 0 || value.constant || value.is_state || value.type.quantization.per_axis()) return false;
+    batch = std::gcd(batch, value.shape[0]);
+    largest = std::max(largest, value.byte_size());
+    return batch > 1;
+  };
+  const auto can_split = [&](const Node& node) {
+    const auto is_state = [&](ValueId id) { return id != no_value && graph[id].is_state; };
+    return std::ranges::all_of(node.outputs, has_batch) && std::ranges::none_of(node.inputs, is_state) &&
+           keeps_batch_apart(node, graph);
+  };
+  if (!std::ranges::all_of(graph.inputs, has_batch) || !std::ranges::all_of(graph.outputs, has_batch) ||
+      !std::ranges::all_of(graph.nodes, can_split)) {
+    return 1;
+  }
+  // Each part reads all the weights again, which must cost less than the batch's leaving the cache.
+  size_t weights = 0;
+  size_t activations = 0;
+  for (const Node& node : graph.nodes) {
+    activations += graph[node.output()].byte_size();
+    if (node.input(1) != no_value && graph[node.inputs[1]].constant) weights += graph[node.inputs[1]].byte_size();
+  }
+  int64_t parts = std::min<int64_t>(
+      batch, static_cast<int64_t>(std::min(largest / least_part_bytes, 4 * activations / (weights + 1))));
+  while (parts > 1 && batch % parts != 0) --parts;
+  return std::max<int64_t>(parts, 1);
+}
+
+}  // namespace
+
+int64_t split_batch(Graph& graph) {
+  const int64_t parts = count_parts(graph);
+  if (parts == 1) return 1;
+  std::vector<bool> done(graph.values.size());
+  for (const ValueId id : graph.inputs) {
+    if (!done[id]) graph[id].shape[0] /= parts;
+    done[id] = true;
+  }
+  Editor::rewrite(graph, [&](Node node, Editor& editor) {
+    Shape shape = editor[node.output()].shape;
+    shape[0] /= parts;
+    if (node.as<Reshape>() != nullptr) node.op = std::make_shared<Reshape>(shape);
+    if (const auto* slice = node.as<Slice>()) node.op = std::make_shared<Slice>(slice->along(0, 0, shape[0]));
+    editor.emit(std::move(node));
+    return true;
+  });
+  return parts;
+}
+
+}  // namespace junco
