@@ -7,10 +7,9 @@ from pathlib import Path
 
 import chart
 import footprint
+import junco
 import scaling
 import speed
-
-import junco
 
 CORPUS = Path(os.environ.get("JUNCO_CORPUS") or Path(__file__).resolve().parents[2] / "shared" / "corpus")
 FEATURES = ("avx", "fma", "asimd", "i8mm", "amx", "sve")

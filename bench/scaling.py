@@ -4,11 +4,11 @@ import math
 from pathlib import Path
 
 import numpy as np
+
+import junco
 import report
 from peers import random_inputs
 from timing import ratio, time_rounds
-
-import junco
 
 FACTOR = 10
 

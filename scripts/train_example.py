@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+
 from tflite_writer import Writer, table
 
 Array = NDArray[Any]

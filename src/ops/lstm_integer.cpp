@@ -1,6 +1,9 @@
-#include "ops/lstm_integer.h"
+// The int8 LSTM.
 
 #include <cmath>
+
+#include "ops/fixed_point.h"
+#include "ops/lstm.h"
 
 namespace junco {
 namespace {
@@ -26,7 +29,40 @@ int32_t dot(const int8_t* weights, const T* values, int32_t zero_point, int64_t 
 
 int8_t to_int8(int64_t value) { return static_cast<int8_t>(std::clamp<int64_t>(value, INT8_MIN, INT8_MAX)); }
 
-}  // namespace
+/// One time step of an int8 `Lstm`, from the gates' matrix products on.
+class IntegerLstmCell {
+ public:
+  /// `inputs` are the op's. Of the sequence and the two states only the types are used.
+  IntegerLstmCell(const Lstm::Settings& settings, const Lstm::Sizes& sizes, std::span<const TensorRef> inputs);
+
+  /// `from_input` and `from_state` hold, gate after gate, each cell's sum of weights times values less their zero
+  /// point. `work` has room for as many numbers.
+  void step(const int32_t* from_input, const int32_t* from_state, int8_t* state, int16_t* cell, int16_t* work) const;
+
+ private:
+  struct Gate {
+    Multiplier input, recurrent, peephole, norm;
+    const int32_t* bias = nullptr;  // Null for an input gate that is coupled to the forget gate.
+    const int16_t* peephole_weights = nullptr;
+    const int16_t* norm_weights = nullptr;
+    int32_t least_variance = 1;
+  };
+
+  void compute_gate(int index, const int32_t* from_input, const int32_t* from_state, const int16_t* cell,
+                    int16_t* work) const;
+  void normalize(const Gate& gate, int16_t* values) const;
+
+  Lstm::Sizes sizes_;
+  std::array<Gate, Lstm::gates> gates_;
+  int cell_integer_bits_;
+  int32_t cell_limit_;
+  int32_t hidden_zero_point_;
+  int32_t state_zero_point_;
+  int32_t projection_limit_ = INT16_MAX;
+  Multiplier hidden_, projection_;
+  const int8_t* projection_weights_ = nullptr;
+  const int32_t* projection_bias_ = nullptr;
+};
 
 IntegerLstmCell::IntegerLstmCell(const Lstm::Settings& settings, const Lstm::Sizes& sizes,
                                  std::span<const TensorRef> inputs)
@@ -124,6 +160,8 @@ void IntegerLstmCell::step(const int32_t* from_input, const int32_t* from_state,
         std::clamp<int64_t>(int64_t{projection_(sum)} + state_zero_point_, -projection_limit_, projection_limit_));
   }
 }
+
+}  // namespace
 
 void run_integer_lstm(const Lstm& op, const Lstm::Sizes& sizes, const Call& call) {
   const IntegerLstmCell cell(op.settings, sizes, call.inputs);

@@ -59,7 +59,10 @@ TEST(Conv, AnyGeometry) {
 TEST(Conv, Depthwise) {
   for_seeds(300, [](RandomGraph& g) {
     const DType dtype = g.dtype();
-    g.expect_agreement({g.add_tail(random_conv(g, dtype, dtype, true))}, {.allows_reference = true});
+    const ValueId result = random_conv(g, dtype, dtype, true);
+    // With fewer than four input channels, and so fewer than eight outputs, it may become a dense convolution.
+    g.expect_agreement({g.add_tail(result)},
+                       {.kernel = g[result].shape[3] < 8 ? "" : "depthwise", .allows_reference = true});
   });
 }
 
@@ -138,8 +141,7 @@ TEST(Conv, Transposed) {
     const Shape filter{g.number(1, 20), g.number(2, 5), g.number(2, 5), input[3]};
     const Window window{{g.number(1, 3), 1, g.number(0, 2)}, {g.number(1, 3), 1, g.number(0, 2)}};
     const auto [operands, type] = g.weighted(g.input(g.type(dtype), input), dtype, filter, 0, 4 * input[3]);
-    g.expect_agreement({g.add(TransposeConv(window, g.number(1, 16), g.number(1, 16)), operands, type)},
-                       {.allows_reference = true});
+    g.expect_agreement({g.add(TransposeConv(window, g.number(1, 16), g.number(1, 16)), operands, type)}, {});
   });
 }
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import EXAMPLE, ROOT
-from tflite_writer import Writer
 
 import junco
+from support import EXAMPLE, ROOT
+from tflite_writer import Writer
 
 PICTURE = np.asarray(Image.open(EXAMPLE.with_name("picture.png")))[None]
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
-from support import assert_agrees, corpus_models, noise
-from tflite_writer import Writer, serialize
 
 import junco
+from support import assert_agrees, corpus_models, noise
+from tflite_writer import Writer, serialize
 
 QUANTIZED = [name for name in corpus_models() if name.endswith(("_i8", "_u8", "absent"))]
 OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if isinstance(code, int)}

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import EXAMPLE
 
 import junco
+from support import EXAMPLE
 
 # Mutants that ask for more than this are built but not run, to keep the test quick.
 LARGEST_ARENA = 20_000_000

@@ -8,10 +8,10 @@ import threading
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from support import EXAMPLE, noise
-from tflite_writer import Writer, table
 
 import junco
+from support import EXAMPLE, noise
+from tflite_writer import Writer, table
 
 F32 = np.float32
 

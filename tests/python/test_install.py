@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support import EXAMPLE, ROOT
 
 pytestmark = pytest.mark.slow

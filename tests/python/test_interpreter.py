@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from ai_edge_litert import interpreter as litert
-from support import EXAMPLE, corpus_models, noise, run
 
 from junco import interpreter as ours
+from support import EXAMPLE, corpus_models, noise, run
 
 PIXELS = noise(np.random.default_rng(0), np.uint8, (1, 48, 48, 3))
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import assert_agrees, noise
-from tflite_writer import Writer, table
 
 import junco
+from support import assert_agrees, noise
+from tflite_writer import Writer, table
 
 BATCH, STEPS, INPUTS, CELLS = 2, 6, 7, 16
 VARIANTS = ["plain", "time_major", "coupled", "peephole", "projection", "layer_norm"]

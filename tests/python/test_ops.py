@@ -5,10 +5,10 @@ import struct
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
-from support import assert_agrees, noise
-from tflite_writer import Writer, table
 
 import junco
+from support import assert_agrees, noise
+from tflite_writer import Writer, table
 
 F32, I8, U8, I32, I64 = "float32", "int8", "uint8", "int32", "int64"
 REAL = (F32, I8, U8)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from ai_edge_litert import schema_py_generated as theirs
+
 from support import ROOT
 
 SOURCE = re.sub("//.*", "", (ROOT / "src" / "formats" / "tflite" / "tflite.fbs").read_text())

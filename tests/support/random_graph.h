@@ -59,7 +59,7 @@ class RandomGraph {
     std::string_view kernel = {};  ///< Part of the name of some step's kernel.
     float tolerance = 2e-5f;       ///< For floats, relative to the largest output. Integers must be equal.
     size_t most_steps = SIZE_MAX;
-    bool allows_reference = false;
+    bool allows_reference = false;  ///< Beside `kernel`, for what a rewrite adds, such as the repeating of channels.
     std::optional<int64_t> parts = {};  ///< That the batch is split into.
   };
 

@@ -16,7 +16,7 @@
 namespace junco::cpu {
 
 // cmake/kernels.cmake compiles these.
-extern const VectorKernels vector_portable, vector_avx2, vector_avx512, vector_avx512vbmi, vector_neon;
+extern const VectorKernels vector_portable, vector_avx2, vector_avx512, vector_neon;
 extern const DotKernels dot_portable, dot_avx2, dot_avxvnni, dot_avx512, dot_avx512vnni, dot_avx512vnni_narrow,
     dot_neon, dot_neondot, dot_neoni8mm;
 
@@ -35,8 +35,6 @@ bool has_avx512() {
 }
 
 bool has_avx512vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
-
-bool has_avx512vbmi() { return has_avx512vnni() && __builtin_cpu_supports("avx512vbmi"); }
 
 unsigned cpuid_eax(unsigned leaf, unsigned subleaf) {
   unsigned eax = 0;
@@ -58,8 +56,7 @@ constexpr Isa avx512{"avx512", &vector_avx512, &dot_avx512, has_avx512, &avx2};
 // AVX-VNNI's kernels in AVX-512's encoding, since a CPU may have either without the other.
 constexpr Isa avx512vnni_narrow{"avx512vnni256", &vector_avx2, &dot_avx512vnni_narrow, has_avx512vnni, &portable};
 constexpr Isa avx512vnni{"avx512vnni", &vector_avx512, &dot_avx512vnni, has_avx512vnni, &avx512vnni_narrow};
-constexpr Isa avx512vbmi{"avx512vbmi", &vector_avx512vbmi, &dot_avx512vnni, has_avx512vbmi, &avx512vnni_narrow};
-constexpr std::array isas{&portable, &avx2, &avxvnni, &avx512, &avx512vnni_narrow, &avx512vnni, &avx512vbmi};
+constexpr std::array isas{&portable, &avx2, &avxvnni, &avx512, &avx512vnni_narrow, &avx512vnni};
 
 #else
 

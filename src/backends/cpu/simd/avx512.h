@@ -96,14 +96,8 @@ class ByteTable {
       : parts_{load<__m512i>(table), load<__m512i>(table + 64), load<__m512i>(table + 128),
                load<__m512i>(table + 192)} {}
 
-#if defined(__AVX512VBMI__)
-  JUNCO_INLINE U8 operator()(U8 bytes) const {
-    return bits<U8>(_mm512_mask_blend_epi8(_mm512_movepi8_mask(raw(bytes)),
-                                           _mm512_permutex2var_epi8(parts_[0], raw(bytes), parts_[1]),
-                                           _mm512_permutex2var_epi8(parts_[2], raw(bytes), parts_[3])));
-  }
-#else
-  /// The table is read as 128 pairs, for the even and the odd bytes in turn.
+  /// The table is read as 128 pairs, for the even and the odd bytes in turn. VBMI's byte permutes gained at
+  /// most 2% on any model, too little for a further instruction set.
   JUNCO_INLINE U8 operator()(U8 bytes) const {
     const __m512i even = entries(raw(bytes));
     const __m512i odd = entries(_mm512_srli_epi16(raw(bytes), 8));
@@ -119,9 +113,7 @@ class ByteTable {
                                                   _mm512_permutex2var_epi16(parts_[2], pair, parts_[3]));
     return _mm512_mask_srli_epi16(found, _mm512_test_epi16_mask(indices, _mm512_set1_epi16(1)), found, 8);
   }
-#endif
 
- private:
   __m512i parts_[4];
 };
 

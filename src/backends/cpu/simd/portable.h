@@ -76,9 +76,13 @@ class ByteTable {
   JUNCO_INLINE explicit ByteTable(const uint8_t* table) : table_(table) {}
 
   JUNCO_INLINE U8 operator()(U8 bytes) const {
-    JUNCO_UNROLL
-    for (int i = 0; i < vector_bytes; ++i) bytes[i] = table_[bytes[i]];
-    return bytes;
+    // SSE2 cannot insert a byte, so the entries are gathered in words.
+    const auto words = bits<U32>(bytes);
+    const auto entries = [&](uint32_t word) {
+      return table_[word & 0xff] | table_[word >> 8 & 0xff] << 8 | table_[word >> 16 & 0xff] << 16 |
+             table_[word >> 24] << 24;
+    };
+    return bits<U8>(I32{entries(words[0]), entries(words[1]), entries(words[2]), entries(words[3])});
   }
 
  private:

@@ -7,6 +7,7 @@
 //   round_to_int(F32)               to nearest, ties to even; only for numbers that fit
 //   load_first<V>(address, size)    `size` bytes, fewer than a vector's, and zeros; it reads no further
 //   store_first(address, v, size)
+//   store_part, part_to_front       a half or a quarter of a vector of bytes
 //   widen(address)                  `lanes` bytes as I32; widen<Quarter>(U8) does the same for part of a vector
 //   narrow(a, b, c, d, zero)        four I32 plus a zero point, saturated to U8
 //   ByteTable                       a function of each byte
@@ -76,7 +77,7 @@ class ByteWriter {
   U8 min_, max_, flip_;
 };
 
-/// Rounds any float. Below, conversions overflow to the lowest integer, and so does NaN.
+/// Rounds any float; NaN gives a very low integer. On x86 it and all that overflows become the lowest by themselves.
 JUNCO_INLINE I32 round_bounded(F32 value) {
 #if defined(__x86_64__)
   return round_to_int(min(splat(65536.0f), value));
