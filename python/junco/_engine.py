@@ -37,7 +37,7 @@ class Engine:
     """A model compiled for a device and for concrete shapes, with the memory to run it.
 
     A tensor's key is its position, or its name in the file or in a signature. `shapes` replaces the file's input
-    shapes, by name or all in order. `keep` lists indices of inner tensors that `tensor` should give, or is True for all.
+    shapes, by name or all in order. `keep` lists indices of inner tensors for `tensor` to give, or is True for all.
     """
 
     def __init__(

@@ -115,7 +115,7 @@ def test_wrong_options_are_named(options, cause):
 
 def test_an_unknown_instruction_set_is_named(monkeypatch):
     monkeypatch.setenv("JUNCO_ISA", "mmx")
-    with pytest.raises(junco.Error, match="JUNCO_ISA is 'mmx'.*portable"):
+    with pytest.raises(junco.Error, match=r"JUNCO_ISA is 'mmx'.*portable"):
         junco.Engine(EXAMPLE)
 
 

@@ -56,8 +56,9 @@ constexpr int widest_panel = registers == 32       ? 4
                                                    : 2;
 
 template <typename Product, int Height, int Vectors>
-JUNCO_INLINE void accumulate(typename Product::Sum (&sums)[Height][Vectors], const std::byte* const (&rows)[Height],
-                             const Windows& windows, const std::byte* weights) {
+requires(!PairsRows<Product>) JUNCO_INLINE
+    void accumulate(typename Product::Sum (&sums)[Height][Vectors], const std::byte* const (&rows)[Height],
+                    const Windows& windows, const std::byte* weights) {
   using Operands = typename Product::Operands;
   constexpr ptrdiff_t step = Product::size * Product::group;
   const auto load_weights = [&](Operands(&into)[Vectors]) JUNCO_BODY {

@@ -101,7 +101,7 @@ JUNCO_INLINE F32 log(F32 x) {
   const F32 result =
       fma(to_float(e), splat(0.693147181f), s * polynomial(s * s, 2.0f / 9, 2.0f / 7, 0.4f, 2.0f / 3, 2.0f));
   const F32 special = x == 0.0f ? splat(-infinity) : x < 0.0f ? splat(__builtin_nanf("")) : x;
-  return (x > 0.0f) & (x < infinity) ? result : special;
+  return ((x > 0.0f) & (x < infinity)) ? result : special;
 }
 
 }  // namespace

@@ -33,7 +33,9 @@ struct FloatProduct {
 
   template <int Step>
   JUNCO_INLINE static F32 add_step(F32 sum, I32 a, F32 b) {
-    return vfmaq_laneq_f32(sum, b, bits<F32>(a), Step);
+    // With the intrinsic, g++ 12 takes the lane out through a general register.
+    asm("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum) : "w"(b), "w"(a), "i"(Step));
+    return sum;
   }
 #endif
 };

@@ -73,9 +73,14 @@ class ConvStep final : public LineStep {
   void run(const Context& context) const override {
     const Rows input = rows_of(context, inputs[0]);
     const Rows output = rows_of(context, outputs[0]);
+    const int64_t panels = gemm_.panel_count();
+    // A small matrix-vector product takes no longer than cutting it into tasks and blocks would.
+    if (target.pixels() == 1 && !codes_by_image_ && geometry_.is_pointwise() &&
+        task_count(context, panels, cycles) == 1) {
+      return compute_pointwise({context, input, output, nullptr, {0, panels}, context.pool.scratch()}, {0, 1}, {});
+    }
     const Scratch::Frame frame(context.pool.scratch());
     const DynamicCode* codes = codes_by_image_ ? image_codes(context, input) : nullptr;
-    const int64_t panels = gemm_.panel_count();
     // Threads share out whichever is larger, so that each reads only its part of it.
     const int64_t threads = context.pool.threads();
     const bool by_panels = geometry_.groups == 1 && !tail_.needs_whole_rows() &&

@@ -175,7 +175,7 @@ void Gemm::stage_zeros(std::byte* operands, int64_t count, const DynamicCode& co
   }
 }
 
-void Gemm::multiply(const std::byte* packed, GemmArgs args, Range panels, Scratch& scratch) const {
+void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Range panels, Scratch& scratch) const {
   const Scratch::Frame frame(scratch);
   static constexpr ptrdiff_t only_segment = 0;
   if (segments_ == 1) args.windows.segments = &only_segment;
@@ -187,7 +187,7 @@ void Gemm::multiply(const std::byte* packed, GemmArgs args, Range panels, Scratc
     args.row_offsets = offsets;
   }
   const Rows output = args.output;
-  const FloatFinish finish = args.finish;
+  int64_t finished_at = 0;
   const ptrdiff_t output_size = types_.output.is_float() ? 4 : 1;
   for (const Panel& panel : std::span(panels_).subspan(panels.begin, panels.size())) {
     const int64_t column = panel.columns.begin;
@@ -197,7 +197,7 @@ void Gemm::multiply(const std::byte* packed, GemmArgs args, Range panels, Scratc
     args.bias = packed + column * 4;
     args.scales = reinterpret_cast<const float*>(packed + array_size()) + column;
     args.column_sums = reinterpret_cast<const int32_t*>(packed + 2 * array_size()) + column;
-    args.finish = shifted(finish, 0, column);
+    if (output_size > 1) args.finish = shifted(args.finish, 0, column - std::exchange(finished_at, column));
     kernels_->kernels[panel.vectors - 1](args);
   }
 }

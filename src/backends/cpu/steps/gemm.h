@@ -58,7 +58,7 @@ class Gemm {
   void stage_zeros(std::byte* operands, int64_t count, const DynamicCode& code) const;
 
   /// `args` holds the windows, the number of rows, and the output, its finish and its dynamic codes as at column 0.
-  void multiply(const std::byte* packed, GemmArgs args, Range panels, Scratch& scratch) const;
+  void multiply(const std::byte* packed, GemmArgs&& args, Range panels, Scratch& scratch) const;
 
  private:
   struct Panel {

@@ -116,7 +116,7 @@ class WinogradStep final : public LineStep {
 
   Buffer<std::byte> transform_filter(const float* filter) const {
     const std::span<const FilterRow> rows = tile_ == 2 ? std::span<const FilterRow>(small_transform) : large_transform;
-    const Buffer<std::byte> packed(positions_ * gemm_.packed_size());
+    Buffer<std::byte> packed(positions_ * gemm_.packed_size());
     std::vector<float> down(outputs_ * 3 * inputs_);
     std::vector<float> across(outputs_ * inputs_);
     Scratch scratch;
