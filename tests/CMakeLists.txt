@@ -10,6 +10,12 @@ else()
 endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set_source_files_properties(support/avxvnni_double.cpp PROPERTIES
+    COMPILE_OPTIONS "-mavx2;-mfma;-fno-strict-aliasing;-fno-sanitize=all;-w")
+else()
+  list(FILTER test_sources EXCLUDE REGEX avxvnni_double)
+endif()
 add_executable(junco_tests ${test_sources})
 target_include_directories(junco_tests PRIVATE .)
 target_compile_definitions(junco_tests PRIVATE JUNCO_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/shapes/model.tflite")

@@ -1,6 +1,7 @@
 """The junco command that pip installs."""
 
 import json
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -13,13 +14,12 @@ import junco
 from support import EXAMPLE, ROOT
 from tflite_writer import Writer
 
+COMMAND = Path(sys.executable).with_name("junco")
 PICTURE = np.asarray(Image.open(EXAMPLE.with_name("picture.png")))[None]
 
 
 def command(*arguments, status=0):
-    result = subprocess.run(
-        [Path(sys.executable).with_name("junco"), *map(str, arguments)], capture_output=True, text=True, check=False
-    )
+    result = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False)
     assert result.returncode == status, result.stderr
     assert len(result.stderr.splitlines()) == (status != 0)
     return result.stderr or result.stdout
@@ -131,3 +131,14 @@ def test_bench():
     assert min(found["load_ms"], found["arena_bytes"], found["placement"]["cpu"]) > 0
     assert sum(step["macs"] for step in found["steps"]) == 23**2 * 27 * 12 + 11**2 * 108 * 24 + 5**2 * 216 * 32 + 32 * 4
     assert "GMAC/s" in command("bench", EXAMPLE, "--profile", "--runs", 2)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="emulates older x86 CPUs")
+@pytest.mark.parametrize(("cpu", "isa"), [("qemu64", "portable"), ("SandyBridge", "portable"), ("Haswell", "avx2")])
+def test_an_older_cpu_gets_the_kernels_that_it_can_run(cpu, isa):
+    def emulated(*arguments):
+        return json.loads(subprocess.check_output(["qemu-x86_64", "-cpu", cpu, COMMAND, *arguments, EXAMPLE, "--json"]))
+
+    assert emulated("bench", "--runs=1")["isa"] == isa
+    assert np.argmax(emulated("run", "--input=picture.npy", "--threads=2")["scores"]) == 2

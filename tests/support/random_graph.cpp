@@ -13,7 +13,23 @@
 #include "runtime/program.h"
 
 namespace junco {
+namespace cpu {
+extern const DotKernels dot_avxvnni_double;
+}  // namespace cpu
+
 namespace {
+
+std::vector<cpu::Isa> isas_to_test() {
+  std::vector<cpu::Isa> isas;
+  for (const cpu::Isa* isa : cpu::present_isas()) {
+    isas.push_back(*isa);
+#if defined(__x86_64__)
+    if (isa->name == "avx2")
+      isas.push_back({"avxvnni double", isa->vector, &cpu::dot_avxvnni_double, nullptr, isa->narrower});
+#endif
+  }
+  return isas;
+}
 
 using Results = std::vector<std::vector<double>>;
 
@@ -168,12 +184,12 @@ void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Ex
   graph_.outputs = outputs;
   SCOPED_TRACE(print(graph_));
   const Results expected = run_twice(std::make_shared<const Program>(reference_program(graph_)), graph_, inputs_, 1);
-  for (const cpu::Isa* isa : cpu::present_isas()) {
+  for (const cpu::Isa& isa : isas_to_test()) {
     WeightCache weights;
-    const auto program = std::make_shared<const Program>(compile_program(graph_, *isa, weights));
+    const auto program = std::make_shared<const Program>(compile_program(graph_, isa, weights));
     std::string kernels;
     for (const auto& step : program->steps) kernels += step->kernel + "; ";
-    SCOPED_TRACE(std::string(isa->name) + ": " + kernels);
+    SCOPED_TRACE(std::string(isa.name) + ": " + kernels);
     EXPECT_NE(kernels.find(expectation.kernel), std::string::npos);
     EXPECT_TRUE(expectation.allows_reference || kernels.find("reference") == std::string::npos);
     EXPECT_EQ(program->parts, expectation.parts.value_or(program->parts));
