@@ -1,0 +1,196 @@
+#include <cstring>
+
+#include "backends/cpu/steps/depthwise.h"
+#include "backends/cpu/steps/gemm.h"
+#include "ops/weighted.h"
+
+namespace junco::cpu {
+namespace {
+
+/// Interleaves groups of input lines into words, so that one dot product covers a column of the filter.
+class ByteDepthwiseStep final : public DepthwiseStep {
+ public:
+  ByteDepthwiseStep(Claim& claim, const Isa& isa, const Window& window)
+      : DepthwiseStep(claim, isa, window),
+        dot_(*isa.dot),
+        group_(dot_.depthwise_format.group),
+        word_(group_ * dot_.depthwise_format.size),
+        groups_(divide_up(filter_height, group_)),
+        flip_(flip_of(claim.input(0).dtype()) ^ dot_.flip),
+        zero_(input_code(claim.input(0).type).zero_point - dot_.flip),
+        zeros_(source.width * channels_),
+        bias_(channels_),
+        scales_(channels_) {
+    const ProductTypes types = ProductTypes::of(claim);
+    std::memset(zeros_.data(), types.input.quantization.zero_point(), zeros_.size());
+
+    Scratch scratch;
+    const std::span<int64_t> filter =
+        read_centered({&claim.input(1), const_cast<std::byte*>(claim.constant(1))}, scratch);
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      int64_t bias = claim.constant(2) == nullptr ? 0 : claim.input(2).data<int32_t>()[channel];
+      for (int64_t tap = 0; tap < filter_height * taps_; ++tap) bias -= zero_ * filter[tap * channels_ + channel];
+      bias_[channel] = static_cast<int32_t>(bias);
+      scales_[channel] = requantization_scale(types.input, types.weights, types.output, channel);
+    }
+    // Where the groups have a row to spare, the staged rows also serve the line below, with the weights moved down.
+    lines_per_staging_ = slide.stride == 1 && groups_ * group_ > filter_height ? 2 : 1;
+    dot_.depthwise_format.size == 1 ? pack<int8_t>(filter) : pack<int16_t>(filter);
+    cycles = target.pixels() * vectors() * (groups_ * (parts_ * taps_ + 2 * across_.stride) + 4) + tail_.cycles();
+
+    // A staged line is cut until it fits the level 1 cache: by channels while whole vectors of bytes are left, then
+    // across.
+    const int64_t room = level1_bytes * 2 / 3 / (word_ * groups_);
+    const int64_t padded_width = (target.width - 1) * across_.stride + across_.span(taps_);
+    block_channels_ =
+        channels_ < 2 * vector_room ? channels_ : std::max(room / padded_width / vector_room, int64_t{1}) * vector_room;
+    block_width_ =
+        round_up(std::max(room / (std::min(block_channels_, channels_) * across_.stride), across_.span(taps_)), 8);
+  }
+
+  void compute(const Context& context, Rows input, Rows output, int64_t image, Range lines,
+               Scratch& scratch) const override {
+    for (int64_t first = 0; first < channels_;) {
+      // A last block of less than a vector would have to step back past its start.
+      const int64_t last = channels_ - first < block_channels_ + lanes_ ? channels_ : first + block_channels_;
+      for_each_piece({0, target.width}, block_width_, 8, [&](Range pixels) {
+        const Scratch::Frame frame(scratch);
+        compute_block(from(input, source.pixel(image, 0), first), from(output, target.pixel(image, 0), first), lines,
+                      {pixels, {first, last}}, scratch);
+      });
+      first = last;
+    }
+    tail_.apply(context, output, {{target.pixel(image, lines.begin), target.pixel(image, lines.end)}, {0, channels_}});
+  }
+
+ private:
+  /// Weights less their zero point need nine bits. Where operands have eight, each is split into parts that add up to
+  /// it.
+  template <typename Operand>
+  void pack(std::span<int64_t> filter) {
+    constexpr int64_t low = std::numeric_limits<Operand>::min();
+    constexpr int64_t high = std::numeric_limits<Operand>::max();
+    const auto [least, most] = std::ranges::minmax(filter);
+    parts_ = std::max({divide_up(-least, -low), divide_up(most, high), int64_t{1}});
+    weights_ = Buffer<std::byte>(lines_per_staging_ * vectors() * vector_size());
+    for (int64_t index = 0; index < lines_per_staging_ * vectors(); ++index) {
+      const int64_t channel = first_channel(index % vectors());
+      for (int64_t tap = 0; tap < filter_height * taps_; ++tap) {
+        const int64_t row = tap / taps_ + index / vectors();
+        auto* first = reinterpret_cast<Operand*>(weights_.data() + index * vector_size()) +
+                      (row / group_ * parts_ * taps_ + tap % taps_) * lanes_ * group_ + row % group_;
+        for (int64_t lane = 0; lane < lanes_; ++lane) {
+          int64_t rest = filter[tap * channels_ + channel + lane];
+          for (int64_t part = 0; part < parts_; ++part) {
+            rest -= first[(part * taps_ * lanes_ + lane) * group_] = static_cast<Operand>(std::clamp(rest, low, high));
+          }
+        }
+      }
+    }
+  }
+
+  int64_t vector_size() const { return groups_ * parts_ * taps_ * lanes_ * word_; }
+
+  void fill_with_zeros(std::byte* words, int64_t count) const {
+    if (count == 0) return;
+    if (dot_.depthwise_format.size == 1) {
+      std::memset(words, zero_, count * word_);
+    } else {
+      std::fill_n(reinterpret_cast<int16_t*>(words), count * group_, zero_);
+    }
+  }
+
+  /// The input columns under a block of output pixels.
+  struct Strip {
+    int64_t first;  // In the image; it may lie in the padding.
+    int64_t width;
+    Range inside;  // Counted from `first`.
+    int64_t channels;
+  };
+
+  /// Interleaves the input lines under `rows` of the filter at output `line`, and pads them on the right.
+  void stage(Rows input, const Strip& strip, int64_t line, Range rows, Rows words) const {
+    std::array<Rows, 4> sources;
+    for (int64_t member = 0; member < group_; ++member) {
+      const int64_t y = slide.source(line, rows.begin + member);
+      // A row past the last has weights of zero, so any will do, and the first is in the cache.
+      sources[member] = member >= rows.size() ? sources[0]
+                        : y < 0 || y >= source.height
+                            ? Rows{zeros_.data(), strip.channels}
+                            : from(input, y * source.width + strip.first + strip.inside.begin);
+    }
+    const int64_t pixels = strip.inside.size();
+    const Extent extent =
+        input.pitch == strip.channels ? Extent{1, pixels * strip.channels} : Extent{pixels, strip.channels};
+    dot_.interleave(sources.data(), from(words, strip.inside.begin), extent, flip_);
+    fill_with_zeros(from(words, strip.inside.end).data, (strip.width - strip.inside.end) * strip.channels);
+  }
+
+  /// `block` holds output pixels and channels; `input` and `output` start at its first channel.
+  void compute_block(Rows input, Rows output, Range lines, Block block, Scratch& scratch) const {
+    const int64_t first = across_.source(block.rows.begin);
+    const int64_t width = (block.rows.size() - 1) * across_.stride + across_.span(taps_);
+    const auto column = [&](int64_t x) { return std::clamp<int64_t>(x - first, 0, width); };
+    const Strip strip{first, width, {column(0), column(source.width)}, block.columns.size()};
+    const ptrdiff_t pitch = strip.channels * word_;
+    const ptrdiff_t line_size = round_up(width * pitch + 4 * vector_room, vector_room);
+    const Rows staged{scratch.take<std::byte>(groups_ * line_size).data(), line_size};
+    const std::span<const std::byte*> rows = scratch.take<const std::byte*>(groups_ * parts_);
+    for (int64_t group = 0; group < groups_; ++group) {
+      fill_with_zeros(from(staged, group).data, strip.inside.begin * strip.channels);
+    }
+
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      // The line that shares staged rows with this one lies a dilation below.
+      if ((line - lines.begin) / slide.dilation % lines_per_staging_ != 0) continue;
+      const int64_t served = line + slide.dilation < lines.end ? lines_per_staging_ : 1;
+      for (int64_t group = 0; group < groups_; ++group) {
+        stage(input, strip, line, {group * group_, filter_height + served - 1}, {from(staged, group).data, pitch});
+      }
+      for (int64_t below = 0; below < served; ++below) {
+        for (int64_t group = 0; group < groups_; ++group) {
+          std::fill_n(&rows[group * parts_], parts_, from(staged, group).data);
+        }
+        run_row(dot_.depthwise,
+                {.columns = width,
+                 .pixel_step = pitch,
+                 .weights = weights_.data() + (below * vectors() + block.columns.begin / lanes_) * vector_size(),
+                 .extent = block.extent(),
+                 .output = from(output, (line + below * slide.dilation) * target.width + block.rows.begin),
+                 .bias = &bias_[block.columns.begin],
+                 .scales = &scales_[block.columns.begin],
+                 .code = tail_.byte_code()},
+                rows);
+      }
+    }
+  }
+
+  const DotKernels& dot_;
+  int64_t group_;
+  ptrdiff_t word_;
+  int64_t groups_;
+  int64_t parts_ = 1;
+  uint8_t flip_;
+  int32_t zero_;  // The operand that stands for zero.
+  int64_t lines_per_staging_ = 1;
+  Buffer<std::byte> zeros_;  // A line of padding, as the input stores it.
+  Buffer<std::byte> weights_;
+  Buffer<int32_t> bias_;
+  Buffer<float> scales_;
+  int64_t block_channels_ = 0;
+  int64_t block_width_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_byte_depthwise(Claim& claim, const Isa& isa, const Window& window) {
+  const Shape& filter = claim.input(1).shape;
+  constexpr int64_t widest_staged_window = 1 << 16;
+  if (window.x.span(filter[2]) + window.x.stride > widest_staged_window ||
+      !ProductTypes::of(claim).suits_kernels(filter[1] * filter[2], claim.constant(2), filter[3])) {
+    return nullptr;
+  }
+  return std::make_unique<ByteDepthwiseStep>(claim, isa, window);
+}
+
+}  // namespace junco::cpu
