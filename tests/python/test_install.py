@@ -64,4 +64,6 @@ def test_a_plain_pip_install(tmp_path):
 def test_the_run_script_works_from_any_folder(tmp_path):
     (tmp_path / "mine.tflite").write_bytes(EXAMPLE.read_bytes())
     assert "triangle" in output_of(ROOT / "run", folder=tmp_path)
-    assert output_of(ROOT / "run", "inspect", "mine.tflite", folder=tmp_path).startswith("mine.tflite: tflite")
+    result = subprocess.run([ROOT / "run", "inspect", "mine.tflite"], cwd=tmp_path, capture_output=True, check=True)
+    assert result.stdout.startswith(b"mine.tflite: tflite")
+    assert result.stderr == b""
