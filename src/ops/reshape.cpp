@@ -24,6 +24,11 @@ ValueId reshaped(Editor& editor, ValueId id, const Shape& shape) {
   return editor[id].shape == shape ? id : editor.emit(Reshape(shape), {id});
 }
 
+ValueId behind_reshapes(const Editor& editor, ValueId id) {
+  while (const Node* reshape = editor.producer<Reshape>(id)) id = reshape->inputs[0];
+  return id;
+}
+
 void ReshapeTo::expand(const Operands& in, Editor& editor) const {
   Shape shape(in.has(1) && in[1].shape.rank() == 1 ? in.integers(1, "new shape") : sizes);
   // Old converters wrote a scalar's shape as [0].

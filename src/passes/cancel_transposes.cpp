@@ -32,8 +32,7 @@ std::vector<int> order_without_ones(const Node& node, const Editor& editor) {
 bool join_transposes(const Node& node, Editor& editor) {
   ValueId source = node.inputs[0];
   std::vector<int> order = order_without_ones(node, editor);
-  ValueId behind = source;
-  while (const Node* reshape = editor.producer<Reshape>(behind)) behind = reshape->inputs[0];
+  const ValueId behind = behind_reshapes(editor, source);
   const Node* earlier = editor.producer<Transpose>(behind);
   if (earlier != nullptr && without_ones(editor[behind].shape) == without_ones(editor[source].shape)) {
     const std::vector<int> first = order_without_ones(*earlier, editor);

@@ -19,19 +19,16 @@ class Matcher {
  public:
   explicit Matcher(const Editor& editor) : editor_(editor) {}
 
-  ValueId behind_reshapes(ValueId id) const {
-    while (const Node* reshape = editor_.producer<Reshape>(id)) id = reshape->inputs[0];
-    return id;
-  }
-
   /// x, if `id` is kind(x).
   ValueId unary(ValueId id, UnaryKind kind) const {
-    const Node* node = editor_.producer<Unary>(behind_reshapes(id));
+    const Node* node = editor_.producer<Unary>(behind_reshapes(editor_, id));
     return node != nullptr && node->as<Unary>()->kind == kind ? node->inputs[0] : no_value;
   }
 
   /// The operands, if `id` is a binary op of `kind`. Of a sum or product, a constant or else the smaller comes second.
-  Pair binary(ValueId id, BinaryKind kind) const { return operands(editor_.producer(behind_reshapes(id)), kind); }
+  Pair binary(ValueId id, BinaryKind kind) const {
+    return operands(editor_.producer(behind_reshapes(editor_, id)), kind);
+  }
 
   Pair operands(const Node* node, BinaryKind kind) const {
     const Binary* op = node != nullptr ? node->as<Binary>() : nullptr;
@@ -82,7 +79,9 @@ class NormMatcher : public Matcher {
            (shape.back() == 1 || shape.back() == shape_.back());
   }
 
-  bool same(ValueId a, ValueId b) const { return a != no_value && behind_reshapes(a) == behind_reshapes(b); }
+  bool same(ValueId a, ValueId b) const {
+    return a != no_value && behind_reshapes(editor_, a) == behind_reshapes(editor_, b);
+  }
 
  private:
   bool is_x_and_mean(Pair pair) const {
@@ -90,7 +89,7 @@ class NormMatcher : public Matcher {
   }
 
   ValueId row_mean_of(ValueId id) const {
-    const Node* node = editor_.producer<Reduce>(behind_reshapes(id));
+    const Node* node = editor_.producer<Reduce>(behind_reshapes(editor_, id));
     if (node == nullptr) return no_value;
     const Reduce& reduce = *node->as<Reduce>();
     const Shape& input = editor_[node->inputs[0]].shape;

@@ -30,7 +30,6 @@ class RowMap {
   /// For each row of the output, the operand's moves on by this much, 0 or 1, until `steady_until`.
   int64_t stride() const { return axes_[0].stride; }
   int64_t steady_until(int64_t row) const { return axes_.size() == 1 ? INT64_MAX : round_up(row + 1, axes_[0].size); }
-  bool is_one_row() const { return axes_.size() == 1 && stride() == 0; }
 
   int64_t operator()(int64_t row) const {
     int64_t found = 0;

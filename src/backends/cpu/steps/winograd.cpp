@@ -1,7 +1,5 @@
 // Dense 3 x 3 float convolutions by Winograd's method: 36 products for 16 outputs in place of 144, or 16 for 4.
 
-#include <cstring>
-
 #include "backends/cpu/steps/makers.h"
 #include "backends/cpu/steps/padded_lines.h"
 #include "ops/conv.h"
