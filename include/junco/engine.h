@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -67,13 +68,17 @@ class JUNCO_API Engine {
 
   void run();
 
+  /// Gives up before the next step, with a `cancelled` error, once any thread asks `stop`'s source to stop. The outputs
+  /// then hold nothing of use, and the engine stays usable.
+  void run_cancellable(const std::stop_token& stop);
+
   /// Copies all inputs in, runs, and returns copies of the named outputs, or of all when none is named.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs = {});
   std::vector<Tensor> run_named(const std::map<std::string, Tensor>& inputs,
                                 const std::vector<std::string>& outputs = {});
 
   /// Runs once and times each step.
-  std::vector<StepProfile> profile();
+  std::vector<StepProfile> profile(const std::stop_token& stop = {});
 
   /// Plans again for new input shapes and resets recurrent state; inputs whose shape stays keep their contents. If the
   /// graph cannot take the shapes this throws and the engine is as it was.

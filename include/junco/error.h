@@ -14,6 +14,7 @@ enum class ErrorCategory {
   invalid_argument,  ///< An option, name, shape or type from the caller is wrong.
   invalid_state,     ///< The object was closed.
   runtime,           ///< A run failed on its data or for lack of memory. The engine stays usable.
+  cancelled,         ///< A run was stopped on request. The engine stays usable.
 };
 
 /// The one exception type of the library.

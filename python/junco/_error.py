@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Category = Literal["io", "invalid_model", "unsupported", "invalid_argument", "invalid_state", "runtime"]
+Category = Literal["io", "invalid_model", "unsupported", "invalid_argument", "invalid_state", "runtime", "cancelled"]
 
 
 class Error(RuntimeError):

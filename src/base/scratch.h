@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -38,6 +39,12 @@ class alignas(buffer_alignment) Scratch {
   Buffer<std::byte> block_;
   std::vector<Buffer<std::byte>> outgrown_;  // Earlier blocks, which may still be in use.
   size_t used_ = 0;
+};
+
+/// Scratch for a team of threads. It holds nothing between runs, so engines that take turns can share one.
+struct SharedScratch {
+  std::atomic_flag is_lent;
+  std::vector<Scratch> by_thread;
 };
 
 }  // namespace junco

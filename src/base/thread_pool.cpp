@@ -106,16 +106,18 @@ class ThreadPool::Workers {
 
   bool belongs_to_this_process() const { return process_ == getpid(); }
 
-  void run(int64_t count, const void* task, Invoke invoke, Scratch& scratch) {
+  void run(int64_t count, const void* task, Invoke invoke, Scratch* scratch) {
+    // A needless write would take this cache line away from the workers.
+    if (scratch_ != scratch) scratch_ = scratch;
     const int64_t threads = std::min(std::ssize(queues_), count);
     for (int64_t thread = threads - 1; thread >= 0; --thread) {
       queues_[thread].assign(piece_of(count, threads, thread), task, invoke, count > threads);
     }
     // No fence: a worker that is just falling asleep misses this round, whose tasks are then taken from it.
     if (has_sleepers_.load(std::memory_order_relaxed)) wake();
-    expected_ += count - drain(0, true, scratch);
+    expected_ += count - drain(0, 0);
     const auto is_done = [&] { return finished_.load(std::memory_order_acquire) == expected_; };
-    for (int64_t thread = 1; thread < threads && !is_done(); ++thread) expected_ -= drain(thread, false, scratch);
+    for (int64_t thread = 1; thread < threads && !is_done(); ++thread) expected_ -= drain(thread, 0);
     while (!spin_until(is_done)) {
     }
     if (failed_.test()) {
@@ -139,7 +141,6 @@ class ThreadPool::Workers {
 
   void serve(size_t thread) {
     const FlushDenormals flush;
-    Scratch scratch;
     const auto is_wanted = [&] { return !queues_[thread].empty() || stopping_; };
     while (!stopping_) {
       if (!spin_until(is_wanted)) {
@@ -147,21 +148,21 @@ class ThreadPool::Workers {
         has_sleepers_ = true;
         if (!is_wanted()) alarm_.wait(alarm);
       }
-      int64_t count = drain(thread, true, scratch);
+      int64_t count = drain(thread, thread);
       for (size_t offset = 1; offset < queues_.size() && queues_[thread].has_spare(); ++offset) {
-        count += drain((thread + offset) % queues_.size(), false, scratch);
+        count += drain((thread + offset) % queues_.size(), thread);
       }
       if (count > 0) finished_.fetch_add(count, std::memory_order_release);
     }
   }
 
-  /// Runs tasks of a queue until it is empty, and returns how many.
-  int64_t drain(size_t thread, bool front, Scratch& scratch) {
+  /// Runs tasks of `owner`'s queue until it is empty, and returns how many.
+  int64_t drain(size_t owner, size_t thread) {
     int64_t count = 0;
-    for (; const std::optional<int64_t> index = queues_[thread].take(front); ++count) {
+    for (; const std::optional<int64_t> index = queues_[owner].take(owner == thread); ++count) {
       try {
-        const Scratch::Frame frame(scratch);
-        queues_[thread].run(*index, scratch);
+        const Scratch::Frame frame(scratch_[thread]);
+        queues_[owner].run(*index, scratch_[thread]);
       } catch (...) {
         if (!failed_.test_and_set()) failure_ = std::current_exception();
       }
@@ -172,6 +173,7 @@ class ThreadPool::Workers {
   // These rarely change.
   std::vector<TaskQueue> queues_;
   std::vector<std::thread> threads_;
+  Scratch* scratch_ = nullptr;
   std::exception_ptr failure_;
   pid_t process_ = getpid();
   std::atomic<uint32_t> alarm_{0};
@@ -184,8 +186,24 @@ class ThreadPool::Workers {
   alignas(buffer_alignment) int64_t expected_ = 0;
 };
 
+ThreadPool::Loan::Loan(ThreadPool& pool, SharedScratch& shared) : pool_(pool) {
+  if (shared.is_lent.test_and_set(std::memory_order_acquire)) return;
+  if (std::ssize(shared.by_thread) < pool.threads_) shared.by_thread.resize(pool.threads_);
+  borrowed_ = &shared;
+  pool.scratch_ = shared.by_thread.data();
+}
+
+ThreadPool::Loan::~Loan() {
+  if (borrowed_ == nullptr) return;
+  pool_.scratch_ = pool_.own_scratch_.data();
+  borrowed_->is_lent.clear(std::memory_order_release);
+}
+
 ThreadPool::ThreadPool(int threads)
-    : threads_(threads), workers_(threads > 1 ? std::make_unique<Workers>(threads) : nullptr) {}
+    : own_scratch_(threads),
+      scratch_(own_scratch_.data()),
+      threads_(threads),
+      workers_(threads > 1 ? std::make_unique<Workers>(threads) : nullptr) {}
 
 ThreadPool::~ThreadPool() {
   // The child of a fork has none of the workers, and joining them would hang.

@@ -14,6 +14,19 @@ namespace junco {
 /// worker that is asleep, descheduled, or gone after a `fork` delays nothing.
 class ThreadPool {
  public:
+  /// While it lives the pool works in `shared`, unless another pool has that; then it uses scratch of its own.
+  class Loan {
+   public:
+    Loan(ThreadPool& pool, SharedScratch& shared);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+   private:
+    ThreadPool& pool_;
+    SharedScratch* borrowed_ = nullptr;
+  };
+
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -22,15 +35,15 @@ class ThreadPool {
   int threads() const { return threads_; }
 
   /// The calling thread's scratch.
-  Scratch& scratch() { return scratch_; }
+  Scratch& scratch() { return *scratch_; }
 
   /// Calls `task(index, scratch)` for each index below `count`, and rethrows the first exception of any.
   template <typename Task>
   void run(int64_t count, const Task& task) {
     if (count <= 1 || threads_ == 1) {
       for (int64_t index = 0; index < count; ++index) {
-        const Scratch::Frame frame(scratch_);
-        task(index, scratch_);
+        const Scratch::Frame frame(*scratch_);
+        task(index, *scratch_);
       }
       return;
     }
@@ -44,7 +57,8 @@ class ThreadPool {
 
   void run_shared(int64_t count, const void* task, void (*invoke)(const void*, int64_t, Scratch&));
 
-  Scratch scratch_;
+  std::vector<Scratch> own_scratch_;
+  Scratch* scratch_;  // One for each thread.
   int threads_;
   std::unique_ptr<Workers> workers_;
 };

@@ -8,24 +8,18 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <array>
 #include <mutex>
 
-#include "junco/junco.h"
-
-namespace nb = nanobind;
+#include "junco/engine.h"
+#include "junco/error.h"
+#include "python/common.h"
 
 namespace junco {
 namespace {
 
 using Sizes = std::vector<int64_t>;
-
-/// Text from a model need not be valid UTF-8.
-nb::str decoded(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-}
 
 template <typename Range>
 nb::tuple tuple_of(const Range& numbers) {
@@ -46,13 +40,6 @@ nb::tuple fields_of(const TensorInfo& info) {
                         tuple_of(quantization.zero_points), quantization.axis);
 }
 
-/// An array of bytes that keeps `owner` alive.
-template <typename Byte, typename Owner>
-nb::object bytes_owned_by(const Owner& owner, Byte* data, size_t size) {
-  const nb::capsule capsule(new Owner(owner), [](void* held) noexcept { delete static_cast<Owner*>(held); });
-  return nb::cast(nb::ndarray<nb::numpy, Byte>(data, {size}, capsule));
-}
-
 nb::tuple fields_of(const Tensor& tensor) {
   return nb::make_tuple(
       fields_of(tensor.info()),
@@ -64,25 +51,6 @@ nb::list list_of(const std::vector<T>& items) {
   nb::list list;
   for (const T& item : items) list.append(fields_of(item));
   return list;
-}
-
-/// Runs `action` without the GIL. Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
-/// stack, which would abort the process at the first noexcept frame; such a thread sleeps here instead.
-template <typename Action>
-auto without_gil(const Action& action) {
-  struct Release {
-    PyThreadState* state = PyEval_SaveThread();
-
-    ~Release() {
-      try {
-        PyEval_RestoreThread(state);
-      } catch (...) {
-        while (true) pause();
-      }
-    }
-  };
-  const Release release;
-  return action();
 }
 
 /// Python threads can reach one engine at the same time, as a run lets go of the GIL, so each use takes a lock.
@@ -118,8 +86,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    constexpr std::array categories{"io",     "invalid_model", "unsupported", "invalid_argument", "invalid_state",
-                                    "runtime"};
+    constexpr std::array categories{"io",      "invalid_model", "unsupported", "invalid_argument", "invalid_state",
+                                    "runtime", "cancelled"};
     const nb::object type = nb::module_::import_("junco._error").attr("Error");
     PyErr_SetObject(type.ptr(),
                     type(decoded(error.what()), categories.at(static_cast<size_t>(error.category()))).ptr());

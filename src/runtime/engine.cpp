@@ -99,13 +99,13 @@ struct Engine::State {
     return {std::move(info), holder.elements(id)};
   }
 
-  void run(const std::function<void(size_t)>& after_step = {}) {
+  void run(const std::stop_token& stop = {}, std::span<StepProfile> profiles = {}) {
     // A run this short loses more by moving its tensors between cores than further cores can give it.
     constexpr int64_t least_shared_cycles = 150000;
     const Clock::time_point start = Clock::now();
     with_context(
         [&] { return data.label(); },
-        [&] { instance->run(instance->program().cycles < least_shared_cycles ? lone_thread : pool, after_step); });
+        [&] { instance->run(instance->program().cycles < least_shared_cycles ? lone_thread : pool, stop, profiles); });
     last_run_time = Clock::now() - start;
   }
 
@@ -169,6 +169,8 @@ std::vector<TensorInfo> Engine::tensor_infos() const {
 
 void Engine::run() { state().run(); }
 
+void Engine::run_cancellable(const std::stop_token& stop) { state().run(stop); }
+
 std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs) {
   const State& self = state();
   self.check_input_count(inputs.size());
@@ -194,16 +196,12 @@ std::vector<Tensor> Engine::run_named(const std::map<std::string, Tensor>& input
   return run(state().input_ports.in_order(inputs), outputs);
 }
 
-std::vector<StepProfile> Engine::profile() {
+std::vector<StepProfile> Engine::profile(const std::stop_token& stop) {
   const Program& program = state().instance->program();
   std::vector<StepProfile> profiles;
   for (const auto& step : program.steps)
     profiles.push_back({ops_of(*step), step->kernel, step->shape, step->macs * program.parts});
-  Clock::time_point last = Clock::now();
-  state().run([&](size_t position) {
-    const Clock::time_point now = Clock::now();
-    profiles[position].time += now - std::exchange(last, now);
-  });
+  state().run(stop, profiles);
   return profiles;
 }
 

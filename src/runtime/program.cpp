@@ -52,17 +52,23 @@ std::shared_ptr<std::byte> Instance::elements(ValueId id) const {
              : std::shared_ptr<std::byte>(arena_, arena_.get() + program_->memory.places[id].offset);
 }
 
-void Instance::run(ThreadPool& pool, const std::function<void(size_t)>& after_step) {
+void Instance::run(ThreadPool& pool, const std::stop_token& stop, std::span<StepProfile> profiles) {
+  using Clock = std::chrono::steady_clock;
   const FlushDenormals flush;
+  const ThreadPool::Loan loan(pool, *program_->scratch);
+  Clock::time_point last = profiles.empty() ? Clock::time_point() : Clock::now();
   for (int64_t part = 0; part < program_->parts; ++part) {
     for (size_t id = 0; program_->parts > 1 && id < views_.size(); ++id) {
       const Place& place = program_->memory.places[id];
       if (place.part_step != 0) views_[id].data = arena_.get() + place.offset + part * place.part_step;
     }
     for (size_t position = 0; position < program_->steps.size(); ++position) {
+      if (stop.stop_requested()) fail(ErrorCategory::cancelled, "the run was cancelled");
       const Step& step = *program_->steps[position];
       with_context([&] { return step.origins.front().to_string(); }, [&] { step.run({views_, pool}); });
-      if (after_step) after_step(position);
+      if (profiles.empty()) continue;
+      const Clock::time_point now = Clock::now();
+      profiles[position].time += now - std::exchange(last, now);
     }
   }
 }

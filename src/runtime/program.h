@@ -1,12 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
+#include <stop_token>
 #include <vector>
 
 #include "backends/cpu/isa.h"
 #include "backends/weight_cache.h"
+#include "junco/engine.h"
 #include "runtime/memory_plan.h"
 
 namespace junco {
@@ -20,6 +21,7 @@ struct Program {
   int64_t parts = 1;                 ///< The steps run once for each part of a split batch.
   int64_t cycles = 0;                ///< A rough count for a run.
   int node_count = 0;                ///< After the passes.
+  std::unique_ptr<SharedScratch> scratch = std::make_unique<SharedScratch>();
 };
 
 /// Takes `graph`, with its inputs' shapes set, through the passes, the back end and the memory planner.
@@ -35,8 +37,8 @@ class Instance {
   /// The elements of an exposed value; the pointer keeps them alive.
   std::shared_ptr<std::byte> elements(ValueId id) const;
 
-  /// Calls `after_step(position)`, if there is one, after each step; with a split batch, once for each part.
-  void run(ThreadPool& pool, const std::function<void(size_t)>& after_step = {});
+  /// Looks at `stop` before each step. Adds each step's time to its entry in `profiles`, if there are any.
+  void run(ThreadPool& pool, const std::stop_token& stop = {}, std::span<StepProfile> profiles = {});
   void reset_state() const;
 
  private:

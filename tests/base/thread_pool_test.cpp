@@ -26,6 +26,21 @@ TEST(ThreadPool, HandsOnAnErrorAndStaysUsable) {
   EXPECT_EQ(calls, std::vector<int>(9, 1));
 }
 
+TEST(ThreadPool, SharesScratchOnlyWithPoolsThatAreIdle) {
+  SharedScratch shared;
+  ThreadPool first(2);
+  ThreadPool second(1);
+  {
+    const ThreadPool::Loan loan(first, shared);
+    const ThreadPool::Loan refused(second, shared);
+    EXPECT_EQ(&first.scratch(), shared.by_thread.data());
+    EXPECT_NE(&second.scratch(), shared.by_thread.data());
+  }
+  const ThreadPool::Loan loan(second, shared);
+  EXPECT_NE(&first.scratch(), shared.by_thread.data());
+  EXPECT_EQ(&second.scratch(), shared.by_thread.data());
+}
+
 TEST(Scratch, KeepsEarlierPiecesWhileItGrows) {
   Scratch scratch;
   const Scratch::Frame frame(scratch);

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <unistd.h>
+
+#include <string_view>
+
+namespace nb = nanobind;
+
+namespace junco {
+
+/// Text from a model need not be valid UTF-8.
+inline nb::str decoded(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+/// An array of bytes that keeps `owner` alive.
+template <typename Byte, typename Owner>
+nb::object bytes_owned_by(const Owner& owner, Byte* data, size_t size) {
+  const nb::capsule capsule(new Owner(owner), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  return nb::cast(nb::ndarray<nb::numpy, Byte>(data, {size}, capsule));
+}
+
+/// Runs `action` without the GIL. Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
+/// stack, which would abort the process at the first noexcept frame; such a thread sleeps here instead.
+template <typename Action>
+auto without_gil(const Action& action) {
+  struct Release {
+    PyThreadState* state = PyEval_SaveThread();
+
+    ~Release() {
+      try {
+        PyEval_RestoreThread(state);
+      } catch (...) {
+        while (true) pause();
+      }
+    }
+  };
+  const Release release;
+  return action();
+}
+
+}  // namespace junco
