@@ -37,9 +37,9 @@ include(cmake/kernels.cmake)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
   OUTPUT ${generated}/tflite_generated.h
-  COMMAND ${JUNCO_FLATC} --cpp --scoped-enums --no-warnings -o ${generated}
+  COMMAND ${JUNCO_FLATC} --cpp --scoped-enums --gen-all --no-warnings -o ${generated}
           ${PROJECT_SOURCE_DIR}/src/formats/tflite/tflite.fbs
-  DEPENDS src/formats/tflite/tflite.fbs)
+  DEPENDS src/formats/tflite/tflite.fbs src/formats/tflite/options.fbs)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.cpp src/graph/*.cpp src/ops/*.cpp src/formats/*.cpp src/passes/*.cpp src/backends/*.cpp src/runtime/*.cpp)

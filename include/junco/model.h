@@ -24,6 +24,13 @@ struct Signature {
   std::map<std::string, int> outputs;
 };
 
+/// An op as the file has it. Operands are `TensorInfo::index`es, with -1 for an input that is left out.
+struct NodeInfo {
+  std::string op;  ///< The file format's name for it.
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+
 /// A loaded model. It never changes, copies are cheap, and any number of threads and engines may share it.
 ///
 /// Functions that take a `signature` key describe the model's main graph when it is empty.
@@ -48,6 +55,12 @@ class JUNCO_API Model {
 
   /// A copy of the main graph's tensor `index` if the file holds its contents, else nothing.
   std::optional<Tensor> constant(int index) const;
+
+  /// The file's named metadata buffers, such as "TFLITE_METADATA". The bytes live as long as the model.
+  const std::map<std::string, std::span<const std::byte>>& metadata() const;
+
+  /// In running order.
+  const std::vector<NodeInfo>& nodes(std::string_view signature = {}) const;
 
   /// How often each op occurs, by the file format's name for it.
   std::map<std::string, int> op_counts(std::string_view signature = {}) const;

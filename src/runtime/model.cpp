@@ -74,9 +74,15 @@ std::optional<Tensor> Model::constant(int index) const {
   return Tensor(source.tensors[index], std::const_pointer_cast<std::byte>(value.constant)).clone();
 }
 
+const std::map<std::string, std::span<const std::byte>>& Model::metadata() const { return data_->imported.metadata; }
+
+const std::vector<NodeInfo>& Model::nodes(std::string_view signature) const {
+  return graph_of(*data_, signature).nodes;
+}
+
 std::map<std::string, int> Model::op_counts(std::string_view signature) const {
   std::map<std::string, int> counts;
-  for (const std::string& name : graph_of(*data_, signature).op_names) ++counts[name];
+  for (const NodeInfo& node : nodes(signature)) ++counts[node.op];
   return counts;
 }
 

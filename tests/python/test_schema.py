@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as theirs
 
 from support import ROOT
 
-SOURCE = re.sub("//.*", "", (ROOT / "src" / "formats" / "tflite" / "tflite.fbs").read_text())
+SOURCE = re.sub("//.*", "", "".join(path.read_text() for path in ROOT.glob("src/formats/tflite/*.fbs")))
 DECLARATIONS = re.findall(r"(enum|union|table) (\w+)[^{]*\{([^}]*)\}", SOURCE)
 ENUM_TYPES = dict(re.findall(r"enum (\w+) : (\w+)", SOURCE))
 UNIONS = {name for kind, name, _ in DECLARATIONS if kind == "union"}
@@ -38,4 +38,4 @@ def test_fields_have_the_same_slots(name, body):
         assert f"Offset({4 + 2 * slot})" in reader, field
         if scalar := SCALARS.get(ENUM_TYPES.get(kind, kind)):
             assert f"Get(flatbuffers.number_types.{scalar}Flags" in reader, field
-            assert float(reader.split()[-1].replace("False", "0")) == float(default or 0), field
+            assert float(reader.split()[-1].replace("False", "0").replace("True", "1")) == float(default or 0), field

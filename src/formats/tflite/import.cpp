@@ -62,14 +62,14 @@ ImportedGraph import_graph(const FileBytes& file, const fb::Model& model, const 
 
   const std::vector<const fb::OperatorCode*> codes = tables_of(model.operator_codes());
   for (const fb::Operator* op : tables_of(source.operators())) {
-    const auto index = static_cast<int>(imported.op_names.size());
+    const auto index = static_cast<int>(imported.nodes.size());
     require(op->opcode_index() < codes.size(), "node {} has an op code that the file does not list", index);
     const fb::OperatorCode& code = *codes[op->opcode_index()];
     const Origin origin{index, op_name(code)};
-    imported.op_names.push_back(origin.name);
     with_context([&] { return origin.to_string(); },
                  [&] {
                    Node node{nullptr, file_tensors(op->inputs(), true), file_tensors(op->outputs()), origin};
+                   imported.nodes.push_back({origin.name, node.inputs, node.outputs});
                    import_operator({code, *op, file_tensors(op->intermediates()), obstacles}, std::move(node), graph);
                  });
   }
@@ -103,6 +103,11 @@ Imported import_model(const FileBytes& file) {
     imported.graphs.push_back(import_graph(file, model, *graph));
   }
   require(!imported.graphs.empty(), "it has no graph");
+  for (const fb::Metadata* entry : tables_of(model.metadata())) {
+    // Tools that drop buffers leave stale entries behind, which do not keep the model from running.
+    if (model.buffers() == nullptr || entry->buffer() >= model.buffers()->size()) continue;
+    imported.metadata.emplace(flatbuffers::GetString(entry->name()), stored_bytes(file, model, entry->buffer()));
+  }
   for (const fb::SignatureDef* signature : tables_of(model.signature_defs())) {
     const std::string key = flatbuffers::GetString(signature->signature_key());
     require(signature->subgraph_index() < imported.graphs.size(), "signature '{}' has no graph", key);

@@ -60,18 +60,6 @@ Quantization usable(const Quantization& declared, DType dtype) {
   return declared;
 }
 
-std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index) {
-  // Buffer 0 stands for "none".
-  if (index == 0) return {};
-  require(model.buffers() != nullptr && index < model.buffers()->size(), "there is no buffer {}", index);
-  const fb::Buffer& buffer = *model.buffers()->Get(index);
-  if (buffer.data() != nullptr) return std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()));
-  if (buffer.offset() <= 1) return {};
-  require(buffer.offset() <= file.span().size() && buffer.size() <= file.span().size() - buffer.offset(),
-          "the file is truncated: its data lies past the end");
-  return file.span().subspan(buffer.offset(), buffer.size());
-}
-
 std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::span<const std::byte> bytes,
                                                  const fb::Tensor& tensor, const Value& value) {
   if (value.dtype() == DType::unknown) return file.share(bytes.data());
@@ -84,6 +72,18 @@ std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::spa
 }
 
 }  // namespace
+
+std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index) {
+  // Buffer 0 stands for "none".
+  if (index == 0) return {};
+  require(model.buffers() != nullptr && index < model.buffers()->size(), "there is no buffer {}", index);
+  const fb::Buffer& buffer = *model.buffers()->Get(index);
+  if (buffer.data() != nullptr) return std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()));
+  if (buffer.offset() <= 1) return {};
+  require(buffer.offset() <= file.span().size() && buffer.size() <= file.span().size() - buffer.offset(),
+          "the file is truncated: its data lies past the end");
+  return file.span().subspan(buffer.offset(), buffer.size());
+}
 
 ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index) {
   TensorInfo info{.name = flatbuffers::GetString(tensor.name()),
@@ -98,7 +98,8 @@ ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, cons
   if (info.dtype == DType::unknown) {
     obstacle = fb::EnumNameTensorType(tensor.type());
     if (obstacle.empty()) obstacle = text("type {}", static_cast<int>(tensor.type()));
-  } else if (tensor.quantization() != nullptr && tensor.quantization()->details_type() != 0) {
+  } else if (tensor.quantization() != nullptr &&
+             tensor.quantization()->details_type() != fb::QuantizationDetails::NONE) {
     obstacle = "block-wise or custom quantisation";
   } else {
     info.quantization = import_quantization(tensor.quantization(), info.shape);

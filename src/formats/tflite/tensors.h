@@ -14,6 +14,9 @@ struct ImportedTensor {
   std::string obstacle;  ///< If no op can use the tensor, what it is, as in "INT4".
 };
 
+/// The contents of one of the file's buffers.
+std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index);
+
 ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index);
 
 }  // namespace junco::tflite

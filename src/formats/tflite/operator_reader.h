@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "formats/tflite/operators.h"
+#include "ops/unary.h"
+
+namespace junco::tflite {
+
+using Code = fb::BuiltinOperator;
+
+/// Gives a node the op that a builtin op of the file stands for.
+struct OperatorReader {
+  template <typename T>
+  void use(T op) {
+    node.op = std::make_shared<const T>(std::move(op));
+  }
+
+  /// The op's options; all defaults if it has none. A fused activation in them becomes `activation`.
+  template <typename Options>
+  const Options& options() {
+    // A vtable of no fields, then a table that points back at it.
+    alignas(4) static constexpr std::array<uint8_t, 8> empty{4, 0, 4, 0, 4, 0, 0, 0};
+    const void* stored = nullptr;
+    if constexpr (constexpr auto type = fb::BuiltinOptionsTraits<Options>::enum_value;
+                  type != fb::BuiltinOptions::NONE) {
+      if (source.op.builtin_options_type() == type) stored = source.op.builtin_options();
+    } else if (source.op.builtin_options_2_type() == fb::BuiltinOptions2Traits<Options>::enum_value) {
+      stored = source.op.builtin_options_2();
+    }
+    const auto& found = *static_cast<const Options*>(stored != nullptr ? stored : &empty[4]);
+    if constexpr (requires { found.fused_activation_function(); }) activation = found.fused_activation_function();
+    return found;
+  }
+
+  void reorder_inputs(std::initializer_list<size_t> positions) {
+    std::vector<ValueId> inputs;
+    for (const size_t position : positions) inputs.push_back(node.input(position));
+    node.inputs = inputs;
+  }
+
+  const FileOperator& source;
+  Graph& graph;
+  Node& node;
+  fb::Activation activation = fb::Activation::NONE;  ///< Becomes a node of its own, after the op's.
+};
+
+/// Outside a recurrent cell, LiteRT's kernels ignore a fused tanh.
+std::optional<Unary> activation_of(fb::Activation activation, bool in_cell = false);
+
+// Each knows one family of ops, and leaves the node alone for any other code.
+void read_elementwise(OperatorReader& in, Code code);
+void read_layer(OperatorReader& in, Code code);
+void read_movement(OperatorReader& in, Code code);
+void read_reduction(OperatorReader& in, Code code);
+
+}  // namespace junco::tflite
