@@ -8,14 +8,25 @@
 #include "base/fail.h"
 #include "ops/conv.h"
 #include "ops/detection.h"
+#include "ops/posenet.h"
 
 namespace junco::tflite {
 namespace {
 
-DetectionPostProcess read_detection(std::span<const uint8_t> options) {
+flexbuffers::Map map_of(std::span<const uint8_t> options) {
   std::vector<uint8_t> visited;
   require(flexbuffers::VerifyBuffer(options.data(), options.size(), &visited), "its options are damaged");
-  const flexbuffers::Map map = flexbuffers::GetRoot(options.data(), options.size()).AsMap();
+  return flexbuffers::GetRoot(options.data(), options.size()).AsMap();
+}
+
+PosenetDecoder read_posenet(const flexbuffers::Map& map) {
+  return PosenetDecoder({.max_poses = map["max_detections"].AsInt32(),
+                         .stride = map["stride"].AsInt32(),
+                         .score_threshold = map["score_threshold"].AsFloat(),
+                         .radius = map["nms_radius"].AsFloat()});
+}
+
+DetectionPostProcess read_detection(const flexbuffers::Map& map) {
   DetectionPostProcess::Settings settings{
       .classes = map["num_classes"].AsInt32(),
       .max_detections = map["max_detections"].AsInt32(),
@@ -43,7 +54,9 @@ PaddedTransposeConv read_transpose_conv(std::span<const uint8_t> options) {
 }  // namespace
 
 std::shared_ptr<const Op> import_custom_operator(std::string_view name, std::span<const uint8_t> options) {
-  if (name == "TFLite_Detection_PostProcess") return std::make_shared<DetectionPostProcess>(read_detection(options));
+  if (name == "TFLite_Detection_PostProcess")
+    return std::make_shared<DetectionPostProcess>(read_detection(map_of(options)));
+  if (name == "PosenetDecoderOp") return std::make_shared<PosenetDecoder>(read_posenet(map_of(options)));
   if (name == "Convolution2DTransposeBias") return std::make_shared<PaddedTransposeConv>(read_transpose_conv(options));
   return nullptr;
 }
