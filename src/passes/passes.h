@@ -31,6 +31,9 @@ void fold_padding(Graph& graph);
 /// Joins convolutions of one channel each, between a split and a concatenation, into a depthwise one.
 void merge_split_convs(Graph& graph);
 
+/// Takes channels that are the same at every pixel out of the float pointwise convolution that mixes them in.
+void hoist_pooled_channels(Graph& graph);
+
 /// Rewrites transposed convolutions, thin ones and depthwise ones of unusual kinds as those that back ends are tuned
 /// for.
 void lower_convs(Graph& graph);
