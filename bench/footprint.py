@@ -47,10 +47,13 @@ def second_engine(path: Path, threads: int) -> tuple[float, float]:
 
     model = junco.Model(path)
     engines = [junco.Engine(model, threads=threads)]
-    engines[0].run()
+    # Threads that are slow to wake miss a first run, and would not have touched their scratch memory yet.
+    for _ in range(20):
+        engines[0].run()
     before = status_megabytes("RssAnon")
     engines.append(junco.Engine(model, threads=threads))
-    engines[1].run()
+    for _ in range(20):
+        engines[1].run()
     return status_megabytes("RssAnon") - before, engines[1].arena_bytes / 2**20
 
 

@@ -3,11 +3,13 @@
 #include <gtest/gtest.h>
 
 #include "ops/binary.h"
+#include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/lstm.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/resize.h"
 #include "ops/softmax.h"
 #include "support/random_graph.h"
 
@@ -89,6 +91,29 @@ TEST(Conv, Pointwise) {
     const ValueId image = g.input(g.type(g.dtype()), {g.number(1, 2), g.number(1, 12), g.number(1, 12), g.channels()});
     g.expect_agreement({g.add_tail(add_conv(g, image, g.channels() * g.pick({1, 1, 3}), 1))},
                        {.kernel = "gemm", .most_steps = 1});
+  });
+}
+
+TEST(Conv, OnePixelOfBytes) {
+  for_seeds(60, [](RandomGraph& g) {
+    const ValueId pixel = g.input(g.type(DType::int8), {1, 1, 1, g.channels()});
+    const int64_t depth = g[pixel].shape[3];
+    const auto [operands, type] =
+        g.weighted(pixel, DType::int8, {g.channels() * g.pick({1, 3}), 1, 1, depth}, 0, depth);
+    const bool is_symmetric = g[operands[1]].type.quantization.zero_point() == 0;
+    g.expect_agreement({g.add_tail(g.add(Conv({}, false), operands, type))},
+                       {.kernel = is_symmetric ? "one row" : "gemm", .most_steps = 1});
+  });
+}
+
+TEST(Conv, PooledChannelsAreNotSpreadOverTheImage) {
+  for_seeds(40, [](RandomGraph& g) {
+    const Shape shape{g.number(1, 2), g.number(2, 9), g.number(2, 9), g.channels()};
+    const ValueId pooled = g.input({}, {shape[0], 1, 1, g.channels()});
+    std::vector parts{g.add(Resize({g.chance(), g.chance()}, shape[1], shape[2]), {pooled}), g.input({}, shape)};
+    if (g.chance()) std::swap(parts[0], parts[1]);
+    g.expect_agreement({add_conv(g, g.add(Concat(3), parts), 16 + g.channels(), 1)},
+                       {.most_steps = shape[0] == 1 ? 2u : 3u});
   });
 }
 

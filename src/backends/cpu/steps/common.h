@@ -42,16 +42,17 @@ inline ByteCode output_code(const ElementType& type) {
   return code;
 }
 
+/// Handing work to another core and waiting for it takes about this long.
+constexpr int64_t least_task_cycles = 3000;
+
 /// Into how many tasks to cut `units` of work that take about `cycles` in all.
 inline int64_t task_count(const Context& context, int64_t units, int64_t cycles) {
-  // Handing work to another core and waiting for it takes a few thousand cycles.
-  constexpr int64_t least_task = 3000;
   // Above this, several tasks for each thread let a fast one take over from a slow one.
   constexpr int64_t ample_task = 100000;
   const int64_t threads = context.pool.threads();
   if (threads == 1) return 1;
   const int64_t most = threads * std::clamp<int64_t>(cycles / (threads * ample_task), 1, 4);
-  return std::clamp<int64_t>(std::min(cycles / least_task, units), 1, most);
+  return std::clamp<int64_t>(std::min(cycles / least_task_cycles, units), 1, most);
 }
 
 /// Calls `body(range, scratch)` for pieces of [0, total), cut at multiples of `grain`, on as many threads as pay.

@@ -3,6 +3,7 @@
 #include "ops/conv.h"
 
 #include "backends/cpu/steps/makers.h"
+#include "backends/cpu/steps/matvec.h"
 #include "backends/cpu/steps/padded_lines.h"
 #include "ops/matmul.h"
 
@@ -267,6 +268,9 @@ std::unique_ptr<Step> make_conv(Claim& claim) {
     return nullptr;
   }
   if (!ProductTypes::of(claim).suits_kernels(filter.elements() / outputs, weights.bias, outputs)) return nullptr;
+  if (geometry.is_pointwise() && geometry.groups == 1) {
+    if (std::unique_ptr<Step> step = make_matvec(claim, weights)) return step;
+  }
   return std::make_unique<ConvStep>(claim, geometry, weights);
 }
 

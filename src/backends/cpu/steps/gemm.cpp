@@ -61,16 +61,15 @@ Gemm::Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segme
       segments_(segments),
       run_(run),
       depth_(divide_up(run, format_.group)),
-      // The packed weights start with three arrays by column: the bias, the scales, and the sums of the weights.
       packed_size_((types_.weights.is_float() ? 1 : 3) * array_size()) {
   if (format_.size == 1) weight_zero_ = input_code(types_.weights).zero_point - 128;
   const int64_t lanes = isa_->vector->lanes;
   const int64_t count = divide_up(columns, lanes * kernels_->vectors);
   for (int64_t index = 0; index < count; ++index) {
     const Range range = piece_of(columns, count, index, lanes);
-    panels_.push_back({range, divide_up(range.size(), lanes), packed_size_});
-    packed_size_ +=
-        round_up(panels_.back().vectors * lanes * segments * depth_ * format_.group * format_.size, vector_room);
+    const int64_t vectors = divide_up(range.size(), lanes);
+    panels_.push_back({range, vectors, packed_size_, kernels_->kernels[vectors - 1]});
+    packed_size_ += round_up(vectors * lanes * segments * depth_ * format_.group * format_.size, vector_room);
   }
 }
 
@@ -181,7 +180,7 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Range panels, Scra
   if (segments_ == 1) args.windows.segments = &only_segment;
   args.windows.segment_count = segments_;
   args.windows.depth = depth_;
-  if (weight_zero_ != 0) {
+  if (needs_row_sums()) {
     int32_t* offsets = scratch.take<int32_t>(args.extent.rows).data();
     isa_->dot->sum_windows(args.windows, args.extent.rows, run_, -weight_zero_, offsets);
     args.row_offsets = offsets;
@@ -198,7 +197,7 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Range panels, Scra
     args.scales = reinterpret_cast<const float*>(packed + array_size()) + column;
     args.column_sums = reinterpret_cast<const int32_t*>(packed + 2 * array_size()) + column;
     if (output_size > 1) args.finish = shifted(args.finish, 0, column - std::exchange(finished_at, column));
-    kernels_->kernels[panel.vectors - 1](args);
+    panel.kernel(args);
   }
 }
 

@@ -32,19 +32,30 @@ struct WeightMatrix {
 /// of `run` operands. Columns are cut into panels of a few vectors, each packed so that the kernel reads it in order.
 class Gemm {
  public:
+  struct Panel {
+    Range columns;
+    int64_t vectors;
+    int64_t offset;  ///< In the packed weights.
+    GemmKernel kernel;
+  };
+
   Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segments, int64_t run);
 
   const Isa& isa() const { return *isa_; }
   const ProductTypes& types() const { return types_; }
   ptrdiff_t operand_size() const { return format_.size; }
   int64_t depth() const { return depth_; }
+  const std::vector<Panel>& panels() const { return panels_; }
   int64_t panel_count() const { return std::ssize(panels_); }
   Range columns_of(Range panels) const {
     return {panels_[panels.begin].columns.begin, panels_[panels.end - 1].columns.end};
   }
   int64_t tile_rows() const { return kernels_->tile_rows[panels_.back().vectors - 1]; }
   int64_t cycles_per_row() const;
+  bool needs_row_sums() const { return weight_zero_ != 0; }
 
+  /// The packed weights start with arrays by column, each of this size: the bias, the scales, the sums of the weights.
+  int64_t array_size() const { return round_up(columns_, vector_room / 4) * 4; }
   int64_t packed_size() const { return packed_size_; }
   void pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const;
 
@@ -61,15 +72,8 @@ class Gemm {
   void multiply(const std::byte* packed, GemmArgs&& args, Range panels, Scratch& scratch) const;
 
  private:
-  struct Panel {
-    Range columns;
-    int64_t vectors;
-    int64_t offset;  // In the packed weights.
-  };
-
   void pack_floats(const WeightMatrix& weights, const Panel& panel, std::byte* packed) const;
   void pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte* packed, Scratch& scratch) const;
-  int64_t array_size() const { return round_up(columns_, vector_room / 4) * 4; }
 
   const Isa* isa_;
   ProductTypes types_;
