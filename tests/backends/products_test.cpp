@@ -96,7 +96,7 @@ TEST(Conv, Pointwise) {
 
 TEST(Conv, OnePixelOfBytes) {
   for_seeds(60, [](RandomGraph& g) {
-    const ValueId pixel = g.input(g.type(DType::int8), {1, 1, 1, g.channels()});
+    const ValueId pixel = g.input(g.type(DType::int8), {1, 1, 1, g.number(1, 40)});
     const int64_t depth = g[pixel].shape[3];
     const auto [operands, type] =
         g.weighted(pixel, DType::int8, {g.channels() * g.pick({1, 3}), 1, 1, depth}, 0, depth);
