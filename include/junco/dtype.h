@@ -3,6 +3,7 @@
 #include <complex>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -25,13 +26,17 @@ enum class DType : uint8_t {
   uint64,
   boolean,
   complex64,
+  complex128,
+  bfloat16,
+  string,    ///< Any bytes, of any length.
+  resource,  ///< The int32 that names a variable or a hash table.
   unknown,
 };
 
-/// NumPy's name for the type.
+/// The type's name, which is NumPy's if NumPy has the type.
 JUNCO_API std::string_view name_of(DType dtype);
 
-/// Bytes per element.
+/// Bytes per element; for a string, those of a pointer.
 JUNCO_API size_t size_of(DType dtype);
 
 /// The element type that the C++ type `T` holds.
@@ -42,6 +47,10 @@ constexpr DType dtype_of() {
     return DType::boolean;
   } else if constexpr (std::is_same_v<U, std::complex<float>>) {
     return DType::complex64;
+  } else if constexpr (std::is_same_v<U, std::complex<double>>) {
+    return DType::complex128;
+  } else if constexpr (std::is_same_v<U, std::string>) {
+    return DType::string;
   } else if constexpr (std::is_same_v<U, float>) {
     return DType::float32;
   } else if constexpr (std::is_same_v<U, double>) {

@@ -28,6 +28,21 @@ struct Quantization {
   friend bool operator==(const Quantization&, const Quantization&) = default;
 };
 
+/// How a file stores a sparse constant. Junco makes it dense when it loads the file.
+struct Sparsity {
+  /// An axis is either dense, with a size, or compressed, with segments of indices.
+  struct Axis {
+    bool is_dense = true;
+    int32_t dense_size = 0;
+    std::vector<int32_t> segments = {};
+    std::vector<int32_t> indices = {};
+  };
+
+  std::vector<int32_t> traversal_order;
+  std::vector<int32_t> block_map;
+  std::vector<Axis> axes;  ///< In traversal order.
+};
+
 /// All that is known of a tensor apart from its contents.
 struct TensorInfo {
   std::string name;
@@ -36,18 +51,22 @@ struct TensorInfo {
   Shape shape;
   Shape shape_signature;  ///< The shape, with -1 where the file says that an axis may be resized.
   Quantization quantization;
+  std::shared_ptr<const Sparsity> sparsity = {};  ///< Null for a dense tensor.
 
   size_t byte_size() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
 };
 
 /// A handle to dense, row-major elements. Copies share the elements and keep them alive, so a handle taken from an
 /// engine is safe to touch even after the engine has been resized or closed.
+///
+/// The elements of a string tensor are `std::string`s.
 class JUNCO_API Tensor {
  public:
-  /// A tensor of zeros.
+  /// A tensor of zeros, or of empty strings.
   Tensor(DType dtype, const Shape& shape);
+  explicit Tensor(TensorInfo info);
 
-  /// A view of `info.byte_size()` bytes at `data`.
+  /// A view of `info.byte_size()` bytes at `data`, or of an array of `std::string`.
   Tensor(TensorInfo info, std::shared_ptr<std::byte> data);
 
   /// A tensor that holds a copy of `values`.
@@ -64,7 +83,8 @@ class JUNCO_API Tensor {
   const Shape& shape() const { return info_->shape; }
   const Quantization& quantization() const { return info_->quantization; }
 
-  std::span<std::byte> bytes() const { return {data_.get(), info_->byte_size()}; }
+  /// Empty for a string tensor.
+  std::span<std::byte> bytes() const { return {data_.get(), dtype() == DType::string ? 0 : info_->byte_size()}; }
 
   /// The elements, without a copy. Throws unless `T` is the tensor's type.
   template <typename T>

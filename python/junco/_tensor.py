@@ -15,6 +15,8 @@ Shape = tuple[int, ...]
 InfoFields = tuple[str, int, str, Shape, Shape, tuple[float, ...], tuple[int, ...], int]
 TensorFields = tuple[InfoFields, NDArray[np.uint8]]
 
+_STAND_INS = {"bfloat16": "uint16", "string": "object", "resource": "int32", "unknown": "void"}
+
 
 @dataclass(frozen=True)
 class Quantization:
@@ -51,7 +53,7 @@ class TensorInfo:
 def info_from(fields: InfoFields) -> TensorInfo:
     name, index, dtype, shape, signature, scales, zero_points, axis = fields
     quantization = Quantization(scales, zero_points, axis) if scales else None
-    return TensorInfo(name, index, np.dtype("void" if dtype == "unknown" else dtype), shape, signature, quantization)
+    return TensorInfo(name, index, np.dtype(_STAND_INS.get(dtype, dtype)), shape, signature, quantization)
 
 
 class Tensor:

@@ -24,6 +24,10 @@ constexpr std::array<Traits, static_cast<size_t>(DType::unknown) + 1> traits{{
     {"uint64", 8},
     {"bool", 1},
     {"complex64", 8},
+    {"complex128", 16},
+    {"bfloat16", 2},
+    {"string", sizeof(void*)},
+    {"resource", 4},
     {"unknown", 0},
 }};
 

@@ -8,10 +8,17 @@
 
 namespace junco {
 
-Tensor::Tensor(DType dtype, const Shape& shape) {
-  check_shape(shape, ErrorCategory::invalid_argument);
-  info_ = std::make_shared<const TensorInfo>(TensorInfo{.dtype = dtype, .shape = shape, .shape_signature = shape});
-  data_ = allocate_bytes(info_->byte_size());
+Tensor::Tensor(DType dtype, const Shape& shape)
+    : Tensor(TensorInfo{.dtype = dtype, .shape = shape, .shape_signature = shape}) {}
+
+Tensor::Tensor(TensorInfo info) : Tensor(std::move(info), nullptr) {
+  check_shape(shape(), ErrorCategory::invalid_argument);
+  if (dtype() == DType::string) {
+    const auto strings = std::make_shared<std::vector<std::string>>(shape().elements());
+    data_ = {strings, reinterpret_cast<std::byte*>(strings->data())};
+  } else {
+    data_ = allocate_bytes(info_->byte_size());
+  }
 }
 
 Tensor::Tensor(TensorInfo info, std::shared_ptr<std::byte> data)
@@ -38,7 +45,11 @@ void Tensor::copy_from(DType dtype, const void* values, size_t count) const {
     fail(ErrorCategory::invalid_argument, "{} has shape {} and takes {} elements, not {}", label(), shape(),
          shape().elements(), count);
   }
-  if (count > 0) std::memmove(data_.get(), values, info_->byte_size());
+  if (dtype == DType::string) {
+    std::copy_n(static_cast<const std::string*>(values), count, as<std::string>().begin());
+  } else if (count > 0) {
+    std::memmove(data_.get(), values, info_->byte_size());
+  }
 }
 
 void Tensor::copy_from(const Tensor& source) const {
@@ -47,7 +58,7 @@ void Tensor::copy_from(const Tensor& source) const {
 }
 
 Tensor Tensor::clone() const {
-  Tensor copy(*info_, allocate_bytes(info_->byte_size()));
+  Tensor copy(*info_);
   copy.copy_from(*this);
   return copy;
 }

@@ -44,11 +44,11 @@ class NpyReader {
 
   Tensor read() const {
     const std::string_view descr = field("descr", '\'', '\'');
-    auto dtype = DType{};
-    while (dtype != DType::unknown && (descr.empty() || descr.substr(1) != type_code(dtype))) {
+    auto dtype = DType{};  // NumPy has the types before bfloat16.
+    while (dtype != DType::bfloat16 && (descr.empty() || descr.substr(1) != type_code(dtype))) {
       dtype = static_cast<DType>(static_cast<int>(dtype) + 1);
     }
-    check(dtype != DType::unknown, fmt::format("holds elements of type '{}', which no model takes", descr));
+    check(dtype != DType::bfloat16, fmt::format("holds elements of type '{}', which no model takes", descr));
     check(descr[0] != '>', "is big-endian; save it in the machine's own byte order");
     const Shape sizes = shape();
     double needed = static_cast<double>(size_of(dtype));

@@ -28,7 +28,7 @@ void Editor::rewrite(Graph& graph, const Rule& rule) {
   }
   for (size_t index = editor.nodes_.size(); index-- > 0;) {
     Node& node = editor.nodes_[index];
-    if (node.op && std::ranges::all_of(node.outputs, [&](ValueId id) { return editor.uses_[id] == 0; })) {
+    if (editor.is_needless(node)) {
       node.op = nullptr;
       editor.release(node.inputs);
     }
@@ -48,6 +48,11 @@ ValueId Editor::add_value(Value value) {
   producers_.push_back(-1);
   uses_.push_back(0);
   return graph_.add(std::move(value));
+}
+
+void Editor::add_output(ValueId id) {
+  graph_.outputs.push_back(id);
+  ++uses_[id];
 }
 
 void Editor::set_constant(ValueId id, const Shape& shape, std::shared_ptr<const std::byte> elements) {
@@ -106,6 +111,10 @@ bool Editor::fold(const Primitive& op, const Node& node) {
   return true;
 }
 
+bool Editor::is_needless(const Node& node) const {
+  return node.op && std::ranges::all_of(node.outputs, [&](ValueId id) { return uses_[id] == 0; });
+}
+
 void Editor::release(std::vector<ValueId> ids) {
   while (!ids.empty()) {
     const ValueId id = ids.back();
@@ -114,7 +123,7 @@ void Editor::release(std::vector<ValueId> ids) {
     graph_[id].constant = nullptr;
     if (producers_[id] < 0) continue;
     Node& node = nodes_[producers_[id]];
-    if (node.op && std::ranges::all_of(node.outputs, [&](ValueId output) { return uses_[output] == 0; })) {
+    if (is_needless(node)) {
       node.op = nullptr;
       ids.insert(ids.end(), node.inputs.begin(), node.inputs.end());
     }

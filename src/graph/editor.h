@@ -41,6 +41,9 @@ class Editor {
 
   ValueId add_value(Value value);
 
+  /// Makes `id` a further output of the graph.
+  void add_output(ValueId id);
+
   /// Makes `id`, an output of the node that is being replaced, a constant.
   void set_constant(ValueId id, const Shape& shape, std::shared_ptr<const std::byte> elements);
 
@@ -67,6 +70,7 @@ class Editor {
 
   void append(Node node);
   bool fold(const Primitive& op, const Node& node);
+  bool is_needless(const Node& node) const;
   void release(std::vector<ValueId> ids);
 
   Graph& graph_;

@@ -23,14 +23,18 @@ ValueId Operands::output_id(size_t position) const {
   return node_.outputs[position];
 }
 
+const Value& Operands::known(size_t position) const {
+  const Value& value = (*this)[position];
+  if (!value.constant && value.shape.elements() > 0) throw NeedsData{id(position)};
+  return value;
+}
+
 std::vector<int64_t> Operands::integers(size_t position, std::string_view role) const {
   const Value& value = (*this)[position];
   require(value.dtype() == DType::int32 || value.dtype() == DType::int64, "the {} must be int32 or int64, not {}", role,
           value.dtype());
-  const int64_t count = value.shape.elements();
+  const int64_t count = known(position).shape.elements();
   if (count == 0) return {};
-  require_support(value.constant != nullptr,
-                  "the {} depends on the model's input data, and so would its output's shape", role);
   if (value.dtype() == DType::int32) return {value.data<int32_t>(), value.data<int32_t>() + count};
   // Every use is a size or a position, so saturating loses nothing and keeps later sums from overflowing.
   std::vector<int64_t> numbers(value.data<int64_t>(), value.data<int64_t>() + count);

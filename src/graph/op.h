@@ -11,6 +11,12 @@ namespace junco {
 
 class Editor;
 
+/// Thrown by `Operands` when an op asks for elements that only a run can give. It is no error: the runtime computes
+/// `value`, and then asks the op again with it as a constant. Ops let it pass.
+struct NeedsData {
+  ValueId value = no_value;
+};
+
 /// A node's operands, as its op's checks see them. Asking for one that is missing is an error in the model.
 class Operands {
  public:
@@ -27,7 +33,10 @@ class Operands {
   /// An output's type, which is given; only shapes are inferred.
   const ElementType& result(size_t position = 0) const { return graph_[output_id(position)].type; }
 
-  /// The elements of an input that must be an int32 or int64 constant; `role` names it in errors.
+  /// An input whose elements decide a shape or an attribute. Unless it is empty, its `constant` is set.
+  const Value& known(size_t position) const;
+
+  /// The elements of such an input, which must be int32 or int64; `role` names it in errors.
   std::vector<int64_t> integers(size_t position, std::string_view role) const;
   int64_t integer(size_t position, std::string_view role) const;
 

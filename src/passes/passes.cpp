@@ -17,6 +17,9 @@ void resolve(Graph& graph) {
     try {
       editor.emit(node);
       return true;
+    } catch (const NeedsData&) {
+      unsupported.insert(text("{} (its output's shape depends on the model's input data)", node.origin.name));
+      return false;
     } catch (const Error& error) {
       // Past an unsupported node the file's shapes stand in for real ones, so other complaints mean nothing.
       if (error.category() == ErrorCategory::unsupported) {
@@ -33,7 +36,7 @@ void resolve(Graph& graph) {
                       : "");
   for (const auto* ids : {&graph.inputs, &graph.outputs}) {
     for (const ValueId id : *ids)
-      require_support(graph[id].dtype() != DType::unknown, "tensor {} has an unsupported element type", id);
+      require_support(graph[id].dtype() < DType::string, "tensor {} has an unsupported element type", id);
   }
 }
 
