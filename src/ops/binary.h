@@ -12,7 +12,16 @@ struct Binary final : Primitive {
   std::vector<Shape> infer(const Operands& in) const override;
   void run(const Call& call) const override;
 
+  /// Whether it works on the real numbers that elements of `type` stand for, rather than on the stored ones.
+  bool is_real_on(const ElementType& type) const;
+
   BinaryKind kind;
+};
+
+/// The sum of all its inputs.
+struct AddAll final : Composite {
+  std::string name() const override { return "AddAll"; }
+  void expand(const Operands& in, Editor& editor) const override;
 };
 
 /// `condition ? a : b` for each element, with broadcasting.

@@ -1,7 +1,13 @@
 #include "ops/convert.h"
 
+#include <cmath>
+#include <cstring>
+
 #include "base/fail.h"
+#include "graph/editor.h"
+#include "ops/binary.h"
 #include "ops/elements.h"
+#include "ops/unary.h"
 
 namespace junco {
 namespace {
@@ -10,15 +16,13 @@ bool is_scaled(const ElementType& type) {
   return (type.is_byte() || type.dtype == DType::int16) && !type.quantization.empty();
 }
 
-bool is_whole(DType dtype) { return is_integer(dtype) || dtype == DType::boolean; }
-
-bool is_number(DType dtype) { return is_whole(dtype) || dtype == DType::float32 || dtype == DType::float64; }
+bool is_castable(DType dtype) { return is_number(dtype) || dtype == DType::complex64; }
 
 }  // namespace
 
 std::vector<Shape> Convert::infer(const Operands& in) const {
   const ElementType& from = in[0].type;
-  require_type(from.is_float() || from.dtype == DType::float16 || is_scaled(from) ||
+  require_type(from.is_float() || is_half(from.dtype) || is_scaled(from) ||
                    (from.dtype == DType::int32 && !from.quantization.empty()),
                from);
   require_type(in.result().is_float() || is_scaled(in.result()), in.result());
@@ -37,20 +41,76 @@ void Convert::run(const Call& call) const {
 }
 
 std::vector<Shape> Cast::infer(const Operands& in) const {
-  require_type(is_number(in[0].dtype()) || (in[0].dtype() == DType::float16 && in.result().is_float()), in[0].type);
-  require_type(is_number(in.result().dtype), in.result());
+  require_type(is_castable(in[0].dtype()), in[0].type);
+  require_type(is_castable(in.result().dtype), in.result());
   return {in[0].shape};
 }
 
 void Cast::run(const Call& call) const {
   const TensorRef& input = call.inputs[0];
-  if (input.dtype() == DType::float16) {
-    Convert().run(call);
-  } else if (is_whole(input.dtype()) && is_whole(call.output().dtype())) {
-    write_stored(read_stored<int64_t>(input, call.scratch), call.output());
+  const TensorRef& output = call.output();
+  const int64_t count = output.elements();
+  if (input.dtype() == output.dtype()) {
+    std::memcpy(output.bytes, input.bytes, output.value->byte_size());
+  } else if (input.dtype() == DType::complex64) {
+    const std::span<float> reals = call.scratch.take<float>(count);
+    for (int64_t i = 0; i < count; ++i) reals[i] = input.data<std::complex<float>>()[i].real();
+    write_stored(reals, output);
+  } else if (output.dtype() == DType::complex64) {
+    std::ranges::copy(read_stored<float>(input, call.scratch), output.data<std::complex<float>>());
   } else {
-    write_stored(read_stored<double>(input, call.scratch), call.output());
+    cast_numbers(input.dtype(), input.bytes, output.dtype(), output.bytes, count);
   }
+}
+
+std::vector<Shape> Bitcast::infer(const Operands& in) const {
+  for (const ElementType* type : {&in[0].type, &in.result()}) {
+    require_type(is_castable(type->dtype) || type->dtype == DType::complex128, *type);
+  }
+  const auto from = static_cast<int64_t>(size_of(in[0].dtype()));
+  const auto to = static_cast<int64_t>(size_of(in.result().dtype));
+  Shape shape = in[0].shape;
+  if (from > to) shape.push_back(from / to);
+  if (from < to) {
+    require(shape.back() == to / from, "the rows of {}{} do not each make one {}", in[0].dtype(), shape,
+            in.result().dtype);
+    shape.erase(shape.rank() - 1);
+  }
+  return {shape};
+}
+
+void Bitcast::run(const Call& call) const {
+  std::memcpy(call.output().bytes, call.inputs[0].bytes, call.output().value->byte_size());
+}
+
+void FakeQuantize::expand(const Operands& in, Editor& editor) const {
+  require_type(in[0].type.is_float(), in[0].type);
+  require(bits >= 1 && bits <= 16 && min < max, "{} bits cannot span the range from {} to {}", bits, min, max);
+  const auto steps = static_cast<float>((1 << bits) - (narrow ? 2 : 1));
+  const float scale = (max - min) / steps;
+  const float zero_point = std::clamp(std::round(-min / scale), 0.0f, steps);
+  const float lowest = -zero_point * scale;
+  const auto with = [&](BinaryKind kind, ValueId x, float number) {
+    return editor.emit(Binary(kind), {x, editor.add_value(constant_of({}, {}, &number))});
+  };
+  const ValueId clamped = editor.emit(Unary(UnaryKind::clamp, lowest, (steps - zero_point) * scale), {in.id(0)});
+  const ValueId scaled = with(BinaryKind::multiply, with(BinaryKind::subtract, clamped, lowest), 1 / scale);
+  const ValueId rounded = editor.emit(Unary(UnaryKind::floor), {with(BinaryKind::add, scaled, 0.5f)});
+  const ValueId shift = editor.add_value(constant_of({}, {}, &lowest));
+  editor.emit_to(in.output_id(), Binary(BinaryKind::add), {with(BinaryKind::multiply, rounded, scale), shift});
+}
+
+std::vector<Shape> Bucketize::infer(const Operands& in) const {
+  require_type(is_number(in[0].dtype()), in[0].type);
+  require_type(in.result().dtype == DType::int32, in.result());
+  require(std::ranges::is_sorted(boundaries), "the boundaries must ascend");
+  return {in[0].shape};
+}
+
+void Bucketize::run(const Call& call) const {
+  std::ranges::transform(read_as<double>(call.inputs[0], call.scratch), call.output().data<int32_t>(), [&](double x) {
+    return static_cast<int32_t>(std::upper_bound(boundaries.begin(), boundaries.end(), x) - boundaries.begin());
+  });
 }
 
 }  // namespace junco

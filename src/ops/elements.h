@@ -1,12 +1,13 @@
 #pragma once
 
-// Reference kernels are written once, for float or int64 elements; these functions bring other types to and from them.
+// Reference kernels are written once, for a few working types; these functions bring other types to and from them.
 
 #include <algorithm>
 #include <cstdint>
 #include <span>
 
 #include "graph/op.h"
+#include "ops/numbers.h"
 
 namespace junco {
 
@@ -37,14 +38,13 @@ constexpr int32_t byte_value(uint8_t stored, DType dtype) {
 
 /// float32, or 8- or 16-bit integers with one scale.
 bool is_real(const ElementType& type);
-bool is_integer(DType dtype);
 
 /// Throws unless `supported`, naming the type.
 void require_type(bool supported, const ElementType& type);
 void require_same_dtype(const ElementType& a, const ElementType& b);
 void require_rank(const Value& value, int rank, std::string_view role);
 
-/// The real numbers that float32, float16 or quantised elements stand for.
+/// The real numbers that floating-point or quantised elements stand for.
 std::span<const float> read_real(const TensorRef& tensor, Scratch& scratch);
 void read_real(const TensorRef& tensor, std::span<float> values);
 
@@ -52,15 +52,65 @@ void read_real(const TensorRef& tensor, std::span<float> values);
 std::span<float> real_buffer(const TensorRef& tensor, Scratch& scratch);
 void write_real(std::span<const float> values, const TensorRef& tensor);
 
-/// The stored numbers, whatever their quantisation, as int64_t or double.
-template <typename Wide>
-std::span<Wide> read_stored(const TensorRef& tensor, Scratch& scratch);
+/// A copy of the stored numbers, whatever their quantisation.
+template <typename T>
+std::span<T> read_stored(const TensorRef& tensor, Scratch& scratch) {
+  const std::span<T> values = scratch.take<T>(tensor.elements());
+  cast_numbers(tensor.dtype(), tensor.bytes, dtype_of<T>(), values.data(), std::ssize(values));
+  return values;
+}
 
-/// Stores numbers. Integers wrap; doubles lose their fraction and saturate.
-template <typename Wide>
-void write_stored(std::span<Wide> values, const TensorRef& tensor);
+/// Stores numbers as `cast_numbers` converts them.
+template <typename T>
+void write_stored(std::span<T> values, const TensorRef& tensor) {
+  cast_numbers(dtype_of<T>(), values.data(), tensor.dtype(), tensor.bytes, std::ssize(values));
+}
 
 /// The stored integers less their zero points.
 std::span<int64_t> read_centered(const TensorRef& tensor, Scratch& scratch);
+
+/// A constant that holds these numbers.
+template <typename T>
+Value constant_of(const ElementType& type, const Shape& shape, const T* numbers) {
+  Value value{type, shape};
+  const std::shared_ptr<std::byte> elements = allocate_bytes(value.byte_size());
+  cast_numbers(dtype_of<T>(), numbers, type.dtype, elements.get(), shape.elements());
+  value.constant = elements;
+  return value;
+}
+
+/// A constant of any type whose bytes are all zero.
+Value zeros_of(const ElementType& type, const Shape& shape);
+
+/// Calls `visit(T{})` with the working type for numbers of `type`: float for real ones and 16-bit floats, double, or
+/// the first of int32_t and int64_t that holds them. uint64 wraps into int64_t.
+template <typename Visit>
+void in_working_type(const ElementType& type, const Visit& visit) {
+  if (is_real(type) || is_half(type.dtype)) return visit(float{});
+  if (type.dtype == DType::float64) return visit(double{});
+  size_of(type.dtype) < 4 || type.dtype == DType::int32 ? visit(int32_t{}) : visit(int64_t{});
+}
+
+/// The elements in a working type: real numbers for float, else stored ones. They are copied only to convert them.
+template <typename T>
+std::span<const T> read_as(const TensorRef& tensor, Scratch& scratch) {
+  if constexpr (std::is_same_v<T, float>) return read_real(tensor, scratch);
+  if (tensor.dtype() != dtype_of<T>()) return read_stored<T>(tensor, scratch);
+  return {tensor.data<T>(), static_cast<size_t>(tensor.elements())};
+}
+
+/// Calls `compute(results)`, and stores what it puts there as `read_as` would read it.
+template <typename T, typename Compute>
+void write_as(const TensorRef& tensor, Scratch& scratch, const Compute& compute) {
+  const auto count = static_cast<size_t>(tensor.elements());
+  if (tensor.dtype() == dtype_of<T>()) return compute(std::span(tensor.data<T>(), count));
+  const std::span<T> results = scratch.take<T>(count);
+  compute(results);
+  if constexpr (std::is_same_v<T, float>) {
+    write_real(results, tensor);
+  } else {
+    write_stored(results, tensor);
+  }
+}
 
 }  // namespace junco

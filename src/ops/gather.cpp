@@ -1,6 +1,7 @@
 #include "ops/gather.h"
 
 #include <cstring>
+#include <utility>
 
 #include "base/fail.h"
 #include "ops/elements.h"
@@ -12,11 +13,6 @@ namespace {
 void check_types(const Operands& in) {
   require_same_dtype(in[0].type, in.result());
   require_type(is_integer(in[1].dtype()), in[1].type);
-}
-
-int64_t checked(int64_t index, int64_t size) {
-  if (index < 0 || index >= size) fail(ErrorCategory::runtime, "index {} is outside an axis of size {}", index, size);
-  return index;
 }
 
 int shared_axes(const Gather& op, const Shape& indices) {
@@ -44,15 +40,22 @@ void Gather::run(const Call& call) const {
   const int along = resolve_axis(axis, shape.rank());
   const int shared = shared_axes(*this, call.inputs[1].shape());
   const std::span<int64_t> indices = read_stored<int64_t>(call.inputs[1], call.scratch);
+  const int64_t length = shape[along];
+  for (int64_t& index : indices)
+    index = checked_index(outside == Outside::from_end && index < 0 ? index + length : index, length);
   const size_t per_batch = indices.size() / shape.product(0, shared);
-  const size_t size = shape.product(along + 1, shape.rank()) * size_of(call.output().dtype());
-  std::byte* output = call.output().bytes;
-  for (int64_t outer = 0; outer < shape.product(0, along); ++outer) {
-    for (const int64_t index : indices.subspan(outer / shape.product(shared, along) * per_batch, per_batch)) {
-      std::memcpy(output, call.inputs[0].bytes + (outer * shape[along] + checked(index, shape[along])) * size, size);
-      output += size;
+  const int64_t rows_per_batch = shape.product(shared, along);
+  with_fixed_size(shape.product(along + 1, shape.rank()) * size_of(call.output().dtype()), [&](auto size) {
+    const std::byte* row = call.inputs[0].bytes;
+    std::byte* output = call.output().bytes;
+    for (size_t first = 0; first < indices.size(); first += per_batch) {
+      for (int64_t left = rows_per_batch; left > 0; --left, row += length * size) {
+        for (const int64_t index : indices.subspan(first, per_batch)) {
+          std::memcpy(std::exchange(output, output + size), row + index * size, size);
+        }
+      }
     }
-  }
+  });
 }
 
 std::vector<Shape> GatherNd::infer(const Operands& in) const {
@@ -69,14 +72,46 @@ std::vector<Shape> GatherNd::infer(const Operands& in) const {
 void GatherNd::run(const Call& call) const {
   const Shape& shape = call.inputs[0].shape();
   const auto depth = static_cast<int>(call.inputs[1].shape().back());
-  const std::span<int64_t> indices = read_stored<int64_t>(call.inputs[1], call.scratch);
-  const size_t size = shape.product(depth, shape.rank()) * size_of(call.output().dtype());
-  for (size_t slice = 0; slice < call.output().value->byte_size() / size; ++slice) {
-    int64_t position = 0;
-    for (int axis = 0; axis < depth; ++axis) {
-      position = position * shape[axis] + checked(indices[slice * depth + axis], shape[axis]);
+  const int64_t* index = read_as<int64_t>(call.inputs[1], call.scratch).data();
+  with_fixed_size(shape.product(depth, shape.rank()) * size_of(call.output().dtype()), [&](auto size) {
+    const std::byte* end = call.output().bytes + call.output().value->byte_size();
+    for (std::byte* output = call.output().bytes; output < end; output += size) {
+      int64_t position = 0;
+      for (int axis = 0; axis < depth; ++axis) position = position * shape[axis] + checked_index(*index++, shape[axis]);
+      std::memcpy(output, call.inputs[0].bytes + position * size, size);
     }
-    std::memcpy(call.output().bytes + slice * size, call.inputs[0].bytes + position * size, size);
+  });
+}
+
+std::vector<Shape> ReverseSequences::infer(const Operands& in) const {
+  check_types(in);
+  const Shape& shape = in[0].shape;
+  const int batch = resolve_axis(batch_axis, shape.rank());
+  require(resolve_axis(axis, shape.rank()) != batch, "the sequence and the batch are both axis {}", batch);
+  require(in[1].shape == Shape{shape[batch]}, "lengths of shape {} do not fit axis {} of shape {}", in[1].shape, batch,
+          shape);
+  return {shape};
+}
+
+void ReverseSequences::run(const Call& call) const {
+  const Shape& shape = call.output().shape();
+  const int along = resolve_axis(axis, shape.rank());
+  const int batch = resolve_axis(batch_axis, shape.rank());
+  const size_t size = size_of(call.output().dtype());
+  const Strides forwards = dense_strides(shape);
+  Strides backwards = forwards;
+  backwards[along] *= -1;
+  std::memcpy(call.output().bytes, call.inputs[0].bytes, call.output().value->byte_size());
+  Shape box = shape;
+  box[batch] = 1;
+  for (int64_t first = 0; const int64_t length : read_as<int64_t>(call.inputs[1], call.scratch)) {
+    if (length < 0 || length > shape[along]) {
+      fail(ErrorCategory::runtime, "a sequence of {} does not fit an axis of size {}", length, shape[along]);
+    }
+    box[along] = length;
+    const int64_t last = first + std::max<int64_t>(length - 1, 0) * forwards[along];
+    copy_box(call.inputs[0].bytes + last * size, backwards, call.output().bytes + first * size, forwards, box, size);
+    first += forwards[batch];
   }
 }
 

@@ -1,6 +1,6 @@
 #include "ops/indexing.h"
 
-#include "base/fail.h"
+#include <cstring>
 
 namespace junco {
 
@@ -33,6 +33,45 @@ Shape broadcast(const Shape& a, const Shape& b) {
 int resolve_axis(int64_t axis, int rank) {
   require(axis >= -rank && axis < rank, "a tensor of rank {} has no axis {}", rank, axis);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+void copy_box(const void* source, Strides source_strides, void* target, Strides target_strides, Shape shape,
+              size_t size) {
+  if (shape.elements() == 0) return;
+  // The innermost axes make one run for as long as each goes on where the one before ends.
+  ptrdiff_t count = 1;
+  ptrdiff_t source_step = 1;
+  ptrdiff_t target_step = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; shape.erase(axis--)) {
+    if (count == 1) {
+      source_step = source_strides[axis];
+      target_step = target_strides[axis];
+    } else if (shape[axis] > 1 &&
+               (source_strides[axis] != count * source_step || target_strides[axis] != count * target_step)) {
+      break;
+    }
+    count *= shape[axis];
+  }
+  with_fixed_size(size, [&](auto fixed) {
+    const auto bytes = [=](ptrdiff_t elements) { return elements * static_cast<ptrdiff_t>(fixed); };
+    walk<2>(shape, {source_strides, target_strides}, [=](const auto& at) {
+      const std::byte* __restrict from = static_cast<const std::byte*>(source) + bytes(at[0]);
+      std::byte* __restrict to = static_cast<std::byte*>(target) + bytes(at[1]);
+      if (target_step == 1 && source_step == 1) {
+        std::memcpy(to, from, bytes(count));
+      } else if (target_step == 1 && source_step == 0) {
+        for (ptrdiff_t i = 0; i < count; ++i) std::memcpy(to + bytes(i), from, fixed);
+      } else {
+        for (ptrdiff_t i = 0; i < count; ++i) {
+          std::memcpy(to + bytes(i * target_step), from + bytes(i * source_step), fixed);
+        }
+      }
+    });
+  });
+}
+
+void copy_repeated(const void* source, const Shape& from, void* target, const Shape& to, size_t size) {
+  copy_box(source, broadcast_strides(from, to), target, dense_strides(to), to, size);
 }
 
 }  // namespace junco

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/fail.h"
 #include "junco/shape.h"
 
 namespace junco {
@@ -36,5 +37,30 @@ void walk(const Shape& shape, const std::array<Strides, N>& strides, const Visit
     }
   }
 }
+
+/// `index`, if an axis of `size` has it. Otherwise throws a run-time error.
+inline int64_t checked_index(int64_t index, int64_t size) {
+  if (index < 0 || index >= size) fail(ErrorCategory::runtime, "index {} is outside an axis of size {}", index, size);
+  return index;
+}
+
+/// Calls `visit(size)` with a constant for the common sizes of elements, which makes a `memcpy` of one a single move.
+template <typename Visit>
+void with_fixed_size(size_t size, const Visit& visit) {
+  switch (size) {
+    case 1: return visit(std::integral_constant<size_t, 1>());
+    case 2: return visit(std::integral_constant<size_t, 2>());
+    case 4: return visit(std::integral_constant<size_t, 4>());
+    case 8: return visit(std::integral_constant<size_t, 8>());
+    default: return visit(size);
+  }
+}
+
+/// Copies a box of `shape`, in runs that are as long as the strides allow. Elements have `size` bytes.
+void copy_box(const void* source, Strides source_strides, void* target, Strides target_strides, Shape shape,
+              size_t size);
+
+/// Repeats a dense tensor of shape `from` to shape `to`.
+void copy_repeated(const void* source, const Shape& from, void* target, const Shape& to, size_t size);
 
 }  // namespace junco

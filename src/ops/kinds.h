@@ -22,6 +22,7 @@ enum class UnaryKind {
   negate,
   round,
   rsqrt,
+  sign,
   silu,
   sin,
   sqrt,
@@ -41,6 +42,12 @@ enum class BinaryKind {
   floor_divide,
   floor_modulo,
   power,
+  atan2,
+  // These four work on bits.
+  bitwise_and,
+  bitwise_xor,
+  shift_left,
+  shift_right,
   // Those from here on give booleans.
   equal,
   not_equal,

@@ -39,8 +39,8 @@ void Pad::run(const Call& call) const {
   const Strides strides = dense_strides(input);
   const size_t size = size_of(call.output().dtype());
   // Little-endian, so its first bytes are the zero point in any narrower type.
-  const int64_t zero = call.output().quantization().zero_point();
-  const void* constant = call.input(1) ? static_cast<const void*>(call.inputs[1].bytes) : &zero;
+  const std::array<int64_t, 2> zero{call.output().quantization().zero_point()};
+  const void* constant = call.input(1) ? static_cast<const void*>(call.inputs[1].bytes) : zero.data();
   for (int64_t i = 0; i < output.elements(); ++i) {
     int64_t offset = 0;
     int64_t rest = i;

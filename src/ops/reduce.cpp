@@ -23,11 +23,10 @@ T start(ReduceKind kind) {
 
 template <typename T>
 T step(ReduceKind kind, T total, T value) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (kind == ReduceKind::maximum) return std::max(total, value);
   if (kind == ReduceKind::minimum) return std::min(total, value);
-  const auto a = static_cast<Wrapping>(total);
-  const auto b = static_cast<Wrapping>(value);
+  const auto a = static_cast<Wrapping<T>>(total);
+  const auto b = static_cast<Wrapping<T>>(value);
   return static_cast<T>(kind == ReduceKind::product ? a * b : a + b);
 }
 
@@ -37,12 +36,13 @@ void reduce_runs(const Call& call, int first, int last, const Function& reduce) 
   const Shape& shape = call.inputs[0].shape();
   const int64_t count = shape.product(first, last);
   const int64_t inner = shape.product(last, shape.rank());
-  const std::span<T> stored = read_stored<T>(call.inputs[0], call.scratch);
-  const std::span<Result> results = call.scratch.take<Result>(call.output().elements());
-  for (int64_t i = 0; i < std::ssize(results); ++i) {
-    results[i] = reduce(stored.data() + i / inner * count * inner + i % inner, count, inner);
-  }
-  write_stored(results, call.output());
+  const std::span<const T> stored = read_as<T>(call.inputs[0], call.scratch);
+  write_as<Result>(call.output(), call.scratch, [&](std::span<Result> results) {
+    for (int64_t row = 0; row < std::ssize(results); row += inner) {
+      for (int64_t i = 0; i < inner; ++i)
+        results[row + i] = reduce(stored.data() + row * count + (count > 0 ? i : 0), count, inner);
+    }
+  });
 }
 
 template <typename T>
@@ -66,7 +66,7 @@ float reduction_scale(ReduceKind kind, int64_t count, const ElementType& input, 
 double reduction_end(ReduceKind kind, double total, int64_t count, const ElementType& input,
                      const ElementType& output) {
   if (kind != ReduceKind::sum && kind != ReduceKind::mean) return total;
-  if (input.is_float()) return kind == ReduceKind::mean ? total / static_cast<double>(count) : total;
+  if (is_floating(input.dtype)) return kind == ReduceKind::mean ? total / static_cast<double>(count) : total;
   const auto centered = static_cast<float>(total - static_cast<double>(count * input.quantization.zero_point()));
   return round_to(centered * reduction_scale(kind, count, input, output), output.quantization.zero_point(),
                   limits_of(output.dtype));
@@ -81,8 +81,7 @@ std::vector<Shape> Reduce::infer(const Operands& in) const {
   const ElementType& type = in[0].type;
   require_same_dtype(type, in.result());
   const bool whole = (is_integer(type.dtype) || type.dtype == DType::boolean) && type.quantization.empty();
-  require_type(whole || type.is_float() || (is_real(type) && is_real(in.result()) && kind != ReduceKind::product),
-               type);
+  require_type(whole || is_floating(type.dtype) || (is_real(type) && is_real(in.result())), type);
   Shape shape = in[0].shape;
   for (int axis = first; axis < last; ++axis) shape[axis] = 1;
   return {shape};
@@ -90,14 +89,24 @@ std::vector<Shape> Reduce::infer(const Operands& in) const {
 
 void Reduce::run(const Call& call) const {
   const ElementType& type = call.inputs[0].type();
-  if (is_real(type)) {
+  if (is_real(type) && kind == ReduceKind::product) {
+    reduce_runs<float, float>(call, first, last, [&](const float* values, int64_t count, int64_t stride) {
+      return total_of(kind, values, count, stride);
+    });
+  } else if (is_real(type) || is_floating(type.dtype)) {
     reduce_runs<double, double>(call, first, last, [&](const double* values, int64_t count, int64_t stride) {
       return reduction_end(kind, total_of(kind, values, count, stride), count, type, call.output().type());
     });
   } else {
-    reduce_runs<int64_t, int64_t>(call, first, last, [&](const int64_t* values, int64_t count, int64_t stride) {
-      return total_of(kind, values, count, stride) / (kind == ReduceKind::mean && count > 0 ? count : 1);
-    });
+    // The extremes of no elements are those of the stored type.
+    const int64_t highest = INT64_MAX >> (64 - 8 * size_of(type.dtype));
+    const bool is_signed = type.dtype >= DType::int8 && type.dtype <= DType::int64;
+    reduce_runs<int64_t, int64_t>(
+        call, first, last, [&](const int64_t* values, int64_t count, int64_t stride) -> int64_t {
+          if (count == 0 && kind == ReduceKind::maximum) return is_signed ? -highest - 1 : 0;
+          if (count == 0 && kind == ReduceKind::minimum) return is_signed ? highest : -1;
+          return total_of(kind, values, count, stride) / (kind == ReduceKind::mean && count > 0 ? count : 1);
+        });
   }
 }
 

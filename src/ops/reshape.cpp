@@ -74,11 +74,10 @@ void Identity::expand(const Operands& in, Editor& editor) const {
 
 void ShapeOf::expand(const Operands& in, Editor& editor) const {
   require_type(in.result().dtype == DType::int32 || in.result().dtype == DType::int64, in.result());
-  std::vector<int64_t> sizes(in[0].shape.begin(), in[0].shape.end());
-  const Value value{in.result(), {std::ssize(sizes)}};
-  const std::shared_ptr<std::byte> elements = allocate_bytes(value.byte_size());
-  write_stored(std::span(sizes), {&value, elements.get()});
-  editor.set_constant(in.output_id(), value.shape, elements);
+  const int64_t rank = in[0].shape.rank();
+  const Value value =
+      only_rank ? constant_of(in.result(), {}, &rank) : constant_of(in.result(), {rank}, in[0].shape.begin());
+  editor.set_constant(in.output_id(), value.shape, value.constant);
 }
 
 }  // namespace junco

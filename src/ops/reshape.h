@@ -52,10 +52,13 @@ struct Identity final : Composite {
   void expand(const Operands& in, Editor& editor) const override;
 };
 
-/// The sizes of its input's axes, as a constant.
+/// The sizes of its input's axes, or only their number, as a constant.
 struct ShapeOf final : Composite {
-  std::string name() const override { return "ShapeOf"; }
+  explicit ShapeOf(bool only_rank = false) : only_rank(only_rank) {}
+  std::string name() const override { return only_rank ? "RankOf" : "ShapeOf"; }
   void expand(const Operands& in, Editor& editor) const override;
+
+  bool only_rank;
 };
 
 }  // namespace junco

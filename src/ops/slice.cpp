@@ -1,11 +1,13 @@
 #include "ops/slice.h"
 
+#include <bit>
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "graph/editor.h"
 #include "ops/elements.h"
+#include "ops/gather.h"
 #include "ops/reshape.h"
 
 namespace junco {
@@ -83,15 +85,20 @@ void SliceBox::expand(const Operands& in, Editor& editor) const {
 }
 
 void StridedSlice::expand(const Operands& in, Editor& editor) const {
-  const std::vector<int64_t> begins = in.integers(1, "start");
-  const std::vector<int64_t> ends = in.integers(2, "end");
   const std::vector<int64_t> steps = in.integers(3, "step");
+  const auto is = [](uint32_t mask, int entry) { return (mask >> entry & 1) != 0; };
+  // In x[i, :], the start and the end do not decide the shape, so they may wait for the run.
+  const uint32_t shapeless = masks.shrink | masks.ellipsis | masks.new_axis | (masks.begin & masks.end);
+  const bool moves = !(in[1].constant && in[2].constant) && std::countr_one(shapeless) >= std::ssize(steps) &&
+                     in[1].shape == in[3].shape && in[1].shape.rank() == 1;
+  const std::vector<int64_t> begins = moves ? std::vector<int64_t>(steps.size()) : in.integers(1, "start");
+  const std::vector<int64_t> ends = moves ? begins : in.integers(2, "end");
   const Shape whole = in[0].shape;
   const auto count = static_cast<int>(begins.size());
   require(ends.size() == begins.size() && steps.size() == begins.size() && begins.size() <= 2 * size_t{Shape::max_rank},
           "the start, end and step have {}, {} and {} numbers", begins.size(), ends.size(), steps.size());
-  const auto is = [](uint32_t mask, int entry) { return (mask >> entry & 1) != 0; };
 
+  ValueId source = in.id(0);
   Slice slice(whole);
   Shape shape;
   int axis = 0;
@@ -120,6 +127,10 @@ void StridedSlice::expand(const Operands& in, Editor& editor) const {
     slice.begin[axis] = begin;
     if (is(masks.shrink, entry)) {
       slice.shape[axis] = 1;
+      if (moves && !is(masks.begin, entry)) {
+        const ValueId index = editor.emit(Slice({count}).along(0, entry, 1), {in.id(1)});
+        source = editor.emit(Gather(axis, 0, Gather::Outside::from_end), {source, index});
+      }
     } else {
       slice.shape[axis] = divide_up(std::max<int64_t>(step > 0 ? end - begin : begin - end, 0), std::abs(step));
       slice.step[axis] = slice.shape[axis] > 1 ? step : 1;
@@ -129,9 +140,9 @@ void StridedSlice::expand(const Operands& in, Editor& editor) const {
   }
   while (axis < whole.rank()) shape.push_back(whole[axis++]);
   if (shape == slice.shape) {
-    editor.emit_to(in.output_id(), slice, {in.id(0)});
+    editor.emit_to(in.output_id(), slice, {source});
   } else {
-    editor.emit_to(in.output_id(), Reshape(shape), {editor.emit(slice, {in.id(0)})});
+    editor.emit_to(in.output_id(), Reshape(shape), {editor.emit(slice, {source})});
   }
 }
 
@@ -161,6 +172,16 @@ void Unpack::expand(const Operands& in, Editor& editor) const {
   for (int64_t part = 0; part < whole[along]; ++part) {
     editor.emit_to(in.output_id(part), Reshape(shape), {editor.emit(Slice(whole).along(along, part, 1), {in.id(0)})});
   }
+}
+
+void Reverse::expand(const Operands& in, Editor& editor) const {
+  Slice slice(in[0].shape);
+  for (const int64_t listed : in.integers(1, "list of axes")) {
+    const int axis = resolve_axis(listed, slice.shape.rank());
+    slice.begin[axis] = slice.shape[axis] - 1;
+    slice.step[axis] = -1;
+  }
+  editor.emit_to(in.output_id(), slice, {in.id(0)});
 }
 
 }  // namespace junco

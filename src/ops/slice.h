@@ -72,4 +72,10 @@ struct Unpack final : Composite {
   int64_t axis;
 };
 
+/// Input 0 backwards along each of the axes in input 1.
+struct Reverse final : Composite {
+  std::string name() const override { return "Reverse"; }
+  void expand(const Operands& in, Editor& editor) const override;
+};
+
 }  // namespace junco

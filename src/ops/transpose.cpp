@@ -1,6 +1,5 @@
 #include "ops/transpose.h"
 
-#include <cstring>
 #include <numeric>
 
 #include "base/fail.h"
@@ -13,11 +12,9 @@ namespace junco {
 void Rearrangement::run(const Call& call) const {
   const Source from = source(dense_strides(call.inputs[0].shape()));
   const auto size = static_cast<int64_t>(size_of(call.output().dtype()));
-  std::byte* output = call.output().bytes;
-  walk<1>(call.output().shape(), {from.strides}, [&](const auto& at) {
-    std::memcpy(output, call.inputs[0].bytes + (from.first + at[0]) * size, size);
-    output += size;
-  });
+  const Shape& shape = call.output().shape();
+  copy_box(call.inputs[0].bytes + from.first * size, from.strides, call.output().bytes, dense_strides(shape), shape,
+           size);
 }
 
 std::vector<Shape> Transpose::infer(const Operands& in) const {

@@ -9,24 +9,31 @@
 namespace junco {
 namespace {
 
-constexpr std::array names{"abs",         "ceil",     "clamp",     "cos",        "elu",        "exp",
-                           "floor",       "gelu",     "gelu_tanh", "hard_swish", "leaky_relu", "log",
-                           "logical_not", "logistic", "negate",    "round",      "rsqrt",      "silu",
-                           "sin",         "sqrt",     "square",    "tanh"};
+constexpr std::array names{"abs",       "ceil",       "clamp",      "cos", "elu",         "exp",      "floor",  "gelu",
+                           "gelu_tanh", "hard_swish", "leaky_relu", "log", "logical_not", "logistic", "negate", "round",
+                           "rsqrt",     "sign",       "silu",       "sin", "sqrt",        "square",   "tanh"};
 static_assert(names.size() == static_cast<size_t>(UnaryKind::tanh) + 1);
 
 float logistic(float x) { return 1 / (1 + std::exp(-x)); }
 
-int64_t apply_to_integer(const Unary& op, int64_t x) {
-  const auto bits = static_cast<uint64_t>(x);
+/// Whether `apply_exactly` knows it.
+bool is_exact(UnaryKind kind) {
+  using K = UnaryKind;
+  return kind == K::abs || kind == K::negate || kind == K::square || kind == K::clamp || kind == K::sign;
+}
+
+template <typename T>
+T apply_exactly(const Unary& op, T x) {
+  const auto wrapping = static_cast<Wrapping<T>>(x);
   switch (op.kind) {
-    case UnaryKind::abs: return static_cast<int64_t>(x < 0 ? -bits : bits);
-    case UnaryKind::negate: return static_cast<int64_t>(-bits);
-    case UnaryKind::square: return static_cast<int64_t>(bits * bits);
-    case UnaryKind::logical_not: return static_cast<int64_t>(x == 0);
+    case UnaryKind::abs: return static_cast<T>(x < 0 ? -wrapping : wrapping);
+    case UnaryKind::negate: return static_cast<T>(-wrapping);
+    case UnaryKind::square: return static_cast<T>(wrapping * wrapping);
+    case UnaryKind::sign: return x > 0 ? 1 : x < 0 ? -1 : x;
+    case UnaryKind::logical_not: return x == 0 ? 1 : 0;
     default:
-      if (static_cast<float>(x) < op.alpha) return static_cast<int64_t>(op.alpha);
-      return static_cast<float>(x) > op.beta ? static_cast<int64_t>(op.beta) : x;
+      if (static_cast<double>(x) < op.alpha) return static_cast<T>(op.alpha);
+      return static_cast<double>(x) > op.beta ? static_cast<T>(op.beta) : x;
   }
 }
 
@@ -53,6 +60,7 @@ float apply(const Unary& op, float x) {
     case UnaryKind::negate: return -x;
     case UnaryKind::round: return std::nearbyint(x);
     case UnaryKind::rsqrt: return 1 / std::sqrt(x);
+    case UnaryKind::sign: return apply_exactly(op, x);
     case UnaryKind::silu: return x * logistic(x);
     case UnaryKind::sin: return std::sin(x);
     case UnaryKind::sqrt: return std::sqrt(x);
@@ -71,25 +79,23 @@ std::vector<Shape> Unary::infer(const Operands& in) const {
     require_type(type.dtype == DType::boolean, type);
   } else if (is_real(type)) {
     require_type(is_real(in.result()), in.result());
-  } else {
-    const bool exact =
-        kind == UnaryKind::abs || kind == UnaryKind::negate || kind == UnaryKind::square || kind == UnaryKind::clamp;
-    require_type(exact && is_integer(type.dtype) && type.quantization.empty(), type);
+  } else if (!is_half(type.dtype)) {
+    const bool plain = (is_integer(type.dtype) && type.quantization.empty()) || type.dtype == DType::float64;
+    require_type(plain && is_exact(kind), type);
   }
   return {in[0].shape};
 }
 
 void Unary::run(const Call& call) const {
-  if (is_real(call.inputs[0].type())) {
-    const std::span<float> results = real_buffer(call.output(), call.scratch);
-    std::ranges::transform(read_real(call.inputs[0], call.scratch), results.begin(),
-                           [&](float x) { return junco::apply(*this, x); });
-    write_real(results, call.output());
-  } else {
-    const std::span<int64_t> values = read_stored<int64_t>(call.inputs[0], call.scratch);
-    for (int64_t& value : values) value = apply_to_integer(*this, value);
-    write_stored(values, call.output());
-  }
+  in_working_type(call.inputs[0].type(), [&]<typename T>(T) {
+    const std::span<const T> values = read_as<T>(call.inputs[0], call.scratch);
+    write_as<T>(call.output(), call.scratch, [&](std::span<T> results) {
+      std::ranges::transform(values, results.begin(), [op = *this](T x) {
+        if constexpr (std::is_same_v<T, float>) return junco::apply(op, x);
+        return apply_exactly(op, x);
+      });
+    });
+  });
 }
 
 std::vector<Shape> Lookup::infer(const Operands& in) const {

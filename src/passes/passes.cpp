@@ -41,8 +41,9 @@ void resolve(Graph& graph) {
 }
 
 void optimize(Graph& graph) {
-  for (const auto pass : {simplify_movement, recognize_formulas, tabulate, fold_padding, merge_split_convs,
-                          hoist_pooled_channels, lower_convs, cancel_transposes, simplify_movement}) {
+  for (const auto pass :
+       {dilate_convs, simplify_movement, recognize_formulas, tabulate, fold_padding, merge_split_convs,
+        hoist_pooled_channels, lower_convs, cancel_transposes, simplify_movement}) {
     pass(graph);
   }
 }

@@ -13,6 +13,10 @@ void resolve(Graph& graph);
 /// Runs the passes below on a resolved graph.
 void optimize(Graph& graph);
 
+/// Turns a convolution between `SpaceToBatch` and `BatchToSpace` into a dilated one. It looks for them as they expand,
+/// and so comes first.
+void dilate_convs(Graph& graph);
+
 /// Drops ops that change nothing, and joins chains of reshapes and neighbouring slices in a concatenation.
 void simplify_movement(Graph& graph);
 

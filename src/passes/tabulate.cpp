@@ -5,7 +5,6 @@
 #include "graph/editor.h"
 #include "ops/binary.h"
 #include "ops/convert.h"
-#include "ops/elements.h"
 #include "ops/reshape.h"
 #include "ops/unary.h"
 #include "passes/passes.h"
@@ -47,9 +46,9 @@ class Tabulator {
   /// Runs the node's reference kernel on its inputs' samples, if they all go back to one tensor.
   const Samples* sample(const Node& node, const Editor& editor) {
     // Integer division is left alone: it would fail on a zero that the real data may never hold.
-    const bool elementwise = node.as<Unary>() != nullptr || node.as<Convert>() != nullptr ||
-                             node.as<Cast>() != nullptr ||
-                             (node.as<Binary>() != nullptr && is_real(editor[node.inputs[0]].type));
+    const bool elementwise =
+        node.as<Unary>() != nullptr || node.as<Convert>() != nullptr || node.as<Cast>() != nullptr ||
+        (node.as<Binary>() != nullptr && node.as<Binary>()->is_real_on(editor[node.inputs[0]].type));
     if (!elementwise || editor[node.output()].type.quantization.per_axis()) return nullptr;
     ValueId source = no_value;
     std::deque<Value> values;

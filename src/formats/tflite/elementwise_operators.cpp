@@ -6,6 +6,7 @@
 #include "ops/binary.h"
 #include "ops/convert.h"
 #include "ops/fourier.h"
+#include "ops/random.h"
 
 namespace junco::tflite {
 namespace {
@@ -14,6 +15,13 @@ template <typename Options>
 void use_arithmetic(OperatorReader& in, BinaryKind kind) {
   in.options<Options>();
   in.use(Binary(kind));
+}
+
+/// Gives the node a generator's state, and returns its seeds.
+Seeds add_generator(OperatorReader& in) {
+  in.node.inputs.push_back(in.graph.add(random_state()));
+  const auto& options = in.options<fb::RandomOptions>();
+  return {static_cast<uint64_t>(options.seed()), static_cast<uint64_t>(options.seed2())};
 }
 
 }  // namespace
@@ -40,6 +48,7 @@ void read_elementwise(OperatorReader& in, Code code) {
     case Code::RELU_N1_TO_1: return in.use(Unary(UnaryKind::clamp, -1, 1));
     case Code::ROUND: return in.use(Unary(UnaryKind::round));
     case Code::RSQRT: return in.use(Unary(UnaryKind::rsqrt));
+    case Code::SIGN: return in.use(Unary(UnaryKind::sign));
     case Code::SIN: return in.use(Unary(UnaryKind::sin));
     case Code::SQRT: return in.use(Unary(UnaryKind::sqrt));
     case Code::SQUARE: return in.use(Unary(UnaryKind::square));
@@ -49,6 +58,9 @@ void read_elementwise(OperatorReader& in, Code code) {
     case Code::SUB: return use_arithmetic<fb::SubOptions>(in, BinaryKind::subtract);
     case Code::MUL: return use_arithmetic<fb::MulOptions>(in, BinaryKind::multiply);
     case Code::DIV: return use_arithmetic<fb::DivOptions>(in, BinaryKind::divide);
+    case Code::ADD_N: return in.use(AddAll());
+    case Code::ATAN2: return in.use(Binary(BinaryKind::atan2));
+    case Code::BITWISE_XOR: return in.use(Binary(BinaryKind::bitwise_xor));
     case Code::EQUAL: return in.use(Binary(BinaryKind::equal));
     case Code::FLOOR_DIV: return in.use(Binary(BinaryKind::floor_divide));
     case Code::FLOOR_MOD: return in.use(Binary(BinaryKind::floor_modulo));
@@ -63,16 +75,27 @@ void read_elementwise(OperatorReader& in, Code code) {
     case Code::NOT_EQUAL: return in.use(Binary(BinaryKind::not_equal));
     case Code::POW: return in.use(Binary(BinaryKind::power));
     case Code::PRELU: return in.use(Binary(BinaryKind::prelu));
+    case Code::RIGHT_SHIFT: return in.use(Binary(BinaryKind::shift_right));
     case Code::SQUARED_DIFFERENCE: return in.use(Binary(BinaryKind::squared_difference));
     case Code::SELECT: return in.use(Select(true));
     case Code::SELECT_V2: return in.use(Select());
 
+    case Code::BITCAST: return in.use(Bitcast());
+    case Code::BUCKETIZE: return in.use(Bucketize(copy_of<float>(in.options<fb::BucketizeOptions>().boundaries())));
+    case Code::FAKE_QUANT: {
+      const auto& range = in.options<fb::FakeQuantOptions>();
+      return in.use(FakeQuantize(range.min(), range.max(), range.num_bits(), range.narrow_range()));
+    }
     case Code::CAST: return in.use(Cast());
     case Code::DEQUANTIZE:
     case Code::QUANTIZE: return in.use(Convert());
     case Code::COMPLEX_ABS: return in.use(ComplexPart(ComplexPart::Kind::magnitude));
     case Code::IMAG: return in.use(ComplexPart(ComplexPart::Kind::imaginary));
     case Code::REAL: return in.use(ComplexPart(ComplexPart::Kind::real));
+
+    case Code::MULTINOMIAL: return in.use(RandomClasses(add_generator(in)));
+    case Code::RANDOM_STANDARD_NORMAL: return in.use(RandomFloats(add_generator(in), true));
+    case Code::RANDOM_UNIFORM: return in.use(RandomFloats(add_generator(in), false));
     default: return;
   }
 }

@@ -1,12 +1,16 @@
 // Ops that move elements or change shapes.
 
 #include "formats/tflite/operator_reader.h"
+#include "ops/broadcast.h"
 #include "ops/concat.h"
 #include "ops/gather.h"
 #include "ops/pad.h"
 #include "ops/reshape.h"
+#include "ops/scatter.h"
 #include "ops/slice.h"
+#include "ops/space_to_batch.h"
 #include "ops/transpose.h"
+#include "ops/update_slice.h"
 
 namespace junco::tflite {
 
@@ -16,10 +20,14 @@ void read_movement(OperatorReader& in, Code code) {
     case Code::SQUEEZE: return in.use(Squeeze(copy_of<int64_t>(in.options<fb::SqueezeOptions>().squeeze_dims())));
     case Code::EXPAND_DIMS: return in.use(ExpandDims());
     case Code::SHAPE: return in.use(ShapeOf());
+    case Code::RANK: return in.use(ShapeOf(true));
     case Code::DENSIFY: return in.use(Identity());  // Sparse constants are dense once imported.
     case Code::TRANSPOSE: return in.use(TransposeTo());
     case Code::DEPTH_TO_SPACE: return in.use(ShuffleBlocks(true, in.options<fb::DepthToSpaceOptions>().block_size()));
     case Code::SPACE_TO_DEPTH: return in.use(ShuffleBlocks(false, in.options<fb::SpaceToDepthOptions>().block_size()));
+    case Code::BATCH_TO_SPACE_ND: return in.use(BatchToSpace());
+    case Code::SPACE_TO_BATCH_ND: return in.use(SpaceToBatch());
+    case Code::REVERSE_V2: return in.use(Reverse());
     case Code::SLICE: return in.use(SliceBox());
     case Code::STRIDED_SLICE: {
       const auto& slice = in.options<fb::StridedSliceOptions>();
@@ -39,9 +47,28 @@ void read_movement(OperatorReader& in, Code code) {
       return in.use(PadBy(in.options<fb::MirrorPadOptions>().mode() == fb::MirrorPadMode::REFLECT
                               ? PadMode::reflect
                               : PadMode::symmetric));
+
+    case Code::BROADCAST_ARGS: return in.use(BroadcastSizes());
+    case Code::BROADCAST_TO: return in.use(BroadcastTo());
+    case Code::FILL: in.reorder_inputs({1, 0}); return in.use(BroadcastTo());
+    case Code::RANGE: return in.use(Sequence());
+    case Code::TILE: return in.use(Tile());
+    case Code::ZEROS_LIKE: return in.use(ZerosLike());
+
     case Code::GATHER:
       return in.use(Gather(in.options<fb::GatherOptions>().axis(), in.options<fb::GatherOptions>().batch_dims()));
     case Code::GATHER_ND: return in.use(GatherNd());
+    case Code::REVERSE_SEQUENCE: {
+      const auto& axes = in.options<fb::ReverseSequenceOptions>();
+      return in.use(ReverseSequences(axes.seq_dim(), axes.batch_dim()));
+    }
+    case Code::ONE_HOT: return in.use(OneHot(in.options<fb::OneHotOptions>().axis()));
+    case Code::SCATTER_ND: return in.use(ScatterNd());
+    case Code::SPARSE_TO_DENSE: return in.use(SparseToDense());
+    case Code::DILATE: return in.use(Dilate());
+    case Code::DYNAMIC_UPDATE_SLICE: return in.use(UpdateSlice());
+    case Code::MATRIX_DIAG: return in.use(SetDiagonal());
+    case Code::MATRIX_SET_DIAG: in.reorder_inputs({1, 0}); return in.use(SetDiagonal());
     default: return;
   }
 }

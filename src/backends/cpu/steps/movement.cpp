@@ -123,8 +123,8 @@ class PadStep final : public MovementStep {
  public:
   PadStep(const Claim& claim, const Pad& pad)
       : MovementStep(claim, "pad"), pad_(pad), filler_(row_size(claim.output())) {
-    const int64_t zero = claim.output().type.quantization.zero_point();
-    const void* value = claim.constant(1) != nullptr ? static_cast<const void*>(claim.constant(1)) : &zero;
+    const std::array<int64_t, 2> zero{claim.output().type.quantization.zero_point()};
+    const void* value = claim.constant(1) != nullptr ? static_cast<const void*>(claim.constant(1)) : zero.data();
     for (int64_t i = 0; i < output_.back(); ++i) std::memcpy(&filler_[i * size_], value, size_);
   }
 

@@ -1,0 +1,39 @@
+#pragma once
+
+// Random numbers. For the same seeds they are those of LiteRT and TensorFlow, run after run.
+
+#include "graph/op.h"
+
+namespace junco {
+
+/// If both are zero, each engine draws a seed of its own.
+struct Seeds {
+  uint64_t key = 0;
+  uint64_t stream = 0;
+};
+
+/// The state that each of the ops below takes as its last input.
+Value random_state();
+
+/// Floats in the shape in input 0: uniform in [0, 1), or normal with a mean of 0 and a deviation of 1.
+struct RandomFloats final : Primitive {
+  RandomFloats(Seeds seeds, bool normal) : seeds(seeds), normal(normal) {}
+  std::string name() const override { return normal ? "RandomFloats<normal>" : "RandomFloats<uniform>"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  Seeds seeds;
+  bool normal;
+};
+
+/// For each row of logits in input 0, as many draws of a class as input 1 says.
+struct RandomClasses final : Primitive {
+  explicit RandomClasses(Seeds seeds) : seeds(seeds) {}
+  std::string name() const override { return "RandomClasses"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  Seeds seeds;
+};
+
+}  // namespace junco
