@@ -4,7 +4,9 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "formats/tflite/narrow_weights.h"
 #include "formats/tflite/sparse.h"
+#include "formats/tflite/strings.h"
 #include "ops/elements.h"
 
 namespace junco::tflite {
@@ -25,6 +27,10 @@ DType dtype_of(fb::TensorType type) {
     case fb::TensorType::UINT64: return DType::uint64;
     case fb::TensorType::BOOL: return DType::boolean;
     case fb::TensorType::COMPLEX64: return DType::complex64;
+    case fb::TensorType::COMPLEX128: return DType::complex128;
+    case fb::TensorType::BFLOAT16: return DType::bfloat16;
+    case fb::TensorType::STRING: return DType::string;
+    case fb::TensorType::RESOURCE: return DType::resource;
     default: return DType::unknown;
   }
 }
@@ -63,6 +69,8 @@ Quantization usable(const Quantization& declared, DType dtype) {
 std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::span<const std::byte> bytes,
                                                  const fb::Tensor& tensor, const Value& value) {
   if (value.dtype() == DType::unknown) return file.share(bytes.data());
+  if (value.dtype() == DType::string) return import_strings(bytes, value.shape.elements());
+  if (packed_bits(tensor.type()) > 0) return unpack(tensor.type(), bytes, value.shape.elements());
   if (tensor.sparsity() != nullptr) return densify(*tensor.sparsity(), value, bytes);
   require(bytes.size() >= value.byte_size(), "it has {} bytes of data, but {}{} needs {}", bytes.size(), value.dtype(),
           value.shape, value.byte_size());
@@ -94,13 +102,19 @@ ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, cons
   check_shape(info.shape, ErrorCategory::invalid_model);
   if (info.shape_signature.rank() == 0) info.shape_signature = info.shape;
 
+  const std::span<const std::byte> bytes = stored_bytes(file, model, tensor.buffer());
+  const bool is_constant = !tensor.is_variable() && (!bytes.empty() || tensor.sparsity() != nullptr);
+  if (packed_bits(tensor.type()) > 0 && is_constant && tensor.sparsity() == nullptr) {
+    info.dtype = tensor.type() == fb::TensorType::UINT4 ? DType::uint8 : DType::int8;
+  }
+
   std::string obstacle;
   if (info.dtype == DType::unknown) {
     obstacle = fb::EnumNameTensorType(tensor.type());
     if (obstacle.empty()) obstacle = text("type {}", static_cast<int>(tensor.type()));
   } else if (tensor.quantization() != nullptr &&
              tensor.quantization()->details_type() != fb::QuantizationDetails::NONE) {
-    obstacle = "block-wise or custom quantisation";
+    obstacle = "this kind of quantisation";
   } else {
     info.quantization = import_quantization(tensor.quantization(), info.shape);
   }
@@ -108,11 +122,25 @@ ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, cons
   Value value{.type = {info.dtype, usable(info.quantization, info.dtype)},
               .shape = info.shape,
               .is_state = tensor.is_variable()};
-  const std::span<const std::byte> bytes = stored_bytes(file, model, tensor.buffer());
-  if (!value.is_state && (!bytes.empty() || tensor.sparsity() != nullptr)) {
-    value.constant = import_constant(file, bytes, tensor, value);
-  }
+  if (is_constant) value.constant = import_constant(file, bytes, tensor, value);
   return {std::move(value), std::move(info), std::move(obstacle)};
+}
+
+ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::SubGraph& graph, int index) {
+  const auto read = [&](int at) {
+    require(at >= 0 && at < static_cast<int64_t>(graph.tensors()->size()), "there is no tensor {}", at);
+    return import_tensor(file, model, *graph.tensors()->Get(at), at);
+  };
+  ImportedTensor tensor = read(index);
+  const fb::QuantizationParameters* quantization = graph.tensors()->Get(index)->quantization();
+  const auto* blocks = quantization == nullptr ? nullptr : quantization->details_as_BlockwiseQuantization();
+  if (blocks == nullptr || !tensor.value.type.is_byte() || !tensor.value.constant) return tensor;
+  const Value scales = read(blocks->scales()).value;
+  if (blocks->zero_points() >= 0 || !scales.constant || !(scales.type.is_float() || scales.dtype() == DType::float16)) {
+    return tensor;
+  }
+  tensor.info.dtype = DType::float32;
+  return {scale_blocks(tensor.value, scales, blocks->block_size()), std::move(tensor.info)};
 }
 
 }  // namespace junco::tflite

@@ -11,12 +11,14 @@ namespace junco::tflite {
 struct ImportedTensor {
   Value value;
   TensorInfo info;
-  std::string obstacle;  ///< If no op can use the tensor, what it is, as in "INT4".
+  std::string obstacle;  ///< If no op can use the tensor, what it is, as in "VARIANT".
 };
 
 /// The contents of one of the file's buffers.
 std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index);
 
 ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index);
+
+ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::SubGraph& graph, int index);
 
 }  // namespace junco::tflite
