@@ -17,17 +17,8 @@ template <typename Visit>
 void for_each_tap(const Window& window, const Shape& sliding, const Shape& slid_over, const Shape& filter,
                   const Visit& visit) {
   for (int64_t pixel = 0; pixel < sliding.product(0, 3); ++pixel) {
-    const int64_t image = pixel / (sliding[1] * sliding[2]);
-    const int64_t y = pixel / sliding[2] % sliding[1];
-    const int64_t x = pixel % sliding[2];
-    const Range rows = window.y.taps_inside(y, filter[1], slid_over[1]);
-    const Range columns = window.x.taps_inside(x, filter[2], slid_over[2]);
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      for (int64_t column = columns.begin; column < columns.end; ++column) {
-        visit(pixel, (image * slid_over[1] + window.y.source(y, row)) * slid_over[2] + window.x.source(x, column),
-              row * filter[2] + column);
-      }
-    }
+    for_each_pixel_under(window, slid_over, sliding, filter[1], filter[2], pixel,
+                         [&](int64_t source, int64_t tap) { visit(pixel, source, tap); });
   }
 }
 

@@ -75,16 +75,45 @@ void RfftOfSize::expand(const Operands& in, Editor& editor) const {
 }
 
 std::vector<Shape> ComplexPart::infer(const Operands& in) const {
-  require_type(in[0].dtype() == DType::complex64, in[0].type);
-  require_type(in.result().is_float(), in.result());
+  const bool wide = in[0].dtype() == DType::complex128;
+  require_type(wide || in[0].dtype() == DType::complex64, in[0].type);
+  require_type(in.result().dtype == (wide ? DType::float64 : DType::float32), in.result());
   return {in[0].shape};
 }
 
 void ComplexPart::run(const Call& call) const {
-  const auto* numbers = call.inputs[0].data<const std::complex<float>>();
-  std::transform(numbers, numbers + call.output().elements(), call.output().data<float>(), [&](std::complex<float> z) {
-    return kind == Kind::magnitude ? std::abs(z) : kind == Kind::real ? z.real() : z.imag();
-  });
+  const auto write = [&]<typename T>(T* parts) {
+    const auto* numbers = call.inputs[0].data<const std::complex<T>>();
+    std::transform(numbers, numbers + call.output().elements(), parts, [&](std::complex<T> z) {
+      return kind == Kind::magnitude ? std::abs(z) : kind == Kind::real ? z.real() : z.imag();
+    });
+  };
+  call.output().type().is_float() ? write(call.output().data<float>()) : write(call.output().data<double>());
+}
+
+std::vector<Shape> Hadamard::infer(const Operands& in) const {
+  require_type(in[0].type.is_float(), in[0].type);
+  require_same_dtype(in[0].type, in.result());
+  require(size > 0 && std::has_single_bit<uint64_t>(size) && in[0].shape.back() % size == 0,
+          "the transform's size, {}, must be a power of two that divides the last axis of shape {}", size, in[0].shape);
+  return {in[0].shape};
+}
+
+void Hadamard::run(const Call& call) const {
+  const int64_t count = call.output().elements();
+  const float scale = 1 / std::sqrt(static_cast<float>(size));
+  auto* numbers = call.output().data<float>();
+  std::transform(call.inputs[0].data<float>(), call.inputs[0].data<float>() + count, numbers,
+                 [&](float x) { return x * scale; });
+  for (int64_t half = 1; half < size; half *= 2) {
+    for (int64_t start = 0; start < count; start += 2 * half) {
+      for (int64_t i = start; i < start + half; ++i) {
+        const float other = numbers[i + half];
+        numbers[i + half] = numbers[i] - other;
+        numbers[i] += other;
+      }
+    }
+  }
 }
 
 }  // namespace junco

@@ -34,4 +34,14 @@ struct ComplexPart final : Primitive {
   Kind kind;
 };
 
+/// The orthonormal Walsh-Hadamard transform of each run of `size` elements, a power of two, along the last axis.
+struct Hadamard final : Primitive {
+  explicit Hadamard(int64_t size) : size(size) {}
+  std::string name() const override { return "Hadamard"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  int64_t size;
+};
+
 }  // namespace junco

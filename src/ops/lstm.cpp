@@ -10,8 +10,6 @@
 namespace junco {
 namespace {
 
-constexpr int input_count = Lstm::of_gate(Lstm::norm_weights, Lstm::gates);
-
 float clip(float value, float limit) { return limit > 0 ? std::clamp(value, -limit, limit) : value; }
 
 float dot(const float* a, const float* b, int64_t count) { return std::inner_product(a, a + count, b, 0.0f); }
@@ -19,7 +17,7 @@ float dot(const float* a, const float* b, int64_t count) { return std::inner_pro
 class FloatLstm {
  public:
   FloatLstm(const Lstm& op, const Lstm::Sizes& sizes, const Call& call) : settings_(op.settings), sizes_(sizes) {
-    for (int position = 0; position < input_count; ++position) {
+    for (int position = 0; position < Lstm::input_count; ++position) {
       if (call.input(position)) in_[position] = read_real(call.inputs[position], call.scratch).data();
     }
     for (float*& gate : gates_) gate = call.scratch.take<float>(sizes.cells).data();
@@ -58,7 +56,7 @@ class FloatLstm {
                   dot(in_[Lstm::recurrent_weights + gate] + i * sizes_.outputs, state, sizes_.outputs) +
                   (peephole != nullptr ? peephole[i] * cell[i] : 0);
     }
-    if (norm != nullptr) normalize_row(values, values, sizes_.cells, 1e-8f);
+    if (norm != nullptr) normalize_row(values, values, sizes_.cells, Lstm::epsilon);
     for (int64_t i = 0; i < sizes_.cells; ++i) {
       const float sum = values[i] * (norm != nullptr ? norm[i] : 1) + in_[Lstm::biases + gate][i];
       values[i] = gate == Lstm::cell_gate ? activate(sum) : 1 / (1 + std::exp(-sum));
@@ -67,7 +65,7 @@ class FloatLstm {
 
   const Lstm::Settings& settings_;
   Lstm::Sizes sizes_;
-  std::array<const float*, input_count> in_{};
+  std::array<const float*, Lstm::input_count> in_{};
   std::array<float*, Lstm::gates> gates_{};
 };
 
@@ -96,7 +94,8 @@ void check_state(const Operands& in, int position, int64_t elements, DType integ
 
 Lstm::Sizes Lstm::sizes(const Shape& input, const Shape& recurrent) const {
   const bool time_major = settings.time_major;
-  return {input[time_major ? 0 : 1], input[time_major ? 1 : 0], input[2], recurrent[0], recurrent[1], time_major};
+  return {input[time_major ? 0 : 1], input[time_major ? 1 : 0], input[2], recurrent[0], recurrent[1], time_major,
+          settings.backward};
 }
 
 std::vector<Shape> Lstm::infer(const Operands& in) const {

@@ -27,23 +27,28 @@ struct Lstm final : Primitive {
     output_state = 18,
     cell_state = 19,
     norm_weights = 20,
+    input_count = 24,
   };
+
+  static constexpr float epsilon = 1e-8f;  ///< Of the layer normalisation.
 
   struct Settings {
     std::optional<Unary> activation = Unary(UnaryKind::tanh);  ///< Of the cell gate and of the cell.
     float cell_clip = 0;                                       ///< 0 for none.
     float projection_clip = 0;
     bool time_major = false;
+    bool backward = false;                   ///< Whether it starts at the end of the sequence.
     std::array<float, gates> gate_scales{};  ///< int8 with layer normalisation: of each gate before it.
     Quantization hidden;                     ///< int8: of the output before any projection.
   };
 
   struct Sizes {
     int64_t steps, batches, inputs, cells, outputs;
-    bool time_major;
+    bool time_major, backward;
 
     /// The row of the input and of the output that belongs to a step.
     int64_t row(int64_t batch, int64_t step) const {
+      if (backward) step = steps - 1 - step;
       return time_major ? step * batches + batch : batch * steps + step;
     }
   };

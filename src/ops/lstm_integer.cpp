@@ -22,8 +22,9 @@ int32_t wrapping_sum(int32_t a, int32_t b) { return static_cast<int32_t>(int64_t
 
 template <typename T>
 int32_t dot(const int8_t* weights, const T* values, int32_t zero_point, int64_t count) {
-  int64_t sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += int64_t{weights[i]} * (values[i] - zero_point);
+  uint32_t sum = 0;
+  // Factors of 16 bits let the compiler use a dot-product instruction.
+  for (int64_t i = 0; i < count; ++i) sum += int16_t{weights[i]} * static_cast<int16_t>(values[i] - zero_point);
   return static_cast<int32_t>(sum);
 }
 

@@ -8,6 +8,19 @@
 #include "ops/weighted.h"
 
 namespace junco {
+namespace {
+
+ValueId unshuffled(Editor& editor, ValueId id) {
+  Value weights = editor[id];
+  const Shape shape = weights.shape;
+  require(weights.type.is_quantized() && weights.constant && shape[0] % 4 == 0 && shape[1] % 16 == 0,
+          "shuffled weights must be 8-bit constants in whole blocks");
+  weights.type = {DType::int8, {weights.type.quantization.scales, {0}}};
+  weights.shape = {shape[0] / 4, shape[1] / 16, 4, 16};
+  return reshaped(editor, editor.emit(Transpose({0, 2, 1, 3}), {editor.add_value(weights)}), shape);
+}
+
+}  // namespace
 
 Shape batch_axes(const Shape& matrices) { return Shape(std::span(matrices.begin(), matrices.rank() - 2)); }
 
@@ -62,14 +75,14 @@ void FullyConnected::expand(const Operands& in, Editor& editor) const {
   require(depth > 0 && input.elements() % depth == 0 && (!keep_axes || input.back() == depth),
           "an input of shape {} does not fit weights of shape {}", input, in[1].shape);
   const ValueId bias = in.has(2) ? in.id(2) : no_value;
+  const ValueId weights = shuffled ? unshuffled(editor, in.id(1)) : in.id(1);
   if (input.rank() == 1 && keep_axes) {
-    const ValueId row =
-        editor.emit(MatMul(true), {reshaped(editor, in.id(0), {1, depth}), in.id(1), bias}, in.result());
+    const ValueId row = editor.emit(MatMul(true), {reshaped(editor, in.id(0), {1, depth}), weights, bias}, in.result());
     editor.emit_to(in.output_id(), Reshape({in[1].shape[0]}), {row});
     return;
   }
   const ValueId rows = keep_axes ? in.id(0) : reshaped(editor, in.id(0), {input.elements() / depth, depth});
-  editor.emit_to(in.output_id(), MatMul(true), {rows, in.id(1), bias});
+  editor.emit_to(in.output_id(), MatMul(true), {rows, weights, bias});
 }
 
 }  // namespace junco

@@ -30,11 +30,12 @@ struct BatchMatMul final : Composite {
 
 /// A `MatMul` with weights [outputs, inputs], of an input that is cut into rows of the weights' length.
 struct FullyConnected final : Composite {
-  explicit FullyConnected(bool keep_axes) : keep_axes(keep_axes) {}
+  explicit FullyConnected(bool keep_axes, bool shuffled = false) : keep_axes(keep_axes), shuffled(shuffled) {}
   std::string name() const override { return "FullyConnected"; }
   void expand(const Operands& in, Editor& editor) const override;
 
   bool keep_axes;
+  bool shuffled;  ///< Whether the weights are stored in blocks of 4 x 16, and signed whatever their type says.
 };
 
 }  // namespace junco

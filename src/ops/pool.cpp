@@ -1,8 +1,10 @@
 #include "ops/pool.h"
 
 #include "base/fail.h"
+#include "graph/editor.h"
 #include "ops/elements.h"
 #include "ops/reduce.h"
+#include "ops/unary.h"
 
 namespace junco {
 
@@ -25,24 +27,26 @@ void Pool::run(const Call& call) const {
   const Shape& input = call.inputs[0].shape();
   const Shape& output = call.output().shape();
   const Window full = window_for(input);
+  const ElementType& type = call.inputs[0].type();
   const std::span<double> stored = read_stored<double>(call.inputs[0], call.scratch);
   const std::span<double> results = call.scratch.take<double>(output.elements());
-  for (int64_t i = 0; i < output.elements(); ++i) {
-    const int64_t image = i / output.product(1, 4);
-    const int64_t y = i / output.product(2, 4) % output[1];
-    const int64_t x = i / output[3] % output[2];
-    const Range rows = full.y.taps_inside(y, height, input[1]);
-    const Range columns = full.x.taps_inside(x, width, input[2]);
-    double total = reduction_start(kind);
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      for (int64_t column = columns.begin; column < columns.end; ++column) {
-        const int64_t pixel = (image * input[1] + full.y.source(y, row)) * input[2] + full.x.source(x, column);
-        total = reduction_step(kind, total, stored[pixel * input[3] + i % input[3]]);
-      }
-    }
-    results[i] = reduction_end(kind, total, rows.size() * columns.size(), call.inputs[0].type(), call.inputs[0].type());
+  std::ranges::fill(results, reduction_start(kind));
+  for (int64_t pixel = 0; pixel < output.product(0, 3); ++pixel) {
+    const std::span<double> totals = results.subspan(pixel * input[3], input[3]);
+    int64_t count = 0;
+    for_each_pixel_under(full, input, output, height, width, pixel, [&](int64_t source, int64_t /*tap*/) {
+      for (int64_t i = 0; i < input[3]; ++i) totals[i] = reduction_step(kind, totals[i], stored[source * input[3] + i]);
+      ++count;
+    });
+    for (double& total : totals) total = reduction_end(kind, total, count, type, type);
   }
   write_stored(results, call.output());
+}
+
+void L2Pool::expand(const Operands& in, Editor& editor) const {
+  require_type(in[0].type.is_float(), in[0].type);
+  const ValueId means = editor.emit(mean, {editor.emit(Unary(UnaryKind::square), {in.id(0)})});
+  editor.emit_to(in.output_id(), Unary(UnaryKind::sqrt), {means});
 }
 
 }  // namespace junco

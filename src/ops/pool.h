@@ -25,4 +25,13 @@ struct Pool final : Primitive {
   Padding padding;
 };
 
+/// The root of a `Pool` of squares.
+struct L2Pool final : Composite {
+  explicit L2Pool(Pool mean) : mean(std::move(mean)) {}
+  std::string name() const override { return "L2Pool"; }
+  void expand(const Operands& in, Editor& editor) const override;
+
+  Pool mean;
+};
+
 }  // namespace junco

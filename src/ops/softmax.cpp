@@ -4,6 +4,8 @@
 
 #include "base/fail.h"
 #include "ops/elements.h"
+#include "ops/lowering.h"
+#include "ops/unary.h"
 
 namespace junco {
 namespace {
@@ -79,6 +81,11 @@ void Normalize::run(const Call& call) const {
   for (int64_t start = 0; start < call.output().elements(); start += length) {
     normalize_row(call.inputs[0].data<float>() + start, call.output().data<float>() + start, length, epsilon);
   }
+}
+
+void Softmin::expand(const Operands& in, Editor& editor) const {
+  const ValueId negated = editor.emit(Unary(UnaryKind::negate), {as_float(editor, in.id(0))});
+  deliver(editor, editor.emit(Softmax(-beta), {negated}), in.output_id());
 }
 
 }  // namespace junco

@@ -33,4 +33,13 @@ struct Normalize final : Primitive {
 /// What `Normalize` does to one row. `row` and `result` may be the same.
 void normalize_row(const float* row, float* result, int64_t length, float epsilon);
 
+/// A `Softmax` whose `beta` is negative: that of the negated input.
+struct Softmin final : Composite {
+  explicit Softmin(float beta) : beta(beta) {}
+  std::string name() const override { return "Softmax"; }
+  void expand(const Operands& in, Editor& editor) const override;
+
+  float beta;
+};
+
 }  // namespace junco

@@ -11,14 +11,21 @@ namespace junco {
 
 /// Checks the types of inputs 0 (activations), 1 (weights, with `channels` outputs along `axis`) and 2 (optional bias).
 ///
-/// float32 activations take float32 or 8-bit weights and a float32 bias; 8-bit activations take 8-bit weights and an
-/// int32 bias.
+/// | Activations | Weights          | Bias           | Result                                                       |
+/// | float32     | float32, 8 bits  | float32        | float32                                                      |
+/// | 8 bits      | 8 bits           | int32          | 8 or 16 bits; int32 for plain sums of stored numbers' products |
+/// | int16       | 8 or 16 bits     | int32 or int64 | int16                                                        |
 void check_weighted(const Operands& in, int axis, int64_t channels);
 
-/// The factor that turns an int32 sum for `channel` into steps of the output.
+/// The factor that turns an integer sum for `channel` into steps of the output.
 inline float requantization_scale(const ElementType& input, const ElementType& weights, const ElementType& output,
                                   size_t channel) {
   return input.quantization.scale() * weights.quantization.scale(channel) / output.quantization.scale();
+}
+
+/// It wraps, since a file may hold any int64 bias.
+constexpr int64_t add_bias(int64_t sum, int64_t bias) {
+  return static_cast<int64_t>(static_cast<uint64_t>(sum) + static_cast<uint64_t>(bias));
 }
 
 /// Calls `accumulate(input, weights, sums)` with floats or with exact integers, as the types ask, and with `sums`
@@ -39,12 +46,17 @@ void run_weighted(const Call& call, const Accumulate& accumulate) {
   }
   const std::span<int64_t> sums = call.scratch.take<int64_t>(output.elements());
   std::ranges::fill(sums, 0);
-  accumulate(read_centered(call.inputs[0], call.scratch).data(), read_centered(call.inputs[1], call.scratch).data(),
-             sums.data());
+  const bool plain = output.dtype() == DType::int32;
+  const auto read = plain ? read_stored<int64_t> : read_centered;
+  accumulate(read(call.inputs[0], call.scratch).data(), read(call.inputs[1], call.scratch).data(), sums.data());
+  const std::span<int64_t> offsets = bias ? read_stored<int64_t>(bias, call.scratch) : std::span<int64_t>();
   for (size_t i = 0; i < sums.size(); ++i) {
-    const auto sum = static_cast<int32_t>(sums[i] + (bias ? bias.data<int32_t>()[i % channels] : 0));
+    if (bias) sums[i] = add_bias(sums[i], offsets[i % channels]);
+    if (plain) continue;
+    if (call.inputs[0].type().is_byte()) sums[i] = static_cast<int32_t>(sums[i]);
     const float scale = requantization_scale(call.inputs[0].type(), call.inputs[1].type(), output.type(), i % channels);
-    sums[i] = round_to(static_cast<float>(sum) * scale, output.quantization().zero_point(), limits_of(output.dtype()));
+    sums[i] =
+        round_to(static_cast<float>(sums[i]) * scale, output.quantization().zero_point(), limits_of(output.dtype()));
   }
   write_stored(sums, output);
 }

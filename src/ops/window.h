@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/arithmetic.h"
+#include "junco/shape.h"
 
 namespace junco {
 
@@ -41,5 +42,22 @@ struct Window {
 
   friend bool operator==(const Window&, const Window&) = default;
 };
+
+/// Calls `visit(source, tap)` for each pixel of `input` that a filter of `height` x `width` covers at a `pixel` of
+/// `output`. Both are NHWC, and pixels and taps count in row-major order.
+template <typename Visit>
+void for_each_pixel_under(const Window& window, const Shape& input, const Shape& output, int64_t height, int64_t width,
+                          int64_t pixel, const Visit& visit) {
+  const int64_t image = pixel / (output[1] * output[2]);
+  const int64_t y = pixel / output[2] % output[1];
+  const int64_t x = pixel % output[2];
+  const Range rows = window.y.taps_inside(y, height, input[1]);
+  const Range columns = window.x.taps_inside(x, width, input[2]);
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t column = columns.begin; column < columns.end; ++column) {
+      visit((image * input[1] + window.y.source(y, row)) * input[2] + window.x.source(x, column), row * width + column);
+    }
+  }
+}
 
 }  // namespace junco

@@ -103,6 +103,7 @@ bool lower_transposed(const Node& node, const TransposeConv& conv, Editor& edito
   const Slide& x = conv.window.x;
   // A stride far above the filter's size would make a filter of little but zeros.
   if (y.stride > 2 * filter[1] || x.stride > 2 * filter[2] || input.elements() == 0) return false;
+  if (y.dilation != 1 || x.dilation != 1) return false;
   const int64_t phases = y.stride * x.stride;
   const Shape shape{phases * filter[0], divide_up(filter[1], y.stride), divide_up(filter[2], x.stride), filter[3]};
   const ValueId weights = rebuild_filter(

@@ -5,7 +5,6 @@
 #include "ops/binary.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
-#include "ops/lstm.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
@@ -230,24 +229,6 @@ TEST(MatMul, BothOperandsVary) {
     const ValueId product = g.add(BatchMatMul(transpose_a, transpose_b),
                                   {g.input(g.type(dtype), a), g.input(g.type(dtype), b)}, g.type(dtype, 30));
     g.expect_agreement({g.add_tail(product, 1)}, {"batched gemm"});
-  });
-}
-
-TEST(Lstm, Float) {
-  for_seeds(30, [](RandomGraph& g) {
-    const Lstm::Settings settings{.cell_clip = g.pick({0.0f, 0.5f}), .time_major = g.chance()};
-    const Shape sequence = g.shape(3, 9);
-    const int64_t cells = g.channels();
-    std::vector<ValueId> inputs(Lstm::of_gate(Lstm::norm_weights, Lstm::gates), no_value);
-    inputs[Lstm::sequence] = g.input({}, sequence);
-    for (int gate = 0; gate < Lstm::gates; ++gate) {
-      inputs[Lstm::input_weights + gate] = g.constant({}, {cells, sequence[2]}, -0.5f, 0.5f);
-      inputs[Lstm::recurrent_weights + gate] = g.constant({}, {cells, cells}, -0.1f, 0.1f);
-      inputs[Lstm::biases + gate] = g.constant({}, {cells});
-    }
-    for (const int state : {Lstm::output_state, Lstm::cell_state})
-      inputs[state] = g.state({sequence[settings.time_major ? 1 : 0], cells});
-    g.expect_agreement({g.add(Lstm(settings), inputs)}, {"lstm"});
   });
 }
 

@@ -103,7 +103,8 @@ std::shared_ptr<std::byte> RandomGraph::random_elements(const Value& value, floa
     } else if (value.dtype() == DType::int32) {
       reinterpret_cast<int32_t*>(elements.get())[i] = static_cast<int32_t>(real(low, high));
     } else {
-      elements.get()[i] = static_cast<std::byte>(random_());
+      std::generate_n(elements.get() + i * size_of(value.dtype()), size_of(value.dtype()),
+                      [&] { return static_cast<std::byte>(random_()); });
     }
   }
   return elements;

@@ -1,17 +1,27 @@
 // Layers: ops with weights or windows.
 
+#include "formats/tflite/layer_operators.h"
+
 #include "base/fail.h"
-#include "formats/tflite/operator_reader.h"
 #include "ops/conv.h"
+#include "ops/conv3d.h"
+#include "ops/embedding.h"
 #include "ops/fourier.h"
-#include "ops/lstm.h"
+#include "ops/lowering.h"
 #include "ops/matmul.h"
+#include "ops/normalization.h"
 #include "ops/pool.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
 
 namespace junco::tflite {
 namespace {
+
+void mark_signed(Value& weights) {
+  if (weights.dtype() != DType::uint8 || !weights.constant) return;
+  weights.type.dtype = DType::int8;
+  std::ranges::fill(weights.type.quantization.zero_points, 0);
+}
 
 Padding padding_of(fb::Padding padding) { return padding == fb::Padding::SAME ? Padding::same : Padding::valid; }
 
@@ -28,6 +38,7 @@ Window window_of(const Options& options) {
 template <typename Options>
 void use_conv(OperatorReader& in, bool depthwise) {
   const auto& conv = in.options<Options>();
+  if (!depthwise) correct_weight_types(in);
   in.use(Conv(window_of(conv), depthwise, padding_of(conv.padding())));
 }
 
@@ -36,31 +47,45 @@ void use_resize(OperatorReader& in, bool bilinear) {
   in.use(ResizeTo({bilinear, in.options<Options>().align_corners(), in.options<Options>().half_pixel_centers()}));
 }
 
-void use_pool(OperatorReader& in, ReduceKind kind) {
+Pool pool_of(OperatorReader& in, ReduceKind kind) {
   const auto& pool = in.options<fb::Pool2DOptions>();
-  in.use(Pool(kind, pool.filter_height(), pool.filter_width(), window_of(pool), padding_of(pool.padding())));
+  return {kind, pool.filter_height(), pool.filter_width(), window_of(pool), padding_of(pool.padding())};
 }
 
-void use_lstm(OperatorReader& in) {
-  const auto& lstm = in.options<fb::UnidirectionalSequenceLSTMOptions>();
-  require_support(!lstm.diagonal_recurrent_tensors(), "diagonal recurrent weights");
-  // This op's activation acts inside the cell.
-  Lstm::Settings settings{activation_of(std::exchange(in.activation, fb::Activation::NONE), true), lstm.cell_clip(),
-                          lstm.proj_clip(), lstm.time_major()};
-  if (in.source.intermediates.size() > Lstm::gates) {
-    const auto quantization = [&](int position) {
-      return in.graph[in.source.intermediates[position]].type.quantization;
-    };
-    for (int gate = 0; gate < Lstm::gates; ++gate) settings.gate_scales[gate] = quantization(gate).scale();
-    settings.hidden = quantization(Lstm::gates);
+Conv3d conv3d_of(OperatorReader& in) {
+  const auto& conv = in.options<fb::Conv3DOptions>();
+  return {{conv.stride_d(), conv.dilation_d_factor()}, window_of(conv), padding_of(conv.padding())};
+}
+
+void use_fully_connected(OperatorReader& in) {
+  const auto& options = in.options<fb::FullyConnectedOptions>();
+  const bool shuffled = options.weights_format() == 1;
+  require_support(shuffled || options.weights_format() == 0, "weights in format {}", int{options.weights_format()});
+  // LiteRT applies it to some types and refuses it for the others.
+  require_support(in.activation != fb::Activation::TANH, "a fused tanh");
+  // The second output is working memory.
+  if (shuffled && in.node.outputs.size() == 2) in.node.outputs.pop_back();
+  correct_weight_types(in);
+  in.use(FullyConnected(options.keep_num_dims(), shuffled));
+}
+
+void use_embedding(OperatorReader& in) {
+  const ValueId table = in.node.input(1);
+  if (table != no_value && !in.node.outputs.empty() && in.graph[in.node.output()].type.is_float()) {
+    mark_signed(in.graph[table]);
   }
-  in.node.inputs.resize(Lstm::of_gate(Lstm::norm_weights, Lstm::gates), no_value);
-  in.use(Lstm(settings));
+  in.use(EmbeddingLookup());
 }
 
-}  // namespace
+void use_sparse_embedding(OperatorReader& in) {
+  using Divisor = SparseEmbeddingLookup::Divisor;
+  const fb::CombinerType combiner = in.options<fb::EmbeddingLookupSparseOptions>().combiner();
+  in.use(SparseEmbeddingLookup(combiner == fb::CombinerType::MEAN    ? Divisor::sum
+                               : combiner == fb::CombinerType::SQRTN ? Divisor::length
+                                                                     : Divisor::none));
+}
 
-void read_layer(OperatorReader& in, Code code) {
+void use_layer(OperatorReader& in, Code code) {
   switch (code) {
     case Code::CONV_2D: return use_conv<fb::Conv2DOptions>(in, false);
     case Code::DEPTHWISE_CONV_2D: return use_conv<fb::DepthwiseConv2DOptions>(in, true);
@@ -69,21 +94,56 @@ void read_layer(OperatorReader& in, Code code) {
       in.reorder_inputs({2, 1, 3, 0});
       return in.use(PaddedTransposeConv(window_of(conv), padding_of(conv.padding())));
     }
-    case Code::FULLY_CONNECTED:
-      require_support(in.options<fb::FullyConnectedOptions>().weights_format() == 0, "shuffled weights");
-      return in.use(FullyConnected(in.options<fb::FullyConnectedOptions>().keep_num_dims()));
+    case Code::CONV_3D: return in.use(conv3d_of(in));
+    case Code::CONV_3D_TRANSPOSE: in.reorder_inputs({2, 1, 3, 0}); return in.use(TransposeConv3d(conv3d_of(in)));
+    case Code::FULLY_CONNECTED: return use_fully_connected(in);
     case Code::BATCH_MATMUL:
       return in.use(
           BatchMatMul(in.options<fb::BatchMatMulOptions>().adj_x(), in.options<fb::BatchMatMulOptions>().adj_y()));
-    case Code::UNIDIRECTIONAL_SEQUENCE_LSTM: return use_lstm(in);
-    case Code::AVERAGE_POOL_2D: return use_pool(in, ReduceKind::mean);
-    case Code::MAX_POOL_2D: return use_pool(in, ReduceKind::maximum);
+    case Code::AVERAGE_POOL_2D: return in.use(pool_of(in, ReduceKind::mean));
+    case Code::MAX_POOL_2D: return in.use(pool_of(in, ReduceKind::maximum));
+    case Code::L2_POOL_2D: return in.use(L2Pool(pool_of(in, ReduceKind::mean)));
     case Code::RESIZE_BILINEAR: return use_resize<fb::ResizeBilinearOptions>(in, true);
     case Code::RESIZE_NEAREST_NEIGHBOR: return use_resize<fb::ResizeNearestNeighborOptions>(in, false);
-    case Code::SOFTMAX: return in.use(Softmax(in.options<fb::SoftmaxOptions>().beta()));
+    case Code::SOFTMAX: {
+      const float beta = in.options<fb::SoftmaxOptions>().beta();
+      return beta < 0 ? in.use(Softmin(beta)) : in.use(Softmax(beta));
+    }
+    case Code::LOG_SOFTMAX: return in.use(RowFunction(RowFunction::Kind::log_softmax));
+    case Code::L2_NORMALIZATION:
+      in.activation = in.options<fb::L2NormOptions>().fused_activation_function();
+      return in.use(RowFunction(RowFunction::Kind::unit_length));
+    case Code::LOCAL_RESPONSE_NORMALIZATION: {
+      const auto& options = in.options<fb::LocalResponseNormalizationOptions>();
+      return in.use(LocalResponse(options.radius(), options.bias(), options.alpha(), options.beta()));
+    }
+    case Code::EMBEDDING_LOOKUP: return use_embedding(in);
+    case Code::EMBEDDING_LOOKUP_SPARSE: return use_sparse_embedding(in);
+    case Code::LSH_PROJECTION:
+      return in.use(LshProjection(in.options<fb::LSHProjectionOptions>().type() == fb::LSHProjectionType::SPARSE));
     case Code::RFFT2D: return in.use(RfftOfSize());
     default: return;
   }
+}
+
+}  // namespace
+
+void correct_weight_types(OperatorReader& in) {
+  if (in.node.input(0) == no_value || !in.graph[in.node.inputs[0]].type.is_float()) return;
+  for (const ValueId id : in.node.inputs) {
+    if (id != no_value) mark_signed(in.graph[id]);
+  }
+}
+
+void read_layer(OperatorReader& in, Code code) {
+  if (in.node.op) return;
+  use_layer(in, code);
+  const auto is_half = [&](ValueId id) { return id != no_value && in.graph[id].dtype() == DType::float16; };
+  // A lookup would widen its whole table.
+  if (in.node.op && code != Code::EMBEDDING_LOOKUP && std::ranges::any_of(in.node.inputs, is_half)) {
+    in.use(InFloat32(in.node.op, in.node.origin));
+  }
+  read_recurrent(in, code);
 }
 
 }  // namespace junco::tflite

@@ -6,85 +6,104 @@
 namespace junco::cpu {
 namespace {
 
-// The three logistic gates side by side, so that one call does them all.
-constexpr std::array gate_order{Lstm::input_gate, Lstm::forget_gate, Lstm::output_gate, Lstm::cell_gate};
+constexpr ptrdiff_t float_size = sizeof(float);
 
-/// A float layer with four plain gates. The input's share of them is one product for the whole sequence.
+/// A float layer with constant weights. The input's share of the gates is one product for the whole sequence.
 class LstmStep final : public Step {
  public:
   LstmStep(const Claim& claim, const Lstm& lstm, const Lstm::Sizes& sizes)
       : kernels_(*claim.isa().vector),
+        settings_(lstm.settings),
         sizes_(sizes),
-        clip_(lstm.settings.cell_clip),
-        from_input_(claim.isa(), {}, Lstm::gates * sizes.cells, 1, sizes.inputs),
-        from_state_(claim.isa(), {}, Lstm::gates * sizes.cells, 1, sizes.cells),
-        input_weights_(pack(claim, from_input_, Lstm::input_weights)),
-        state_weights_(pack(claim, from_state_, Lstm::recurrent_weights)) {
+        coupled_(claim.node().input(Lstm::input_weights) == no_value),
+        width_((coupled_ ? 3 : 4) * sizes.cells),
+        from_input_(claim.isa(), {}, width_, 1, sizes.inputs),
+        from_state_(claim.isa(), {}, width_, 1, sizes.outputs),
+        projection_(claim.isa(), {}, sizes.outputs, 1, sizes.cells) {
     kernel = "lstm";
     const Node& node = claim.node();
     inputs = {node.inputs[Lstm::sequence], node.inputs[Lstm::output_state], node.inputs[Lstm::cell_state]};
+    std::vector<float> input_weights;
+    std::vector<float> state_weights;
+    std::vector<float> biases;
+    // The logistic gates lie side by side, so that one call can do them all.
+    for (const int index : {Lstm::input_gate, Lstm::forget_gate, Lstm::output_gate, Lstm::cell_gate}) {
+      if (index == Lstm::input_gate && coupled_) continue;
+      Gate& gate = gates_[index];
+      gate.offset = std::ssize(biases) * float_size;
+      if (index != Lstm::cell_gate) append(claim, Lstm::peephole_of(index), gate.peephole);
+      append(claim, Lstm::norm_weights + index, gate.norm);
+      append(claim, Lstm::biases + index, gate.norm.empty() ? biases : gate.bias);
+      biases.resize(biases.size() + gate.bias.size());
+      append(claim, Lstm::input_weights + index, input_weights);
+      append(claim, Lstm::recurrent_weights + index, state_weights);
+      is_plain_ = is_plain_ && gate.peephole.empty() && gate.norm.empty();
+    }
+    input_weights_ = pack(claim, from_input_, input_weights, biases);
+    state_weights_ = pack(claim, from_state_, state_weights, {});
+    if (node.input(Lstm::projection_weights) != no_value) {
+      std::vector<float> weights;
+      std::vector<float> bias;
+      append(claim, Lstm::projection_weights, weights);
+      append(claim, Lstm::projection_bias, bias);
+      projection_weights_ = pack(claim, projection_, weights, bias);
+    }
   }
 
   void run(const Context& context) const override {
     Scratch& scratch = context.pool.scratch();
     const Scratch::Frame frame(scratch);
+    const auto take = [&](int64_t rows, int64_t columns) {
+      return Rows{scratch.take<std::byte>(rows * columns * float_size).data(), columns * float_size};
+    };
     const int64_t rows = sizes_.steps * sizes_.batches;
-    const ptrdiff_t gate_size = sizes_.cells * 4;
-    const Rows shares{scratch.take<std::byte>(rows * Lstm::gates * gate_size).data(), Lstm::gates * gate_size};
+    const Rows shares = take(rows, width_);
     in_parallel(context, rows, rows * from_input_.cycles_per_row(), [&](Range part, Scratch& own) {
       multiply(from_input_, input_weights_, from(rows_of(context, inputs[0]), part.begin), from(shares, part.begin),
                part.size(), {}, own);
     });
 
-    const Rows gates{scratch.take<std::byte>(sizes_.batches * shares.pitch).data(), shares.pitch};
-    const Rows state{context.views[inputs[1]].data, gate_size};
-    const Rows cell{context.views[inputs[2]].data, gate_size};
-    const Extent extent{sizes_.batches, sizes_.cells};
-    const auto gate = [&](int position) { return from(gates, 0, position * gate_size); };
-    const auto combine = [&](BinaryKernel binary, Rows a, Rows b, Rows result) {
-      binary({a}, {b}, result, extent, {});
-    };
-    const UnaryKernel logistic = kernels_.unary(UnaryKind::logistic);
-    const UnaryKernel tanh = kernels_.unary(UnaryKind::tanh);
-    const UnaryKernel clamp = kernels_.unary(UnaryKind::clamp);
-    const BinaryKernel add = kernels_.binary(BinaryKind::add, false);
-    const BinaryKernel times = kernels_.binary(BinaryKind::multiply, false);
+    const Rows sums = take(sizes_.batches, width_);
+    const Rows spare = take(sizes_.batches, sizes_.cells);
+    const Rows state{context.views[inputs[1]].data, sizes_.outputs * float_size};
+    const Rows cell{context.views[inputs[2]].data, sizes_.cells * float_size};
+    const float limit = settings_.projection_clip;
+    const FloatFinish clipped = limit > 0 ? FloatFinish{.min = -limit, .max = limit, .clamps = true} : FloatFinish{};
     for (int64_t step = 0; step < sizes_.steps; ++step) {
       const auto at_step = [&](Rows all) {
-        return Rows{from(all, sizes_.row(0, step)).data, all.pitch * sizes_.row(1, 0)};
+        return Rows{from(all, sizes_.row(0, step)).data, all.pitch * (sizes_.row(1, 0) - sizes_.row(0, 0))};
       };
-      multiply(from_state_, state_weights_, state, gates, sizes_.batches, {at_step(shares), Lstm::gates * sizes_.cells},
-               scratch);
-      logistic(gates, gates, {sizes_.batches, 3 * sizes_.cells}, {});
-      tanh(gate(3), gate(3), extent, {});
-      combine(times, gate(0), gate(3), gate(0));
-      combine(times, gate(1), cell, cell);
-      combine(add, gate(0), cell, cell);
-      if (clip_ > 0) clamp(cell, cell, extent, {-clip_, clip_});
-      tanh(cell, gate(3), extent, {});
-      combine(times, gate(2), gate(3), state);
-      kernels_.copy(state, at_step(rows_of(context, outputs[0])), {sizes_.batches, gate_size});
+      multiply(from_state_, state_weights_, state, sums, sizes_.batches, {at_step(shares), width_}, scratch);
+      update(sums, cell, spare, projection_weights_ ? spare : state);
+      if (projection_weights_)
+        multiply(projection_, projection_weights_, spare, state, sizes_.batches, clipped, scratch);
+      kernels_.copy(state, at_step(rows_of(context, outputs[0])), {sizes_.batches, state.pitch});
     }
   }
 
  private:
-  static PackedWeights pack(const Claim& claim, const Gemm& gemm, Lstm::Input first) {
+  struct Gate {
+    ptrdiff_t offset = 0;  // In a row of sums.
+    std::vector<float> peephole;
+    std::vector<float> norm;
+    std::vector<float> bias;  // Only after a normalisation; else the product has it.
+  };
+
+  static void append(const Claim& claim, int position, std::vector<float>& numbers) {
+    if (claim.constant(position) == nullptr) return;
+    const auto count = static_cast<size_t>(claim.input(position).shape.elements());
+    numbers.resize(numbers.size() + count);
+    read_real({&claim.input(position), const_cast<std::byte*>(claim.constant(position))},
+              std::span(numbers).last(count));
+  }
+
+  static PackedWeights pack(const Claim& claim, const Gemm& gemm, std::span<const float> weights,
+                            std::span<const float> bias) {
     Scratch scratch;
-    const auto stacked = [&](Lstm::Input position) {
-      std::vector<float> all;
-      for (const int gate : gate_order) {
-        const std::span<const float> one = read_real(
-            {&claim.input(position + gate), const_cast<std::byte*>(claim.constant(position + gate))}, scratch);
-        all.insert(all.end(), one.begin(), one.end());
-      }
-      return all;
-    };
-    const std::vector<float> weights = stacked(first);
-    const std::vector<float> bias = stacked(Lstm::biases);
     const Buffer<std::byte> packed(gemm.packed_size());
-    gemm.pack({.data = std::as_bytes(std::span(weights)).data(),
-               .pitch = claim.input(first).shape[1] * 4,
-               .bias = first == Lstm::input_weights ? std::as_bytes(std::span(bias)).data() : nullptr},
+    gemm.pack({.data = std::as_bytes(weights).data(),
+               .pitch = gemm.depth() * float_size,
+               .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()},
               packed.data(), scratch);
     return claim.share(packed);
   }
@@ -96,13 +115,71 @@ class LstmStep final : public Step {
                   {0, gemm.panel_count()}, scratch);
   }
 
+  static Rows repeated(const std::vector<float>& row) {
+    return {const_cast<std::byte*>(std::as_bytes(std::span(row)).data()), 0};
+  }
+
+  Extent extent() const { return {sizes_.batches, sizes_.cells}; }
+
+  void combine(BinaryKind kind, Rows a, Rows b, Rows result) const {
+    kernels_.binary(kind, false)({a}, {b}, result, extent(), {});
+  }
+
+  /// Returns where the result lies: in `result`, or in `input` if there is no activation.
+  Rows activate(Rows input, Rows result) const {
+    const std::optional<Unary>& activation = settings_.activation;
+    if (!activation) return input;
+    kernels_.unary(activation->kind)(input, result, extent(), {activation->alpha, activation->beta});
+    return result;
+  }
+
+  /// Turns a gate's sums into its values, in place.
+  Rows open(Lstm::Gate index, Rows sums, Rows cell, Rows spare) const {
+    const Gate& gate = gates_[index];
+    const Rows values = from(sums, 0, gate.offset);
+    if (!gate.peephole.empty()) {
+      combine(BinaryKind::multiply, cell, repeated(gate.peephole), spare);
+      combine(BinaryKind::add, values, spare, values);
+    }
+    if (!gate.norm.empty()) {
+      kernels_.normalize(values, values, extent(), {Lstm::epsilon});
+      combine(BinaryKind::multiply, values, repeated(gate.norm), values);
+      combine(BinaryKind::add, values, repeated(gate.bias), values);
+    }
+    if (index == Lstm::cell_gate) return activate(values, values);
+    if (!is_plain_) kernels_.unary(UnaryKind::logistic)(values, values, extent(), {});
+    return values;
+  }
+
+  void update(Rows sums, Rows cell, Rows spare, Rows hidden) const {
+    if (is_plain_) kernels_.unary(UnaryKind::logistic)(sums, sums, {sizes_.batches, width_ - sizes_.cells}, {});
+    const Rows forget = open(Lstm::forget_gate, sums, cell, spare);
+    const Rows news = open(Lstm::cell_gate, sums, cell, spare);
+    if (coupled_) {
+      combine(BinaryKind::subtract, cell, news, cell);
+    } else {
+      combine(BinaryKind::multiply, open(Lstm::input_gate, sums, cell, spare), news, news);
+    }
+    combine(BinaryKind::multiply, forget, cell, cell);
+    combine(BinaryKind::add, news, cell, cell);
+    const float limit = settings_.cell_clip;
+    if (limit > 0) kernels_.unary(UnaryKind::clamp)(cell, cell, extent(), {-limit, limit});
+    combine(BinaryKind::multiply, open(Lstm::output_gate, sums, cell, spare), activate(cell, news), hidden);
+  }
+
   const VectorKernels& kernels_;
+  Lstm::Settings settings_;
   Lstm::Sizes sizes_;
-  float clip_;
+  bool coupled_;
+  bool is_plain_ = true;
+  int64_t width_;  // Of a row of sums.
+  std::array<Gate, Lstm::gates> gates_;
   Gemm from_input_;
   Gemm from_state_;
+  Gemm projection_;
   PackedWeights input_weights_;
   PackedWeights state_weights_;
+  PackedWeights projection_weights_;
 };
 
 }  // namespace
@@ -110,17 +187,12 @@ class LstmStep final : public Step {
 std::unique_ptr<Step> make_lstm(Claim& claim) {
   const auto* lstm = claim.node().as<Lstm>();
   if (lstm == nullptr || !claim.output().type.is_float()) return nullptr;
-  if (!lstm->settings.activation || lstm->settings.activation->kind != UnaryKind::tanh) return nullptr;
-  const auto has = [&](int position) { return claim.node().input(position) != no_value; };
-  for (const int gate : gate_order) {
-    const bool constant = claim.constant(Lstm::input_weights + gate) != nullptr &&
-                          claim.constant(Lstm::recurrent_weights + gate) != nullptr &&
-                          claim.constant(Lstm::biases + gate) != nullptr;
-    if (!constant || has(Lstm::peephole_of(gate)) || has(Lstm::norm_weights + gate) || has(Lstm::projection_weights))
-      return nullptr;
+  for (int position = Lstm::input_weights; position < Lstm::input_count; ++position) {
+    const bool is_state = position == Lstm::output_state || position == Lstm::cell_state;
+    if (!is_state && !claim.is_absent_or_constant(position)) return nullptr;
   }
-  return std::make_unique<LstmStep>(claim, *lstm,
-                                    lstm->sizes(claim.input(0).shape, claim.input(Lstm::recurrent_weights).shape));
+  const Shape& recurrent = claim.input(Lstm::of_gate(Lstm::recurrent_weights, Lstm::output_gate)).shape;
+  return std::make_unique<LstmStep>(claim, *lstm, lstm->sizes(claim.input(0).shape, recurrent));
 }
 
 }  // namespace junco::cpu

@@ -6,6 +6,7 @@
 
 namespace junco::cpu {
 
+std::unique_ptr<Step> make_wide_product(Claim& claim);
 std::unique_ptr<Step> make_winograd(Claim& claim);
 std::unique_ptr<Step> make_depthwise(Claim& claim);
 std::unique_ptr<Step> make_conv(Claim& claim);

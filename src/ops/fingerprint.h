@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace junco {
+
+/// FarmHash's Fingerprint64, of one byte or more. Models are trained on its exact values.
+uint64_t fingerprint(std::span<const std::byte> bytes);
+
+}  // namespace junco

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "graph/op.h"
+
+namespace junco {
+
+/// A function of each row along the last axis. Quantised rows are dequantised, and the result is quantised.
+struct RowFunction final : Primitive {
+  enum class Kind { log_softmax, unit_length };
+
+  explicit RowFunction(Kind kind) : kind(kind) {}
+  std::string name() const override { return kind == Kind::log_softmax ? "LogSoftmax" : "L2Normalize"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  Kind kind;
+};
+
+/// x / (bias + alpha * s) ^ beta, where s is the sum of squares within `radius` of x along the last axis.
+struct LocalResponse final : Composite {
+  LocalResponse(int64_t radius, float bias, float alpha, float beta)
+      : radius(radius), bias(bias), alpha(alpha), beta(beta) {}
+  std::string name() const override { return "LocalResponse"; }
+  void expand(const Operands& in, Editor& editor) const override;
+
+  int64_t radius;
+  float bias;
+  float alpha;
+  float beta;
+};
+
+}  // namespace junco
