@@ -30,11 +30,48 @@ const T* spread(const T* elements, const Shape& from, const Call& call, size_t s
   return reinterpret_cast<const T*>(repeated);
 }
 
-void compare_strings(bool equal, const Call& call) {
-  const StringRef* a = spread(call.inputs[0].data<StringRef>(), call.inputs[0].shape(), call);
-  const StringRef* b = spread(call.inputs[1].data<StringRef>(), call.inputs[1].shape(), call);
-  std::transform(a, a + call.output().elements(), b, call.output().data<bool>(),
-                 [&](StringRef x, StringRef y) { return (view_of(x) == view_of(y)) == equal; });
+constexpr int64_t piece_size = 1024;
+
+template <typename Visit>
+void for_each_piece(const Call& call, const Visit& visit) {
+  const int64_t total = call.output().elements();
+  for (int64_t first = 0; first < total; first += piece_size) visit(first, std::min(piece_size, total - first));
+}
+
+/// An operand in a working type and the output's shape. A scalar is repeated for only one piece, which stays cached.
+template <typename T>
+class Pieces {
+ public:
+  Pieces(const TensorRef& operand, const Call& call) : is_scalar_(operand.elements() == 1) {
+    const T* elements = read_as<T>(operand, call.scratch).data();
+    if (is_scalar_) {
+      const std::span<T> piece = call.scratch.take<T>(std::min(piece_size, call.output().elements()));
+      std::ranges::fill(piece, T{*elements});
+      elements_ = piece;
+    } else {
+      elements_ = {spread(elements, operand.shape(), call), static_cast<size_t>(call.output().elements())};
+    }
+  }
+
+  const T* from(int64_t first) const { return &elements_[is_scalar_ ? 0 : first]; }
+
+  void limit(T most, Scratch& scratch) {
+    const std::span<T> limited = scratch.take<T>(elements_.size());
+    std::ranges::transform(elements_, limited.begin(), [=](T element) { return std::min(element, most); });
+    elements_ = limited;
+  }
+
+ private:
+  bool is_scalar_;
+  std::span<const T> elements_;
+};
+
+/// For the types that have no working type.
+template <typename T, typename Result, typename Function>
+void map_pairs(const Call& call, const Function& function) {
+  const T* a = spread(call.inputs[0].data<T>(), call.inputs[0].shape(), call);
+  const T* b = spread(call.inputs[1].data<T>(), call.inputs[1].shape(), call);
+  std::transform(a, a + call.output().elements(), b, call.output().data<Result>(), function);
 }
 
 Shape condition_shape(const Select& op, Shape condition, int rank) {
@@ -68,12 +105,18 @@ bool Binary::is_real_on(const ElementType& type) const {
 
 std::vector<Shape> Binary::infer(const Operands& in) const {
   const ElementType& type = in[0].type;
-  require_same_dtype(type, in[1].type);
-  require_same_dtype(in.result(), gives_booleans(kind) ? ElementType{DType::boolean} : type);
+  const auto require_like_first = [&](const ElementType& other) {
+    // Quantised numbers may differ in width, as the 8-bit slopes of a 16-bit PReLU do.
+    if (!is_real_on(type) || is_floating(type.dtype) || is_floating(other.dtype)) require_same_dtype(type, other);
+  };
+  require_like_first(in[1].type);
+  gives_booleans(kind) ? require_same_dtype(in.result(), {DType::boolean}) : require_like_first(in.result());
   if (is_real_on(type)) {
     require_type(!works_on_bits(kind), type);
     require_type(is_real_on(in[1].type), in[1].type);
     require_type(gives_booleans(kind) || is_real_on(in.result()), in.result());
+  } else if (type.dtype == DType::complex64) {
+    require_type(kind == BinaryKind::multiply, type);
   } else if (type.dtype == DType::string) {
     require_type(kind == BinaryKind::equal || kind == BinaryKind::not_equal, type);
   } else {
@@ -84,22 +127,28 @@ std::vector<Shape> Binary::infer(const Operands& in) const {
 
 void Binary::run(const Call& call) const {
   const ElementType& type = call.inputs[0].type();
-  if (type.dtype == DType::string) return compare_strings(kind == BinaryKind::equal, call);
+  if (type.dtype == DType::string) {
+    return map_pairs<StringRef, bool>(
+        call, [&](StringRef a, StringRef b) { return (view_of(a) == view_of(b)) == (kind == BinaryKind::equal); });
+  }
+  if (type.dtype == DType::complex64)
+    return map_pairs<std::complex<float>, std::complex<float>>(call, std::multiplies());
   const ElementType stored{type.dtype};
   in_working_type(is_real_on(type) ? type : stored, [&]<typename T>(T) {
-    const T* a = spread(read_as<T>(call.inputs[0], call.scratch).data(), call.inputs[0].shape(), call);
-    const T* b = spread(read_as<T>(call.inputs[1], call.scratch).data(), call.inputs[1].shape(), call);
-    const int64_t count = call.output().elements();
-    if (gives_booleans(kind)) return compare_pairs(kind, a, b, call.output().data<bool>(), count);
-    if (kind == BinaryKind::shift_right && type.dtype != dtype_of<T>()) {
-      // A shift stops short of the width of the stored type, which `T` exceeds.
-      const std::span<T> shifts = call.scratch.take<T>(count);
-      std::transform(b, b + count, shifts.begin(),
-                     [last = static_cast<T>(8 * size_of(type.dtype) - 1)](T shift) { return std::min(shift, last); });
-      b = shifts.data();
+    Pieces<T> a(call.inputs[0], call);
+    Pieces<T> b(call.inputs[1], call);
+    if (gives_booleans(kind)) {
+      return for_each_piece(call, [&](int64_t first, int64_t count) {
+        compare_pairs(kind, a.from(first), b.from(first), call.output().data<bool>() + first, count);
+      });
     }
-    write_as<T>(call.output(), call.scratch,
-                [&](std::span<T> results) { combine_pairs(kind, a, b, results.data(), count); });
+    // A shift stops short of the width of the stored type, which `T` may exceed.
+    if (kind == BinaryKind::shift_right) b.limit(static_cast<T>(8 * size_of(type.dtype) - 1), call.scratch);
+    write_as<T>(call.output(), call.scratch, [&](std::span<T> results) {
+      for_each_piece(call, [&](int64_t first, int64_t count) {
+        combine_pairs(kind, a.from(first), b.from(first), &results[first], count);
+      });
+    });
   });
 }
 

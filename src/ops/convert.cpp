@@ -13,7 +13,7 @@ namespace junco {
 namespace {
 
 bool is_scaled(const ElementType& type) {
-  return (type.is_byte() || type.dtype == DType::int16) && !type.quantization.empty();
+  return (type.is_byte() || type.dtype == DType::int16 || type.dtype == DType::int32) && !type.quantization.empty();
 }
 
 bool is_castable(DType dtype) { return is_number(dtype) || dtype == DType::complex64; }
@@ -22,9 +22,7 @@ bool is_castable(DType dtype) { return is_number(dtype) || dtype == DType::compl
 
 std::vector<Shape> Convert::infer(const Operands& in) const {
   const ElementType& from = in[0].type;
-  require_type(from.is_float() || is_half(from.dtype) || is_scaled(from) ||
-                   (from.dtype == DType::int32 && !from.quantization.empty()),
-               from);
+  require_type(from.is_float() || is_half(from.dtype) || is_scaled(from), from);
   require_type(in.result().is_float() || is_scaled(in.result()), in.result());
   for (const Quantization* quantization : {&from.quantization, &in.result().quantization}) {
     require(!quantization->per_axis() || (quantization->axis < in[0].shape.rank() &&

@@ -69,10 +69,17 @@ void write_real(std::span<const float> values, const TensorRef& tensor) {
     for_each_scale(tensor, [&](int64_t begin, int64_t end, size_t channel) {
       const float inverse = 1.0f / tensor.quantization().scale(channel);
       const int32_t zero_point = tensor.quantization().zero_point(channel);
-      for (int64_t i = begin; i < end; ++i)
-        stored[i] = static_cast<T>(round_to(values[i] * inverse, zero_point, limits));
+      for (int64_t i = begin; i < end; ++i) {
+        if constexpr (std::is_same_v<T, int32_t>) {
+          const double rounded = std::nearbyint(double{values[i] * inverse}) + zero_point;
+          stored[i] = static_cast<T>(std::min<double>(std::max<double>(INT32_MIN, rounded), INT32_MAX));
+        } else {
+          stored[i] = static_cast<T>(round_to(values[i] * inverse, zero_point, limits));
+        }
+      }
     });
   };
+  if (tensor.dtype() == DType::int32) return quantize(tensor.data<int32_t>());
   tensor.type().is_byte() ? quantize(tensor.data<uint8_t>()) : quantize(tensor.data<int16_t>());
 }
 

@@ -3,6 +3,8 @@
 // Reference kernels are written once, for a few working types; these functions bring other types to and from them.
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -26,9 +28,12 @@ constexpr Limits limits_of(DType dtype) {
 
 /// `scaled` rounded to the nearest integer, ties to even, plus the zero point, within `limits`. NaN gives the lowest.
 inline int32_t round_to(float scaled, int32_t zero_point, Limits limits) {
-  const float bounded = std::min(std::max(-65536.0f, scaled), 65536.0f);
-  constexpr float shifter = 12582912.0f;  // 1.5 * 2^23: a sum with it has no fraction.
-  return std::clamp(static_cast<int32_t>((bounded + shifter) - shifter) + zero_point, limits.min, limits.max);
+  // A sum with 1.5 * 2^23 has no fraction, and its bits rise with it. Clamping those needs no branch, so loops
+  // vectorise.
+  constexpr float shifter = 12582912.0f;
+  const int32_t origin = std::bit_cast<int32_t>(shifter) - zero_point;
+  const int32_t bits = std::bit_cast<int32_t>(scaled + shifter) & -static_cast<int32_t>(!std::isnan(scaled));
+  return std::min(std::max(bits, origin + limits.min), origin + limits.max) - origin;
 }
 
 /// The integer in an int8 or uint8 element.

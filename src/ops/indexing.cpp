@@ -35,6 +35,25 @@ int resolve_axis(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+void copy_run(const std::byte* source, ptrdiff_t source_step, std::byte* target, ptrdiff_t target_step, ptrdiff_t count,
+              size_t size) {
+  if (source_step == 1 && target_step == 1) {
+    std::memcpy(target, source, count * size);
+    return;
+  }
+  with_fixed_size(size, [=](auto fixed) {
+    const auto copy = [=](const std::byte* __restrict from, ptrdiff_t from_step, std::byte* __restrict to,
+                          ptrdiff_t to_step) {
+      const auto bytes = static_cast<ptrdiff_t>(fixed);
+      for (ptrdiff_t i = 0; i < count; ++i) std::memcpy(to + i * to_step * bytes, from + i * from_step * bytes, fixed);
+    };
+    // With their steps spelled out, filling and reversing vectorise.
+    if (target_step == 1 && source_step == 0) return copy(source, 0, target, 1);
+    if (target_step == 1 && source_step == -1) return copy(source, -1, target, 1);
+    copy(source, source_step, target, target_step);
+  });
+}
+
 void copy_box(const void* source, Strides source_strides, void* target, Strides target_strides, Shape shape,
               size_t size) {
   if (shape.elements() == 0) return;
@@ -52,21 +71,10 @@ void copy_box(const void* source, Strides source_strides, void* target, Strides 
     }
     count *= shape[axis];
   }
-  with_fixed_size(size, [&](auto fixed) {
-    const auto bytes = [=](ptrdiff_t elements) { return elements * static_cast<ptrdiff_t>(fixed); };
-    walk<2>(shape, {source_strides, target_strides}, [=](const auto& at) {
-      const std::byte* __restrict from = static_cast<const std::byte*>(source) + bytes(at[0]);
-      std::byte* __restrict to = static_cast<std::byte*>(target) + bytes(at[1]);
-      if (target_step == 1 && source_step == 1) {
-        std::memcpy(to, from, bytes(count));
-      } else if (target_step == 1 && source_step == 0) {
-        for (ptrdiff_t i = 0; i < count; ++i) std::memcpy(to + bytes(i), from, fixed);
-      } else {
-        for (ptrdiff_t i = 0; i < count; ++i) {
-          std::memcpy(to + bytes(i * target_step), from + bytes(i * source_step), fixed);
-        }
-      }
-    });
+  const auto bytes = static_cast<ptrdiff_t>(size);
+  walk<2>(shape, {source_strides, target_strides}, [&](const auto& at) {
+    copy_run(static_cast<const std::byte*>(source) + at[0] * bytes, source_step,
+             static_cast<std::byte*>(target) + at[1] * bytes, target_step, count, size);
   });
 }
 

@@ -56,6 +56,10 @@ void with_fixed_size(size_t size, const Visit& visit) {
   }
 }
 
+/// Copies `count` elements of `size` bytes, which lie a step of so many elements apart on each side.
+void copy_run(const std::byte* source, ptrdiff_t source_step, std::byte* target, ptrdiff_t target_step, ptrdiff_t count,
+              size_t size);
+
 /// Copies a box of `shape`, in runs that are as long as the strides allow. Elements have `size` bytes.
 void copy_box(const void* source, Strides source_strides, void* target, Strides target_strides, Shape shape,
               size_t size);

@@ -23,8 +23,8 @@ T start(ReduceKind kind) {
 
 template <typename T>
 T step(ReduceKind kind, T total, T value) {
-  if (kind == ReduceKind::maximum) return std::max(total, value);
-  if (kind == ReduceKind::minimum) return std::min(total, value);
+  if (kind == ReduceKind::maximum) return total < value ? value : total;
+  if (kind == ReduceKind::minimum) return value < total ? value : total;
   const auto a = static_cast<Wrapping<T>>(total);
   const auto b = static_cast<Wrapping<T>>(value);
   return static_cast<T>(kind == ReduceKind::product ? a * b : a + b);
@@ -50,6 +50,46 @@ T total_of(ReduceKind kind, const T* values, int64_t count, int64_t stride) {
   T total = start<T>(kind);
   for (int64_t i = 0; i < count; ++i) total = step(kind, total, values[i * stride]);
   return total;
+}
+
+/// The reduction of no integers, which wraps to the right one of the stored type.
+int64_t reduction_of_nothing(ReduceKind kind, DType dtype) {
+  const int64_t highest = INT64_MAX >> (64 - 8 * size_of(dtype));
+  const bool is_signed = dtype >= DType::int8 && dtype <= DType::int64;
+  if (kind == ReduceKind::maximum) return is_signed ? -highest - 1 : 0;
+  if (kind == ReduceKind::minimum) return is_signed ? highest : -1;
+  return start<int64_t>(kind);
+}
+
+template <typename T>
+void reduce_integers(const Reduce& op, const Call& call) {
+  const Shape& shape = call.inputs[0].shape();
+  const int64_t count = shape.product(op.first, op.last);
+  const int64_t inner = shape.product(op.last, shape.rank());
+  const T* values = read_as<T>(call.inputs[0], call.scratch).data();
+  write_as<T>(call.output(), call.scratch, [&](std::span<T> totals) {
+    if (count == 0) {
+      std::ranges::fill(totals, static_cast<T>(reduction_of_nothing(op.kind, call.output().dtype())));
+      return;
+    }
+    // With the kind a constant, the innermost loops vectorise.
+    const auto reduce = [&]<ReduceKind Kind>() {
+      std::ranges::fill(totals, start<T>(Kind));
+      for (T* row = totals.data(); row < totals.data() + totals.size(); row += inner, values += count * inner) {
+        if (inner == 1) *row = total_of(Kind, values, count, 1);
+        for (int64_t i = 0; inner > 1 && i < count; ++i) {
+          std::transform(row, row + inner, values + i * inner, row,
+                         [](T total, T value) { return step(Kind, total, value); });
+        }
+      }
+    };
+    if (op.kind == ReduceKind::maximum) return reduce.template operator()<ReduceKind::maximum>();
+    if (op.kind == ReduceKind::minimum) return reduce.template operator()<ReduceKind::minimum>();
+    if (op.kind == ReduceKind::product) return reduce.template operator()<ReduceKind::product>();
+    reduce.template operator()<ReduceKind::sum>();
+    if (op.kind != ReduceKind::mean) return;
+    for (T& total : totals) total = static_cast<T>(total / count);
+  });
 }
 
 }  // namespace
@@ -98,15 +138,10 @@ void Reduce::run(const Call& call) const {
       return reduction_end(kind, total_of(kind, values, count, stride), count, type, call.output().type());
     });
   } else {
-    // The extremes of no elements are those of the stored type.
-    const int64_t highest = INT64_MAX >> (64 - 8 * size_of(type.dtype));
-    const bool is_signed = type.dtype >= DType::int8 && type.dtype <= DType::int64;
-    reduce_runs<int64_t, int64_t>(
-        call, first, last, [&](const int64_t* values, int64_t count, int64_t stride) -> int64_t {
-          if (count == 0 && kind == ReduceKind::maximum) return is_signed ? -highest - 1 : 0;
-          if (count == 0 && kind == ReduceKind::minimum) return is_signed ? highest : -1;
-          return total_of(kind, values, count, stride) / (kind == ReduceKind::mean && count > 0 ? count : 1);
-        });
+    // A mean's sum must not wrap.
+    in_working_type({kind == ReduceKind::mean ? DType::int64 : type.dtype}, [&]<typename T>(T) {
+      if constexpr (std::is_integral_v<T>) reduce_integers<T>(*this, call);
+    });
   }
 }
 

@@ -51,24 +51,47 @@ int64_t key_of(T value) {
   }
 }
 
-/// Leaves the best `k` of `row` at the front of `room`, in order. Whenever the room fills, all but the best `k` go, and
-/// the worst of those sets a bar that few later elements pass.
-template <typename T>
-void find_best(std::span<const T> row, int64_t k, std::span<Candidate> room) {
-  auto end = room.begin();
-  int32_t position = 0;
-  for (; position < k; ++position) *end++ = {key_of(row[position]), position};
-  T bar = row[std::max_element(room.begin(), end)->position];
-  for (; position < std::ssize(row); ++position) {
-    if (row[position] <= bar) continue;
-    *end++ = {key_of(row[position]), position};
-    if (end < room.end()) continue;
-    std::nth_element(room.begin(), room.begin() + k - 1, end);
-    end = room.begin() + k;
-    bar = row[room[k - 1].position];
+/// Offers each element after the first `k` that is above the bar. `offer` returns the position that sets the next bar.
+template <typename T, typename Offer>
+void sift(std::span<const T> row, int32_t k, int32_t worst, const Offer& offer) {
+  constexpr int32_t group = 16;
+  T bar = row[worst];
+  for (int64_t first = k; first < std::ssize(row); first += group) {
+    const auto end = static_cast<int32_t>(std::min<int64_t>(first + group, std::ssize(row)));
+    int below = 0;
+    for (int i = 0; end - first == group && i < group; ++i) below += row[first + i] <= bar ? 1 : 0;
+    for (auto position = static_cast<int32_t>(first); below < group && position < end; ++position) {
+      if (!(row[position] <= bar)) bar = row[offer(Candidate{key_of(row[position]), position})];
+    }
   }
-  std::nth_element(room.begin(), room.begin() + k - 1, end);
-  std::sort(room.begin(), room.begin() + k);
+}
+
+/// Leaves the best `k` of `row` at the front of `room`, in order.
+template <typename T>
+void find_best(std::span<const T> row, int32_t k, std::span<Candidate> room) {
+  for (int32_t position = 0; position < k; ++position) room[position] = {key_of(row[position]), position};
+  const auto last = room.begin() + k - 1;
+  // A few are best kept in order all along.
+  if (k <= 16) {
+    std::sort(room.begin(), last + 1);
+    return sift(row, k, last->position, [&](const Candidate& candidate) {
+      auto place = last + 1;
+      for (; place > room.begin() && candidate < place[-1]; --place) *place = place[-1];
+      *place = candidate;
+      return last->position;
+    });
+  }
+  // Otherwise candidates pile up, and all but the best go whenever the room is full.
+  auto end = last + 1;
+  const auto trim = [&] { std::nth_element(room.begin(), last, std::exchange(end, last + 1)); };
+  trim();
+  sift(row, k, last->position, [&](const Candidate& candidate) {
+    *end++ = candidate;
+    if (end == room.end()) trim();
+    return last->position;
+  });
+  trim();
+  std::sort(room.begin(), end);
 }
 
 }  // namespace
@@ -113,9 +136,9 @@ std::vector<Shape> TopK::infer(const Operands& in) const {
 void TopK::run(const Call& call) const {
   const TensorRef& input = call.inputs[0];
   const int64_t columns = input.shape().back();
-  const int64_t k = call.output().shape().back();
+  const auto k = static_cast<int32_t>(call.output().shape().back());
   const size_t size = size_of(input.dtype());
-  const std::span<Candidate> room = call.scratch.take<Candidate>(2 * k + 8);
+  const std::span<Candidate> room = call.scratch.take<Candidate>(size_t{2} * k);
   const std::span<int32_t> positions = call.scratch.take<int32_t>(call.output().elements());
   in_working_type({input.dtype()}, [&]<typename T>(T) {
     const std::span<const T> values = read_as<T>(input, call.scratch);

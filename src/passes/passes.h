@@ -23,7 +23,7 @@ void simplify_movement(Graph& graph);
 /// Moves transposes past elementwise ops and slices, and cancels those that meet.
 void cancel_transposes(Graph& graph);
 
-/// Recognises SiLU and layer normalisation in their decomposed forms.
+/// Recognises SiLU and layer normalisation in their decomposed forms, and powers that are products or roots.
 void recognize_formulas(Graph& graph);
 
 /// Turns each elementwise function of one 8-bit tensor, however many nodes it spans, into one table.

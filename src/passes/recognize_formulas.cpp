@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 #include <optional>
 
 #include "graph/editor.h"
@@ -178,12 +179,37 @@ bool recognize_expanded_norm(const Node& node, Editor& editor) {
   return false;
 }
 
+/// Replaces the powers that models use, as in a variance or GELU's cubic, by products and roots.
+bool recognize_power(const Node& node, Editor& editor) {
+  const auto [x, exponent] = Matcher(editor).operands(&node, BinaryKind::power);
+  if (x == no_value || !editor[exponent].constant || editor[exponent].shape.elements() != 1 ||
+      editor[x].shape != editor[node.output()].shape) {
+    return false;
+  }
+  const float power = *editor[exponent].data<float>();
+  if (power == 1) {
+    editor.emit_to(node.output(), Identity(), {x});
+  } else if (power == 3) {
+    editor.emit_to(node.output(), Binary(BinaryKind::multiply), {editor.emit(Unary(UnaryKind::square), {x}), x});
+  } else if (power == 2 || std::abs(power) == 0.5f) {
+    editor.emit_to(node.output(),
+                   Unary(power == 2  ? UnaryKind::square
+                         : power > 0 ? UnaryKind::sqrt
+                                     : UnaryKind::rsqrt),
+                   {x});
+  } else {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void recognize_formulas(Graph& graph) {
   Editor::rewrite(graph, [](const Node& node, Editor& editor) {
-    return node.as<Binary>() != nullptr && (recognize_silu(node, editor) || recognize_centered_norm(node, editor) ||
-                                            recognize_expanded_norm(node, editor));
+    return node.as<Binary>() != nullptr &&
+           (recognize_power(node, editor) || recognize_silu(node, editor) || recognize_centered_norm(node, editor) ||
+            recognize_expanded_norm(node, editor));
   });
 }
 

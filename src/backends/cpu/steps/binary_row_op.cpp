@@ -134,6 +134,7 @@ class BinaryOp final : public RowOp {
 std::unique_ptr<RowOp> make_binary_row_op(const Claim& claim, const Node& node, ValueId chained) {
   const Value& output = claim[node.output()];
   if (!output.type.is_float() && !output.type.is_quantized()) return nullptr;
+  if (std::ranges::any_of(node.inputs, [&](ValueId id) { return claim[id].dtype() != output.dtype(); })) return nullptr;
   if (chained != no_value && claim[chained].shape.elements() != output.shape.elements()) return nullptr;
   const BinaryKernel kernel = claim.isa().vector->binary(node.as<Binary>()->kind, output.type.is_byte());
   return kernel == nullptr ? nullptr : std::make_unique<BinaryOp>(claim, node, chained, kernel);

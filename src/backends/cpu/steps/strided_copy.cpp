@@ -84,6 +84,8 @@ void strided_copy(const Context& context, const VectorKernels& kernels, const St
   const Axis* longer = axes.find([](const Axis& axis) { return axis.size >= 8; });
   const Axis rows = axes.take(transposes ? axes.find(writes_on) : longer != axes.end() ? longer : axes.all().data());
   const CopyKernel kernel = transposes ? kernels.transpose(run) : kernels.copy;
+  const bool fills_or_reverses =
+      !transposes && run <= 8 && rows.output == run && (rows.input == 0 || rows.input == -run);
   const int64_t total = bytes / run / columns.size;
   in_parallel(
       context, total, bytes / 16 + (transposes ? 0 : 2 * total),
@@ -96,6 +98,7 @@ void strided_copy(const Context& context, const VectorKernels& kernels, const St
             to_rows.data += outer % axis.size * axis.output;
             outer /= axis.size;
           }
+          if (fills_or_reverses) return copy_run(from_rows.data, rows.input / run, to_rows.data, 1, part.size(), run);
           kernel(from_rows, to_rows, {part.size(), transposes ? columns.size : run});
         });
       },
