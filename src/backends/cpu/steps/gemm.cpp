@@ -25,6 +25,7 @@ int32_t convert_run(const uint8_t* __restrict stored, Operand* __restrict operan
 
 bool ProductTypes::suits_kernels(int64_t depth, const std::byte* bias, int64_t channels) const {
   if (weights.is_float()) return true;
+  if (!input.is_float() && !(input.is_byte() && output.is_byte())) return false;
   const Quantization& scales = weights.quantization;
   if (std::ranges::count(scales.zero_points, scales.zero_point()) != std::ssize(scales.zero_points)) return false;
   // Sums of quantised floats must not wrap, as nothing in the reference does.
