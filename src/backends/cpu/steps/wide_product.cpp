@@ -1,18 +1,23 @@
 // Convolutions and matrix products of int16 activations and constant int8 weights.
 
+#include <bit>
+
 #include "backends/cpu/steps/gemm.h"
 #include "backends/cpu/steps/makers.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/unary.h"
 #include "ops/weighted.h"
 
 namespace junco::cpu {
 namespace {
 
-/// The windows, the bias and the rounding. A matrix product has one-pixel windows over a column of pixels.
+/// The windows, the bias and the rounding, with any clamp that follows. A matrix product has one-pixel windows over a
+/// column of pixels.
 class WideStep : public Step {
  protected:
-  explicit WideStep(const Claim& claim) : columns_(claim.output().shape.back()), biases_(columns_) {
+  explicit WideStep(Claim& claim)
+      : columns_(claim.output().shape.back()), clamp_(claim.isa().vector->unary(UnaryKind::clamp)), biases_(columns_) {
     inputs = {claim.node().inputs[0]};
     if (const auto* conv = claim.node().as<Conv>()) {
       input_ = claim.input(0).shape;
@@ -32,6 +37,16 @@ class WideStep : public Step {
     for (int64_t column = 0; column < columns_; ++column) {
       scales_.push_back(requantization_scale(claim.input(0).type, claim.input(1).type, claim.output().type, column));
     }
+    const Unary* next = claim.next() != nullptr ? claim.next()->as<Unary>() : nullptr;
+    if (next != nullptr && next->kind == UnaryKind::clamp &&
+        claim[claim.next()->output()].type == claim.output().type) {
+      const float inverse = 1 / claim.output().type.quantization.scale();
+      const auto in_steps = [&](float bound) {
+        return static_cast<float>(round_to(bound * inverse, 0, limits_of(DType::int16)));
+      };
+      bounds_ = {in_steps(next->alpha), in_steps(next->beta)};
+      claim.take_next();
+    }
   }
 
   int64_t pixels() const { return output_.product(0, 3); }
@@ -44,14 +59,16 @@ class WideStep : public Step {
                          [&](int64_t source, int64_t tap) { visit(tap, image + source * input_[3]); });
   }
 
-  /// Sums, biases and both together are whole numbers that a double holds.
   template <typename Sum>
-  void finish(const Context& context, int64_t pixel, const Sum* sums) const {
-    int16_t* results = reinterpret_cast<int16_t*>(context.views[outputs[0]].data) + pixel * columns_;
-    for (int64_t i = 0; i < columns_; ++i) {
-      const float scaled = static_cast<float>(sums[i] + biases_[i]) * scales_[i];
-      results[i] = static_cast<int16_t>(round_to(scaled, 0, limits_of(DType::int16)));
-    }
+  void finish(const Context& context, int64_t pixel, const Sum* sums, Scratch& scratch) const {
+    const Scratch::Frame frame(scratch);
+    const std::span<float> scaled = scratch.take<float>(columns_);
+    for (size_t i = 0; i < scaled.size(); ++i) scaled[i] = static_cast<float>(sums[i] + biases_[i]) * scales_[i];
+    const Rows row{std::as_writable_bytes(scaled).data()};
+    clamp_(row, row, {1, columns_}, bounds_);
+    // A sum with 1.5 * 2^23 has the nearest integer in its low bits.
+    std::ranges::transform(scaled, reinterpret_cast<int16_t*>(context.views[outputs[0]].data) + pixel * columns_,
+                           [](float x) { return static_cast<int16_t>(std::bit_cast<int32_t>(x + 0x1.8p23f)); });
   }
 
   int64_t columns_;
@@ -61,6 +78,8 @@ class WideStep : public Step {
 
  private:
   Window window_;
+  UnaryKernel clamp_;
+  UnaryParameters bounds_{INT16_MIN, INT16_MAX};
   std::vector<double> biases_;
   std::vector<float> scales_;
 };
@@ -70,7 +89,7 @@ class WideDepthwiseStep final : public WideStep {
   /// So many products of 2^15 and 2^7 fit an int32.
   static constexpr int64_t most_taps = 511;
 
-  explicit WideDepthwiseStep(const Claim& claim)
+  explicit WideDepthwiseStep(Claim& claim)
       : WideStep(claim), weights_(claim.input(1).data<int8_t>(), claim.input(1).data<int8_t>() + filter_.elements()) {
     kernel = "depthwise (16 bits)";
     cycles = pixels() * filter_.elements() / 2;
@@ -85,7 +104,7 @@ class WideDepthwiseStep final : public WideStep {
           const int16_t* weights = &weights_[tap * columns_];
           for (size_t i = 0; i < sums.size(); ++i) sums[i] += channels[i] * weights[i];
         });
-        finish(context, pixel, sums.data());
+        finish(context, pixel, sums.data(), scratch);
       }
     });
   }
@@ -97,7 +116,7 @@ class WideDepthwiseStep final : public WideStep {
 /// The high and the low bytes of each window are two rows for the 8-bit kernels, which give their sums as floats.
 class WideGemmStep final : public WideStep {
  public:
-  explicit WideGemmStep(const Claim& claim) : WideStep(claim), depth_(filter_.product(1, 4)) {
+  explicit WideGemmStep(Claim& claim) : WideStep(claim), depth_(filter_.product(1, 4)) {
     kernel = "gemm (16 bits)";
     const auto* matmul = claim.node().as<MatMul>();
     const bool by_depth = matmul != nullptr && !matmul->transpose_b;
@@ -152,7 +171,7 @@ class WideGemmStep final : public WideStep {
       multiply(piece, {std::as_writable_bytes(bytes).data() + piece.range.begin, depth_}, count, halves, scratch);
       for (size_t i = 0; i < sums.size(); ++i) sums[i] += halves[i] + 256.0 * halves[sums.size() + i];
     }
-    for (int64_t row = 0; row < count; ++row) finish(context, block.begin + row, &sums[row * columns_]);
+    for (int64_t row = 0; row < count; ++row) finish(context, block.begin + row, &sums[row * columns_], scratch);
   }
 
   void multiply(const Piece& piece, Rows bytes, int64_t count, std::span<float> halves, Scratch& scratch) const {
