@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "graph/editor.h"
 #include "ops/indexing.h"
+#include "ops/lowering.h"
 #include "ops/reshape.h"
 #include "ops/transpose.h"
 #include "ops/weighted.h"
@@ -65,7 +66,10 @@ int64_t MatMul::macs(const Operands& in, const Shape& output) const { return out
 void BatchMatMul::expand(const Operands& in, Editor& editor) const {
   ValueId a = in.id(0);
   if (const int rank = in[0].shape.rank(); transpose_a && rank >= 2) a = editor.emit(swap_last_axes(rank), {a});
-  editor.emit_to(in.output_id(), MatMul(transpose_b), {a, in.id(1)});
+  // Only a single constant matrix repays quantising float activations.
+  const bool is_one_constant = in[1].constant && in[1].shape.product(0, in[1].shape.rank() - 2) == 1;
+  const ValueId b = in[0].type.is_float() && !is_one_constant ? as_float(editor, in.id(1)) : in.id(1);
+  editor.emit_to(in.output_id(), MatMul(transpose_b), {a, b});
 }
 
 void FullyConnected::expand(const Operands& in, Editor& editor) const {

@@ -1,9 +1,13 @@
 #include <cstring>
 
 #include "graph/editor.h"
+#include "ops/binary.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
 #include "ops/gather.h"
+#include "ops/lowering.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
 #include "ops/reshape.h"
 #include "ops/slice.h"
 #include "passes/passes.h"
@@ -164,10 +168,49 @@ bool lower_thin(const Node& node, const Conv& conv, Editor& editor) {
   return true;
 }
 
+/// Back ends pack a convolution's filter once. One that changes from run to run meets a copy of each window instead.
+bool lower_changing(const Node& node, const Conv& conv, Editor& editor) {
+  constexpr double most_copied = 1 << 26;
+  const Shape input = editor[node.inputs[0]].shape;
+  const Shape filter = editor[node.inputs[1]].shape;
+  const Value output = editor[node.output()];
+  const Window window = conv.window_for(input, filter);
+  const int64_t lines = output.shape.product(0, 2);
+  const int64_t taps = filter[1] * filter[2];
+  const double copied =
+      static_cast<double>(lines * std::max(input[2], output.shape[2])) * static_cast<double>(taps * input[3]);
+  if (filter[3] != input[3] || copied > most_copied || input.elements() == 0) return false;
+  if (conv.depthwise && !editor[node.inputs[1]].type.is_float()) return false;
+
+  ValueId windows = frames_of(editor, node.inputs[0], window.y, filter[1], output.shape[1]);
+  windows = reshaped(editor, windows, {lines, input[2], filter[1] * input[3]});
+  windows = frames_of(editor, windows, window.x, filter[2], output.shape[2]);
+  const int64_t pixels = lines * output.shape[2];
+  const ValueId weights = editor.emit(Transpose({0, 2, 1, 3}), {node.inputs[1]});
+  ValueId result = no_value;
+  if (conv.depthwise) {
+    result = editor.emit(Binary(BinaryKind::multiply), {reshaped(editor, windows, {pixels, taps * input[3]}),
+                                                        reshaped(editor, weights, {taps * input[3]})});
+    result = editor.emit(Reduce(ReduceKind::sum, 1, 2), {reshaped(editor, result, {pixels, taps, input[3]})});
+    if (node.input(2) != no_value) {
+      result = editor.emit(Binary(BinaryKind::add), {result, reshaped(editor, node.inputs[2], {input[3]})});
+    }
+  } else {
+    const int64_t depth = taps * input[3];
+    result = editor.emit(
+        MatMul(true),
+        {reshaped(editor, windows, {pixels, depth}), reshaped(editor, weights, {filter[0], depth}), node.input(2)},
+        output.type);
+  }
+  editor.emit_to(node.output(), Reshape(output.shape), {result});
+  return true;
+}
+
 bool lower(const Node& node, Editor& editor) {
   const auto* conv = node.as<Conv>();
   const auto* transposed = node.as<TransposeConv>();
-  if ((transposed == nullptr && conv == nullptr) || !editor[node.inputs[1]].constant) return false;
+  if (transposed == nullptr && conv == nullptr) return false;
+  if (!editor[node.inputs[1]].constant) return conv != nullptr && lower_changing(node, *conv, editor);
   if (transposed != nullptr) return lower_transposed(node, *transposed, editor);
   return conv->depthwise ? lower_depthwise(node, *conv, editor) : lower_thin(node, *conv, editor);
 }
