@@ -92,10 +92,9 @@ void check_state(const Operands& in, int position, int64_t elements, DType integ
 
 }  // namespace
 
-Lstm::Sizes Lstm::sizes(const Shape& input, const Shape& recurrent) const {
-  const bool time_major = settings.time_major;
-  return {input[time_major ? 0 : 1], input[time_major ? 1 : 0], input[2], recurrent[0], recurrent[1], time_major,
-          settings.backward};
+Lstm::Sizes Lstm::Settings::sizes(const Shape& input, const Shape& recurrent) const {
+  return {
+      input[time_major ? 0 : 1], input[time_major ? 1 : 0], input[2], recurrent[0], recurrent[1], time_major, backward};
 }
 
 std::vector<Shape> Lstm::infer(const Operands& in) const {
@@ -104,7 +103,7 @@ std::vector<Shape> Lstm::infer(const Operands& in) const {
   require_rank(in[of_gate(recurrent_weights, output_gate)], 2, "recurrent weights");
   require_type(input.type.is_float() || (input.type.is_quantized() && input.dtype() == DType::int8), input.type);
   require_same_dtype(input.type, in.result());
-  const Sizes n = sizes(input.shape, in[of_gate(recurrent_weights, output_gate)].shape);
+  const Sizes n = settings.sizes(input.shape, in[of_gate(recurrent_weights, output_gate)].shape);
   require(n.cells > 0 && n.inputs > 0 && n.outputs > 0, "it has no cells, inputs or outputs");
   for (int gate = in.has(input_weights) ? input_gate : forget_gate; gate < gates; ++gate) {
     check_operand(in, input_weights + gate, {n.cells, n.inputs}, DType::int8);
@@ -131,7 +130,8 @@ std::vector<Shape> Lstm::infer(const Operands& in) const {
 }
 
 void Lstm::run(const Call& call) const {
-  const Sizes n = sizes(call.inputs[sequence].shape(), call.inputs[of_gate(recurrent_weights, output_gate)].shape());
+  const Sizes n =
+      settings.sizes(call.inputs[sequence].shape(), call.inputs[of_gate(recurrent_weights, output_gate)].shape());
   if (!call.output().type().is_float()) return run_integer_lstm(*this, n, call);
   FloatLstm layer(*this, n, call);
   for (int64_t batch = 0; batch < n.batches; ++batch) {
@@ -145,7 +145,7 @@ void Lstm::run(const Call& call) const {
 }
 
 int64_t Lstm::macs(const Operands& in, const Shape& output) const {
-  const Sizes n = sizes(in[sequence].shape, in[of_gate(recurrent_weights, output_gate)].shape);
+  const Sizes n = settings.sizes(in[sequence].shape, in[of_gate(recurrent_weights, output_gate)].shape);
   return output.product(0, 2) * (in.has(input_weights) ? 4 : 3) * n.cells * (n.inputs + n.outputs);
 }
 

@@ -32,16 +32,6 @@ struct Lstm final : Primitive {
 
   static constexpr float epsilon = 1e-8f;  ///< Of the layer normalisation.
 
-  struct Settings {
-    std::optional<Unary> activation = Unary(UnaryKind::tanh);  ///< Of the cell gate and of the cell.
-    float cell_clip = 0;                                       ///< 0 for none.
-    float projection_clip = 0;
-    bool time_major = false;
-    bool backward = false;                   ///< Whether it starts at the end of the sequence.
-    std::array<float, gates> gate_scales{};  ///< int8 with layer normalisation: of each gate before it.
-    Quantization hidden;                     ///< int8: of the output before any projection.
-  };
-
   struct Sizes {
     int64_t steps, batches, inputs, cells, outputs;
     bool time_major, backward;
@@ -53,14 +43,24 @@ struct Lstm final : Primitive {
     }
   };
 
+  struct Settings {
+    std::optional<Unary> activation = Unary(UnaryKind::tanh);  ///< Of the cell gate and of the cell.
+    float cell_clip = 0;                                       ///< 0 for none.
+    float projection_clip = 0;
+    bool time_major = false;
+    bool backward = false;                   ///< Whether it starts at the end of the sequence.
+    std::array<float, gates> gate_scales{};  ///< int8 with layer normalisation: of each gate before it.
+    Quantization hidden;                     ///< int8: of the output before any projection.
+
+    /// From the shapes of the sequence and of the output gate's recurrent weights.
+    Sizes sizes(const Shape& input, const Shape& recurrent) const;
+  };
+
   explicit Lstm(Settings settings) : settings(std::move(settings)) {}
   std::string name() const override { return "Lstm"; }
   std::vector<Shape> infer(const Operands& in) const override;
   void run(const Call& call) const override;
   int64_t macs(const Operands& in, const Shape& output) const override;
-
-  /// From the shapes of the sequence and of the output gate's recurrent weights.
-  Sizes sizes(const Shape& input, const Shape& recurrent) const;
 
   static constexpr int peephole_of(int gate) { return peepholes + (gate == output_gate ? 2 : gate); }
   static constexpr int of_gate(Input first, int gate) { return first + gate; }

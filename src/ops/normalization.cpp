@@ -5,45 +5,66 @@
 #include "ops/conv.h"
 #include "ops/elements.h"
 #include "ops/lowering.h"
+#include "ops/reduce.h"
 #include "ops/reshape.h"
 #include "ops/unary.h"
 
 namespace junco {
 namespace {
 
-void log_softmax(std::span<const float> row, float* result) {
-  const float largest = std::ranges::max(row);
-  double sum = 0;
-  for (const float x : row) sum += std::exp(x - largest);
-  const auto logarithm = static_cast<float>(std::log(sum));
-  std::ranges::transform(row, result, [&](float x) { return x - largest - logarithm; });
-}
+constexpr float least_length = 1e-6f;
 
-void to_unit_length(std::span<const float> row, float* result, float least_length) {
-  double sum = 0;
-  for (const double x : row) sum += x * x;
-  const float length = std::max(static_cast<float>(std::sqrt(sum)), least_length);
-  std::ranges::transform(row, result, [&](float x) { return x / length; });
-}
+/// Float steps add in an order that depends on the instruction set, which quantised results must not.
+struct QuantizedRowFunction final : Primitive {
+  explicit QuantizedRowFunction(RowFunction function) : function(std::move(function)) {}
+  std::string name() const override { return function.name(); }
+
+  std::vector<Shape> infer(const Operands& in) const override {
+    require_type(is_real(in[0].type), in[0].type);
+    require_type(is_real(in.result()), in.result());
+    return {in[0].shape};
+  }
+
+  void run(const Call& call) const override {
+    const std::span<float> values = real_buffer(call.output(), call.scratch);
+    read_real(call.inputs[0], values);
+    const auto length = static_cast<size_t>(call.output().shape().back());
+    for (size_t start = 0; start < values.size(); start += length) {
+      const std::span<float> row = values.subspan(start, length);
+      float sum = 0;
+      if (function.kind == RowFunction::Kind::log_softmax) {
+        const float largest = std::ranges::max(row);
+        for (float& x : row) sum += std::exp(x -= largest);
+        for (float& x : row) x -= std::log(sum);
+      } else {
+        for (const float x : row) sum += x * x;
+        for (float& x : row) x = x == 0 ? 0 : x / std::sqrt(sum);
+      }
+    }
+    write_real(values, call.output());
+  }
+
+  RowFunction function;
+};
 
 }  // namespace
 
-std::vector<Shape> RowFunction::infer(const Operands& in) const {
-  require_type(is_real(in[0].type), in[0].type);
-  require_type(is_real(in.result()), in.result());
-  return {in[0].shape};
-}
-
-void RowFunction::run(const Call& call) const {
-  const std::span<const float> values = read_real(call.inputs[0], call.scratch);
-  const std::span<float> results = real_buffer(call.output(), call.scratch);
-  const auto length = static_cast<size_t>(call.output().shape().back());
-  const float least_length = 1e-6f * call.inputs[0].quantization().scale();
-  for (size_t start = 0; start < values.size(); start += length) {
-    const std::span<const float> row = values.subspan(start, length);
-    kind == Kind::log_softmax ? log_softmax(row, &results[start]) : to_unit_length(row, &results[start], least_length);
+void RowFunction::expand(const Operands& in, Editor& editor) const {
+  ValueId x = in.id(0);
+  const int rank = in[0].shape.rank();
+  require(rank > 0, "its input is a scalar");
+  if (!in[0].type.is_float()) return editor.emit_to(in.output_id(), QuantizedRowFunction(*this), {x});
+  const auto sum_of = [&](UnaryKind term) {
+    return editor.emit(Reduce(ReduceKind::sum, rank - 1, rank), {editor.emit(Unary(term), {x})});
+  };
+  if (kind == Kind::unit_length) {
+    const ValueId length = editor.emit(Unary(UnaryKind::sqrt), {sum_of(UnaryKind::square)});
+    const ValueId divisor = editor.emit(Unary(UnaryKind::clamp, least_length, INFINITY), {length});
+    return editor.emit_to(in.output_id(), Binary(BinaryKind::divide), {x, divisor});
   }
-  write_real(results, call.output());
+  const Binary subtract(BinaryKind::subtract);
+  x = editor.emit(subtract, {x, editor.emit(Reduce(ReduceKind::maximum, rank - 1, rank), {x})});
+  editor.emit_to(in.output_id(), subtract, {x, editor.emit(Unary(UnaryKind::log), {sum_of(UnaryKind::exp)})});
 }
 
 void LocalResponse::expand(const Operands& in, Editor& editor) const {

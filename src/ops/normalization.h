@@ -5,13 +5,12 @@
 namespace junco {
 
 /// A function of each row along the last axis. Quantised rows are dequantised, and the result is quantised.
-struct RowFunction final : Primitive {
+struct RowFunction final : Composite {
   enum class Kind { log_softmax, unit_length };
 
   explicit RowFunction(Kind kind) : kind(kind) {}
   std::string name() const override { return kind == Kind::log_softmax ? "LogSoftmax" : "L2Normalize"; }
-  std::vector<Shape> infer(const Operands& in) const override;
-  void run(const Call& call) const override;
+  void expand(const Operands& in, Editor& editor) const override;
 
   Kind kind;
 };

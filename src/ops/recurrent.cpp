@@ -1,5 +1,7 @@
 #include "ops/recurrent.h"
 
+#include <numeric>
+
 #include "ops/binary.h"
 #include "ops/concat.h"
 #include "ops/convert.h"
@@ -19,41 +21,6 @@ void check_state(const Value& state, DType dtype, int64_t elements) {
   require(state.shape.elements() == elements, "its state has shape {}, where {} elements are needed", state.shape,
           elements);
 }
-
-/// The recurrence of a plain cell. Input 0 is the sequence's share of each sum, 1 has a row of weights for each element
-/// of the state, and 2 is the state.
-struct PlainRecurrence final : Primitive {
-  explicit PlainRecurrence(Lstm::Settings settings) : layer(std::move(settings)) {}
-  std::string name() const override { return "Rnn"; }
-
-  std::vector<Shape> infer(const Operands& in) const override {
-    const int64_t cells = in[0].shape[2];
-    require(in[1].shape == Shape{cells, cells}, "recurrent weights of shape {} do not fit {} cells", in[1].shape,
-            cells);
-    require_type(in[0].type.is_float() && in.result().is_float(), in.result());
-    check_state(in[2], DType::float32, layer.sizes(in[0].shape, in[1].shape).batches * cells);
-    return {in[0].shape};
-  }
-
-  void run(const Call& call) const override {
-    const Lstm::Sizes n = layer.sizes(call.inputs[0].shape(), call.inputs[1].shape());
-    const std::optional<Unary>& activation = layer.settings.activation;
-    for (int64_t batch = 0; batch < n.batches; ++batch) {
-      float* state = call.inputs[2].data<float>() + batch * n.cells;
-      for (int64_t step = 0; step < n.steps; ++step) {
-        float* sums = call.output().data<float>() + n.row(batch, step) * n.cells;
-        std::copy_n(call.inputs[0].data<float>() + n.row(batch, step) * n.cells, n.cells, sums);
-        for (int64_t from = 0; from < n.cells; ++from) {
-          const float* weights = call.inputs[1].data<float>() + from * n.cells;
-          for (int64_t i = 0; i < n.cells; ++i) sums[i] += state[from] * weights[i];
-        }
-        for (int64_t i = 0; i < n.cells; ++i) state[i] = sums[i] = activation ? apply(*activation, sums[i]) : sums[i];
-      }
-    }
-  }
-
-  Lstm layer;
-};
 
 /// Gives input 0, and copies inputs 1 and 3 to the states 2 and 4 where there are such.
 struct Remember final : Primitive {
@@ -149,6 +116,32 @@ ValueId side_by_side(Editor& editor, ValueId left, ValueId right) {
 
 }  // namespace
 
+std::vector<Shape> Rnn::infer(const Operands& in) const {
+  for (const ElementType* type : {&in[0].type, &in[1].type, &in.result()}) require_type(type->is_float(), *type);
+  require_rank(in[0], 3, "input");
+  const int64_t cells = in[0].shape[2];
+  require(in[1].shape == Shape{cells, cells}, "recurrent weights of shape {} do not fit {} cells", in[1].shape, cells);
+  check_state(in[2], DType::float32, settings.sizes(in[0].shape, in[1].shape).batches * cells);
+  return {in[0].shape};
+}
+
+void Rnn::run(const Call& call) const {
+  const Lstm::Sizes n = settings.sizes(call.inputs[0].shape(), call.inputs[1].shape());
+  for (int64_t batch = 0; batch < n.batches; ++batch) {
+    float* state = call.inputs[2].data<float>() + batch * n.cells;
+    for (int64_t step = 0; step < n.steps; ++step) {
+      const int64_t first = n.row(batch, step) * n.cells;
+      float* results = call.output().data<float>() + first;
+      for (int64_t i = 0; i < n.cells; ++i) {
+        const float sum = std::inner_product(state, state + n.cells, call.inputs[1].data<float>() + i * n.cells,
+                                             call.inputs[0].data<float>()[first + i]);
+        results[i] = settings.activation ? junco::apply(*settings.activation, sum) : sum;
+      }
+      std::copy_n(results, n.cells, state);
+    }
+  }
+}
+
 void Recurrent::expand(const Operands& in, Editor& editor) const {
   std::vector<ValueId> inputs = optional_inputs(in, 0, input_count());
   if (const Shape step = in[0].shape; step.rank() == 2) {
@@ -163,10 +156,9 @@ void Recurrent::expand(const Operands& in, Editor& editor) const {
     for (ValueId& id : std::span(inputs).subspan(Lstm::recurrent_weights, Lstm::gates)) id = as_matrix(editor, id);
     return editor.emit_to(in.output_id(), Lstm(settings), inputs);
   }
-  for (const size_t i : {1, 2}) require_rank(in[i], 2, "weight matrix");
+  require_rank(in[1], 2, "weight matrix");
   const ValueId shares = editor.emit(MatMul(true), {in.id(0), in.id(1), inputs[3]});
-  const ValueId weights = editor.emit(swap_last_axes(2), {as_float(editor, in.id(2))});
-  editor.emit_to(in.output_id(), PlainRecurrence(settings), {shares, weights, in.id(4)});
+  editor.emit_to(in.output_id(), Rnn(settings), {shares, as_float(editor, in.id(2)), in.id(4)});
 }
 
 void Bidirectional::expand(const Operands& in, Editor& editor) const {

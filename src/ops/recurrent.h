@@ -5,6 +5,18 @@
 
 namespace junco {
 
+/// The recurrence of a plain cell. Input 0 is the sequence's share of each sum, 1 has the state's weights, and 2 is the
+/// state. Of an LSTM's settings it uses the activation and the order of steps.
+struct Rnn final : Primitive {
+  explicit Rnn(Lstm::Settings settings) : settings(std::move(settings)) {}
+  std::string name() const override { return "Rnn"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+  int64_t macs(const Operands& /*in*/, const Shape& output) const override { return output.elements() * output[2]; }
+
+  Lstm::Settings settings;
+};
+
 /// A recurrent layer over a sequence [batch, step, input] or [step, batch, input], or over one step [batch, input].
 ///
 /// A plain cell's new state is the activation of a weighted sum of the input and the old state; its inputs are the

@@ -1,9 +1,8 @@
-// The LSTM's tuned step against its reference kernel.
-
-#include "ops/lstm.h"
+// The recurrent layers' tuned steps against their reference kernels.
 
 #include <gtest/gtest.h>
 
+#include "ops/recurrent.h"
 #include "support/random_graph.h"
 
 namespace junco {
@@ -40,6 +39,16 @@ TEST(Lstm, AnyVariant) {
     inputs[Lstm::output_state] = g.state({batches, outputs});
     inputs[Lstm::cell_state] = g.state({batches, cells});
     g.expect_agreement({g.add(Lstm(settings), inputs)}, {"lstm"});
+  });
+}
+
+TEST(Rnn, EitherOrder) {
+  for_seeds(20, [](RandomGraph& g) {
+    const Rnn rnn({.time_major = g.chance(), .backward = g.chance()});
+    const Shape shares{g.number(1, 5), g.number(1, 5), g.channels()};
+    const ValueId state = g.state({shares[rnn.settings.time_major ? 1 : 0], shares[2]});
+    const ValueId weights = g.constant({}, {shares[2], shares[2]}, -0.1f, 0.1f);
+    g.expect_agreement({g.add(rnn, {g.input({}, shares), weights, state})}, {"rnn"});
   });
 }
 

@@ -1,12 +1,77 @@
-#include "ops/lstm.h"
+// Recurrent layers of floats.
 
 #include "backends/cpu/steps/gemm.h"
 #include "backends/cpu/steps/makers.h"
+#include "ops/recurrent.h"
 
 namespace junco::cpu {
 namespace {
 
 constexpr ptrdiff_t float_size = sizeof(float);
+
+void append(const Claim& claim, int position, std::vector<float>& numbers) {
+  if (claim.constant(position) == nullptr) return;
+  const auto count = static_cast<size_t>(claim.input(position).shape.elements());
+  numbers.resize(numbers.size() + count);
+  read_real({&claim.input(position), const_cast<std::byte*>(claim.constant(position))}, std::span(numbers).last(count));
+}
+
+PackedWeights pack(const Claim& claim, const Gemm& gemm, std::span<const float> weights, std::span<const float> bias) {
+  Scratch scratch;
+  const Buffer<std::byte> packed(gemm.packed_size());
+  gemm.pack({.data = std::as_bytes(weights).data(),
+             .pitch = gemm.depth() * float_size,
+             .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()},
+            packed.data(), scratch);
+  return claim.share(packed);
+}
+
+void multiply(const Gemm& gemm, const PackedWeights& weights, Rows input, Rows output, int64_t rows,
+              const FloatFinish& finish, Scratch& scratch) {
+  gemm.multiply(weights.get(),
+                {.windows = {input.data, input.pitch}, .extent = {rows}, .output = output, .finish = finish},
+                {0, gemm.panel_count()}, scratch);
+}
+
+/// The rows of a sequence that belong to one step, one for each of the batch.
+Rows at_step(Rows all, const Lstm::Sizes& sizes, int64_t step) {
+  return {from(all, sizes.row(0, step)).data, all.pitch * (sizes.row(1, 0) - sizes.row(0, 0))};
+}
+
+class RnnStep final : public Step {
+ public:
+  RnnStep(const Claim& claim, const Rnn& rnn)
+      : kernels_(*claim.isa().vector),
+        activation_(rnn.settings.activation),
+        sizes_(rnn.settings.sizes(claim.input(0).shape, claim.input(1).shape)),
+        gemm_(claim.isa(), {}, sizes_.cells, 1, sizes_.cells),
+        weights_(
+            pack(claim, gemm_, {claim.input(1).data<float>(), static_cast<size_t>(sizes_.cells * sizes_.cells)}, {})) {
+    kernel = "rnn";
+    inputs = {claim.node().inputs[0], claim.node().inputs[2]};
+  }
+
+  void run(const Context& context) const override {
+    const Rows state{context.views[inputs[1]].data, sizes_.cells * float_size};
+    for (int64_t step = 0; step < sizes_.steps; ++step) {
+      const Rows results = at_step(rows_of(context, outputs[0]), sizes_, step);
+      multiply(gemm_, weights_, state, results, sizes_.batches,
+               {at_step(rows_of(context, inputs[0]), sizes_, step), sizes_.cells}, context.pool.scratch());
+      if (activation_) {
+        kernels_.unary(activation_->kind)(results, results, {sizes_.batches, sizes_.cells},
+                                          {activation_->alpha, activation_->beta});
+      }
+      kernels_.copy(results, state, {sizes_.batches, state.pitch});
+    }
+  }
+
+ private:
+  const VectorKernels& kernels_;
+  std::optional<Unary> activation_;
+  Lstm::Sizes sizes_;
+  Gemm gemm_;
+  PackedWeights weights_;
+};
 
 /// A float layer with constant weights. The input's share of the gates is one product for the whole sequence.
 class LstmStep final : public Step {
@@ -70,14 +135,12 @@ class LstmStep final : public Step {
     const float limit = settings_.projection_clip;
     const FloatFinish clipped = limit > 0 ? FloatFinish{.min = -limit, .max = limit, .clamps = true} : FloatFinish{};
     for (int64_t step = 0; step < sizes_.steps; ++step) {
-      const auto at_step = [&](Rows all) {
-        return Rows{from(all, sizes_.row(0, step)).data, all.pitch * (sizes_.row(1, 0) - sizes_.row(0, 0))};
-      };
-      multiply(from_state_, state_weights_, state, sums, sizes_.batches, {at_step(shares), width_}, scratch);
+      multiply(from_state_, state_weights_, state, sums, sizes_.batches, {at_step(shares, sizes_, step), width_},
+               scratch);
       update(sums, cell, spare, projection_weights_ ? spare : state);
       if (projection_weights_)
         multiply(projection_, projection_weights_, spare, state, sizes_.batches, clipped, scratch);
-      kernels_.copy(state, at_step(rows_of(context, outputs[0])), {sizes_.batches, state.pitch});
+      kernels_.copy(state, at_step(rows_of(context, outputs[0]), sizes_, step), {sizes_.batches, state.pitch});
     }
   }
 
@@ -88,32 +151,6 @@ class LstmStep final : public Step {
     std::vector<float> norm;
     std::vector<float> bias;  // Only after a normalisation; else the product has it.
   };
-
-  static void append(const Claim& claim, int position, std::vector<float>& numbers) {
-    if (claim.constant(position) == nullptr) return;
-    const auto count = static_cast<size_t>(claim.input(position).shape.elements());
-    numbers.resize(numbers.size() + count);
-    read_real({&claim.input(position), const_cast<std::byte*>(claim.constant(position))},
-              std::span(numbers).last(count));
-  }
-
-  static PackedWeights pack(const Claim& claim, const Gemm& gemm, std::span<const float> weights,
-                            std::span<const float> bias) {
-    Scratch scratch;
-    const Buffer<std::byte> packed(gemm.packed_size());
-    gemm.pack({.data = std::as_bytes(weights).data(),
-               .pitch = gemm.depth() * float_size,
-               .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()},
-              packed.data(), scratch);
-    return claim.share(packed);
-  }
-
-  static void multiply(const Gemm& gemm, const PackedWeights& weights, Rows input, Rows output, int64_t rows,
-                       const FloatFinish& finish, Scratch& scratch) {
-    gemm.multiply(weights.get(),
-                  {.windows = {input.data, input.pitch}, .extent = {rows}, .output = output, .finish = finish},
-                  {0, gemm.panel_count()}, scratch);
-  }
 
   static Rows repeated(const std::vector<float>& row) {
     return {const_cast<std::byte*>(std::as_bytes(std::span(row)).data()), 0};
@@ -185,6 +222,9 @@ class LstmStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> make_lstm(Claim& claim) {
+  if (const auto* rnn = claim.node().as<Rnn>(); rnn != nullptr && claim.constant(1) != nullptr) {
+    return std::make_unique<RnnStep>(claim, *rnn);
+  }
   const auto* lstm = claim.node().as<Lstm>();
   if (lstm == nullptr || !claim.output().type.is_float()) return nullptr;
   for (int position = Lstm::input_weights; position < Lstm::input_count; ++position) {
@@ -192,7 +232,7 @@ std::unique_ptr<Step> make_lstm(Claim& claim) {
     if (!is_state && !claim.is_absent_or_constant(position)) return nullptr;
   }
   const Shape& recurrent = claim.input(Lstm::of_gate(Lstm::recurrent_weights, Lstm::output_gate)).shape;
-  return std::make_unique<LstmStep>(claim, *lstm, lstm->sizes(claim.input(0).shape, recurrent));
+  return std::make_unique<LstmStep>(claim, *lstm, lstm->settings.sizes(claim.input(0).shape, recurrent));
 }
 
 }  // namespace junco::cpu
