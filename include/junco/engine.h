@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -18,6 +19,23 @@ namespace junco {
 
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
+/// The resource variables and hash tables of a model, which last from run to run and across a resize. Copies share
+/// them. Engines that are given the same, say for different signatures, see each other's writes and run in turns.
+class JUNCO_API Variables {
+ public:
+  explicit Variables(const Model& model);
+
+  /// Forgets them all, so that the next run sets them up as the first did.
+  void reset() const;
+
+  struct State;
+
+ private:
+  friend class Engine;
+
+  std::shared_ptr<State> state_;
+};
+
 struct EngineOptions {
   static constexpr int max_threads = 1024;
 
@@ -28,6 +46,7 @@ struct EngineOptions {
   std::vector<Shape> input_shapes = {};      ///< The same for all inputs, in order.
   std::vector<int> keep = {};                ///< Indices of inner tensors that `Engine::tensor` should give.
   bool keep_all = false;                     ///< Keeps every one, for debugging. No nodes are then fused.
+  std::optional<Variables> variables = {};   ///< To share with other engines; else the engine has its own.
 };
 
 /// One step of an engine's plan: a node, or several fused ones.
@@ -53,6 +72,9 @@ class JUNCO_API Engine {
 
   /// Views of the engine's own memory: write the inputs, run, read the outputs. Inputs keep their contents across
   /// runs. After a resize, ask for them again.
+  ///
+  /// An output whose shape depends on the data has the file's shape at first. A run that gives it another shape
+  /// replaces the tensor, so ask for such an output after each run.
   const std::vector<Tensor>& inputs() const;
   const std::vector<Tensor>& outputs() const;
   Tensor input(size_t position) const;
@@ -60,10 +82,13 @@ class JUNCO_API Engine {
   Tensor output(size_t position) const;
   Tensor output(std::string_view name) const;
 
+  /// How many runs so far have replaced an output or a kept tensor.
+  uint64_t reshaping_runs() const;
+
   /// An input, output, state or kept tensor, by `TensorInfo::index`.
   Tensor tensor(int index) const;
 
-  /// The file's tensors, with the shapes that follow from the current input shapes.
+  /// The file's tensors, with the shapes that follow from the current input shapes, or that the last run gave.
   std::vector<TensorInfo> tensor_infos() const;
 
   void run();
@@ -77,7 +102,7 @@ class JUNCO_API Engine {
   std::vector<Tensor> run_named(const std::map<std::string, Tensor>& inputs,
                                 const std::vector<std::string>& outputs = {});
 
-  /// Runs once and times each step.
+  /// Runs once and times each step. One that runs many times, in a loop, has the sum of its times and counts.
   std::vector<StepProfile> profile(const std::stop_token& stop = {});
 
   /// Plans again for new input shapes and resets recurrent state; inputs whose shape stays keep their contents. If the
@@ -86,8 +111,10 @@ class JUNCO_API Engine {
   void resize_input(std::string_view name, const Shape& shape);
   void resize_inputs(std::span<const Shape> shapes);
 
-  /// Sets recurrent state, which otherwise carries over from run to run, back to zero.
+  /// Sets recurrent state, which otherwise carries over from run to run, back to zero. It leaves `variables` alone.
   void reset_state();
+
+  const Variables& variables() const;
 
   Milliseconds last_run_time() const;
   std::string_view device() const;

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "junco/custom_op.h"
 #include "junco/export.h"
 #include "junco/tensor.h"
 
@@ -22,11 +23,20 @@ struct Signature {
   std::string key;
   std::map<std::string, int> inputs;  ///< From name to `TensorInfo::index`.
   std::map<std::string, int> outputs;
+  size_t subgraph = 0;  ///< The one that it runs.
 };
 
 /// An op as the file has it. Operands are `TensorInfo::index`es, with -1 for an input that is left out.
 struct NodeInfo {
   std::string op;  ///< The file format's name for it.
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+
+/// One of the file's graphs. Each has its own tensor indices.
+struct SubgraphInfo {
+  std::vector<TensorInfo> tensors;  ///< As the file declares them.
+  std::vector<NodeInfo> nodes;      ///< In running order.
   std::vector<int> inputs;
   std::vector<int> outputs;
 };
@@ -37,10 +47,12 @@ struct NodeInfo {
 class JUNCO_API Model {
  public:
   /// Maps the file into memory. It must not be rewritten in place while the model or its engines live.
-  static Model load(const std::filesystem::path& path);
+  /// `custom_ops` add to those that Junco has, and take the place of any with the same name.
+  static Model load(const std::filesystem::path& path, const CustomOps& custom_ops = {});
 
   /// Copies the bytes. `path` is only a label, for `path()` and for errors.
-  static Model load(std::span<const std::byte> bytes, const std::filesystem::path& path = {});
+  static Model load(std::span<const std::byte> bytes, const std::filesystem::path& path = {},
+                    const CustomOps& custom_ops = {});
 
   const std::filesystem::path& path() const;
   std::span<const std::byte> data() const;
@@ -53,8 +65,12 @@ class JUNCO_API Model {
   std::vector<TensorInfo> outputs(std::string_view signature = {}) const;
   std::vector<TensorInfo> tensors(std::string_view signature = {}) const;
 
-  /// A copy of the main graph's tensor `index` if the file holds its contents, else nothing.
-  std::optional<Tensor> constant(int index) const;
+  /// The main graph is the first. The others are run by signatures, or by ops such as WHILE.
+  size_t subgraph_count() const;
+  const SubgraphInfo& subgraph(size_t index) const;
+
+  /// A copy of tensor `index` if the file holds its contents, else nothing.
+  std::optional<Tensor> constant(int index, size_t subgraph = 0) const;
 
   /// The file's named metadata buffers, such as "TFLITE_METADATA". The bytes live as long as the model.
   const std::map<std::string, std::span<const std::byte>>& metadata() const;
@@ -65,7 +81,7 @@ class JUNCO_API Model {
   /// How often each op occurs, by the file format's name for it.
   std::map<std::string, int> op_counts(std::string_view signature = {}) const;
 
-  /// The ops that keep an engine from being built.
+  /// The ops that keep an engine from being built, in the graph and in all that it runs.
   std::vector<std::string> unsupported_ops(std::string_view signature = {}) const;
 
   /// The graph as imported, a line for each node.

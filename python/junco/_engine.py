@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from junco import _junco
 from junco._error import Error
 from junco._model import Model, Source
-from junco._tensor import Array, Shape, Tensor, TensorInfo, info_from
+from junco._tensor import Array, Shape, Tensor, TensorInfo, info_from, tensor_from
 
 Key = int | str
 Inputs = Array | Sequence[ArrayLike] | Mapping[str, ArrayLike] | Mapping[int, ArrayLike]
@@ -29,6 +29,20 @@ class StepProfile:
     ms: float
 
 
+class Variables:
+    """The resource variables and hash tables of a model, which last from run to run and across a resize.
+
+    Engines that are given the same, say for different signatures, see each other's writes and run in turns.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._native = _junco.Variables(model._native)
+
+    def reset(self) -> None:
+        """Forgets them all, so that the next run sets them up as the first did."""
+        self._native.reset()
+
+
 def _sizes(shape: Sequence[int]) -> list[int]:
     return [int(size) for size in shape]
 
@@ -38,6 +52,7 @@ class Engine:
 
     A tensor's key is its position, or its name in the file or in a signature. `shapes` replaces the file's input
     shapes, by name or all in order. `keep` lists indices of inner tensors for `tensor` to give, or is True for all.
+    `variables` are shared with other engines of the same `Model`; without them the engine has its own.
     """
 
     def __init__(
@@ -49,31 +64,45 @@ class Engine:
         signature: str = "",
         shapes: Mapping[str, Sequence[int]] | Sequence[Sequence[int]] = (),
         keep: Sequence[int] | bool = False,
+        variables: Variables | None = None,
     ) -> None:
-        self.model = model if isinstance(model, Model) else Model(model)
+        model = model if isinstance(model, Model) else Model(model)
         by_name = {name: _sizes(shape) for name, shape in shapes.items()} if isinstance(shapes, Mapping) else {}
         in_order = [] if isinstance(shapes, Mapping) else [_sizes(shape) for shape in shapes]
         kept = [] if isinstance(keep, bool) else list(keep)
-        self._native = _junco.Engine(
-            self.model._native, device, threads, signature, by_name, in_order, kept, keep is True
-        )
-        self._lock = threading.RLock()
-        self._views: tuple[tuple[Tensor, ...], tuple[Tensor, ...]] | None = None
+        shared = None if variables is None else variables._native
+        native = _junco.Engine(model._native, device, threads, signature, by_name, in_order, kept, keep is True, shared)
+        self._adopt(model, native)
 
-    def _tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-        with self._lock:
-            if self._views is None:
-                self._views = tuple(map(Tensor, self._native.inputs())), tuple(map(Tensor, self._native.outputs()))
-            return self._views
+    @classmethod
+    def _wrap(cls, model: Model, native: _junco.Engine) -> "Engine":
+        engine = cls.__new__(cls)
+        engine._adopt(model, native)
+        return engine
+
+    def _adopt(self, model: Model, native: _junco.Engine) -> None:
+        self.model = model
+        self._native = native
+        self._reshaping_runs = 0
+        self._lock = threading.RLock()
+        self._inputs: tuple[Tensor, ...] | None = None
+        self._outputs: tuple[Tensor, ...] | None = None
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
         """Views of the engine's own memory, which keep their contents across runs. After a resize, ask again."""
-        return self._tensors()[0]
+        with self._lock:
+            if self._inputs is None:
+                self._inputs = tuple(map(tensor_from, self._native.inputs()))
+            return self._inputs
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        return self._tensors()[1]
+        """A run that gives an output another shape replaces its view, so ask for such an output after each run."""
+        with self._lock:
+            if self._outputs is None:
+                self._outputs = tuple(map(tensor_from, self._native.outputs()))
+            return self._outputs
 
     def _position(self, key: Key, of_input: bool) -> int:
         tensors = self.inputs if of_input else self.outputs
@@ -92,10 +121,10 @@ class Engine:
 
     def tensor(self, index: int) -> Tensor:
         """An input, output, state or kept tensor, by its index in the file."""
-        return Tensor(self._native.tensor(index))
+        return tensor_from(self._native.tensor(index))
 
     def tensor_infos(self) -> list[TensorInfo]:
-        """The file's tensors, with the shapes that follow from the current input shapes."""
+        """The file's tensors, with the shapes that follow from the current input shapes, or that the last run gave."""
         return [info_from(fields) for fields in self._native.tensor_infos()]
 
     def _in_order(self, inputs: Inputs) -> Sequence[ArrayLike]:
@@ -135,19 +164,36 @@ class Engine:
         dict by key, or one array) and returns copies of the chosen `outputs`, or of all.
         """
         if inputs is None and outputs is None:
-            self._native.run()
+            self._run()
             return None
         with self._lock:
             keys = [outputs] if isinstance(outputs, str) else outputs
-            chosen = self.outputs if keys is None else [self.output(key) for key in keys]
+            chosen = None if keys is None else [self._position(key, of_input=False) for key in keys]
             if inputs is not None:
                 self._copy_in(self._in_order(inputs))
-            self._native.run()
-            return [tensor.copy() for tensor in chosen]
+            self._run()
+            results = self.outputs if chosen is None else [self.outputs[position] for position in chosen]
+            return [tensor.copy() for tensor in results]
+
+    def _run(self) -> bool:
+        """Returns whether the run replaced an output or a kept tensor."""
+        count = self._native.run()
+        if count == self._reshaping_runs:
+            return False
+        with self._lock:
+            self._reshaping_runs = count
+            self._outputs = None
+        return True
+
+    def cancel(self) -> None:
+        """Makes the run that another thread has in progress, if any, raise an error of the category "cancelled"."""
+        self._native.cancel()
 
     def profile(self) -> list[StepProfile]:
         """Runs once and times each step."""
-        return [StepProfile(*fields) for fields in self._native.profile()]
+        with self._lock:
+            self._outputs = None
+            return [StepProfile(*fields) for fields in self._native.profile()]
 
     def resize_input(self, key: Key, shape: Sequence[int]) -> None:
         """Plans again for a new shape, and resets recurrent state. If that fails, the engine is as it was."""
@@ -160,11 +206,17 @@ class Engine:
         """Resizes all inputs at once, for models whose inputs must agree."""
         with self._lock:
             self._native.resize_inputs([_sizes(shape) for shape in shapes])
-            self._views = None
+            self._inputs = self._outputs = None
 
     def reset_state(self) -> None:
-        """Sets recurrent state, which otherwise carries over from run to run, back to zero."""
+        """Sets recurrent state, which otherwise carries over from run to run, to zero. It leaves `variables` alone."""
         self._native.reset_state()
+
+    @property
+    def variables(self) -> Variables:
+        variables = Variables.__new__(Variables)
+        variables._native = self._native.variables()
+        return variables
 
     @property
     def last_run_ms(self) -> float:
@@ -195,7 +247,7 @@ class Engine:
         """Waits for any run, then frees memory and threads. It may be called again; any other later use is an error."""
         with self._lock:
             self._native.close()
-            self._views = None
+            self._inputs = self._outputs = None
 
     def __enter__(self) -> "Engine":
         return self

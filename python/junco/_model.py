@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from junco import _junco
-from junco._tensor import Array, Tensor, TensorInfo, info_from
+from junco._tensor import Array, TensorInfo, info_from, tensor_from
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | bytes | bytearray | memoryview
@@ -20,6 +20,27 @@ class Signature:
     key: str
     inputs: dict[str, int]
     outputs: dict[str, int]
+    subgraph: int = 0
+    """The one that it runs."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """An op as the file has it. Operands are tensor indices, with -1 for an input that is left out."""
+
+    op: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """One of the file's graphs. Each has its own tensor indices."""
+
+    tensors: list[TensorInfo]
+    nodes: list[Node]
+    inputs: list[int]
+    outputs: list[int]
 
 
 class Model:
@@ -70,7 +91,26 @@ class Model:
 
     @property
     def tensors(self) -> list[TensorInfo]:
-        return [info_from(fields) for fields in self._native.tensors()]
+        return self.subgraph(0).tensors
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The main graph's, in running order."""
+        return self.subgraph(0).nodes
+
+    @property
+    def subgraph_count(self) -> int:
+        """The main graph is the first. The others are run by signatures, or by ops such as WHILE."""
+        return self._native.subgraph_count()
+
+    def subgraph(self, index: int) -> Subgraph:
+        tensors, nodes, inputs, outputs = self._native.subgraph(index)
+        return Subgraph(list(map(info_from, tensors)), [Node(*fields) for fields in nodes], inputs, outputs)
+
+    @property
+    def metadata(self) -> dict[str, bytes]:
+        """The file's named metadata buffers, such as "TFLITE_METADATA"."""
+        return self._native.metadata()
 
     @property
     def signatures(self) -> list[Signature]:
@@ -86,10 +126,10 @@ class Model:
         """The ops that keep an engine from being built."""
         return self._native.unsupported_ops()
 
-    def constant(self, index: int) -> Array | None:
+    def constant(self, index: int, subgraph: int = 0) -> Array | None:
         """A copy of tensor `index` if the file holds its contents."""
-        fields = self._native.constant(index)
-        return None if fields is None else Tensor(fields).numpy()
+        fields = self._native.constant(index, subgraph)
+        return None if fields is None else tensor_from(fields).copy()
 
     def graph_text(self) -> str:
         """The graph as imported, a line for each node."""

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from junco import _junco
 from junco._error import Error
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 # How the C++ module hands over a TensorInfo, and a tensor with its bytes.
-InfoFields = tuple[str, int, str, Shape, Shape, tuple[float, ...], tuple[int, ...], int]
-TensorFields = tuple[InfoFields, NDArray[np.uint8]]
+SparsityFields = tuple[Shape, Shape, list[tuple[bool, int, Shape, Shape]]]
+InfoFields = tuple[str, int, str, Shape, Shape, tuple[float, ...], tuple[int, ...], int, SparsityFields | None]
+TensorFields = tuple[InfoFields, NDArray[np.uint8] | _junco.Strings]
 
 _STAND_INS = {"bfloat16": "uint16", "string": "object", "resource": "int32", "unknown": "void"}
 
@@ -36,6 +38,25 @@ class Quantization:
 
 
 @dataclass(frozen=True)
+class SparseAxis:
+    """Either dense, with a size, or compressed, with segments of indices."""
+
+    is_dense: bool
+    dense_size: int
+    segments: tuple[int, ...]
+    indices: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """How a file stores a sparse constant. Junco makes it dense when it loads the file."""
+
+    traversal_order: tuple[int, ...]
+    block_map: tuple[int, ...]
+    axes: tuple[SparseAxis, ...]
+
+
+@dataclass(frozen=True)
 class TensorInfo:
     """All that is known of a tensor apart from its contents."""
 
@@ -43,37 +64,43 @@ class TensorInfo:
     index: int
     """Its position in the model file's list of tensors."""
     dtype: np.dtype[Any]
-    """`void` for a type that Junco cannot hold."""
+    """`object` for strings, `uint16` for the bits of bfloat16, and `void` for a type that Junco cannot hold."""
     shape: Shape
     shape_signature: Shape
     """The shape, with -1 where the file says that an axis may be resized."""
     quantization: Quantization | None
+    type_name: str = ""
+    """Junco's own name for the type, such as "float32", "bfloat16", "string" or "resource"."""
+    sparsity: Sparsity | None = None
 
 
 def info_from(fields: InfoFields) -> TensorInfo:
-    name, index, dtype, shape, signature, scales, zero_points, axis = fields
+    name, index, dtype, shape, signature, scales, zero_points, axis, sparse = fields
     quantization = Quantization(scales, zero_points, axis) if scales else None
-    return TensorInfo(name, index, np.dtype(_STAND_INS.get(dtype, dtype)), shape, signature, quantization)
+    sparsity = Sparsity(sparse[0], sparse[1], tuple(SparseAxis(*each) for each in sparse[2])) if sparse else None
+    return TensorInfo(
+        name, index, np.dtype(_STAND_INS.get(dtype, dtype)), shape, signature, quantization, dtype, sparsity
+    )
 
 
 class Tensor:
     """A view of an engine's memory. It stays safe to touch after the engine is resized or closed."""
 
-    def __init__(self, fields: TensorFields) -> None:
-        self.info = info_from(fields[0])
+    def __init__(self, info: TensorInfo, array: Array) -> None:
+        self.info = info
         self.name = self.info.name
         self.index = self.info.index
         self.dtype = self.info.dtype
         self.shape = self.info.shape
         self.quantization = self.info.quantization
-        self._array: Array = fields[1].view(self.dtype).reshape(self.shape)
+        self._array = array
 
     def numpy(self) -> Array:
         """The elements, writable and without a copy."""
         return self._array.view()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._array, dtype) if copy else np.asarray(self.numpy(), dtype)
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def checked(self, values: ArrayLike) -> Array:
         """`values` as an array; an error unless its type and shape are this tensor's."""
@@ -94,3 +121,38 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"<junco.Tensor {self.name!r} {self.dtype}{list(self.shape)}>"
+
+
+class StringTensor(Tensor):
+    """Its elements are `bytes`, of which NumPy can have no view. It takes `str` too, as UTF-8."""
+
+    def __init__(self, info: TensorInfo, strings: _junco.Strings) -> None:
+        super().__init__(info, np.empty(0, object))
+        self._strings = strings
+
+    def numpy(self) -> Array:
+        """A read-only copy of the elements; `copy_from` writes them."""
+        array = self.copy()
+        array.flags.writeable = False
+        return array
+
+    def checked(self, values: ArrayLike) -> Array:
+        array = super().checked(np.asarray(values, object))
+        for element in array.flat:
+            if not isinstance(element, str | bytes):
+                raise Error(f"tensor '{self.name}' holds strings, not {type(element).__name__}")
+        return array
+
+    def copy_from(self, values: ArrayLike) -> None:
+        strings = self.checked(values).flat
+        self._strings.write([string.encode() if isinstance(string, str) else bytes(string) for string in strings])
+
+    def copy(self) -> Array:
+        return np.array(self._strings.read(), object).reshape(self.shape)
+
+
+def tensor_from(fields: TensorFields) -> Tensor:
+    info, elements = info_from(fields[0]), fields[1]
+    if isinstance(elements, _junco.Strings):
+        return StringTensor(info, elements)
+    return Tensor(info, elements.view(info.dtype).reshape(info.shape))

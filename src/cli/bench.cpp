@@ -42,8 +42,12 @@ void repeat(const BenchOptions& options, const Action& action) {
 std::vector<StepProfile> profile(Engine& engine, const BenchOptions& options) {
   std::vector<StepProfile> steps = engine.profile();
   std::vector<std::vector<double>> times(steps.size());
+  for (size_t index = 0; index < steps.size(); ++index) times[index].push_back(steps[index].time.count());
   repeat(options, [&] {
-    for (size_t index = 0; const StepProfile& step : engine.profile()) times[index++].push_back(step.time.count());
+    // With control flow, a run may take another path.
+    const std::vector<StepProfile> again = engine.profile();
+    if (!std::ranges::equal(again, steps, {}, &StepProfile::ops, &StepProfile::ops)) return;
+    for (size_t index = 0; index < steps.size(); ++index) times[index].push_back(again[index].time.count());
   });
   for (size_t index = 0; index < steps.size(); ++index) steps[index].time = Milliseconds(quantile(times[index], 0.5));
   return steps;

@@ -8,10 +8,9 @@
 
 namespace junco {
 
-struct ImportedGraph {
+/// The file's tensors are the graph's first values.
+struct ImportedGraph : SubgraphInfo {
   Graph graph;
-  std::vector<TensorInfo> tensors;  ///< As the file declares them. They are the graph's first values.
-  std::vector<NodeInfo> nodes;      ///< The file's own ops.
 };
 
 /// What any importer gives.
@@ -21,7 +20,6 @@ struct Imported {
   std::map<std::string, std::span<const std::byte>> metadata;
   std::vector<ImportedGraph> graphs;  ///< The main graph is the first.
   std::vector<Signature> signatures;
-  std::vector<size_t> signature_graphs;  ///< The graph that each signature runs.
 };
 
 }  // namespace junco

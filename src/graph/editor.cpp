@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "graph/dynamic.h"
 
 namespace junco {
 
@@ -50,11 +51,6 @@ ValueId Editor::add_value(Value value) {
   return graph_.add(std::move(value));
 }
 
-void Editor::add_output(ValueId id) {
-  graph_.outputs.push_back(id);
-  ++uses_[id];
-}
-
 void Editor::set_constant(ValueId id, const Shape& shape, std::shared_ptr<const std::byte> elements) {
   graph_[id].shape = shape;
   graph_[id].constant = std::move(elements);
@@ -77,7 +73,10 @@ void Editor::emit(Node node) {
     check_shape(shapes[position], ErrorCategory::invalid_model);
     graph_[node.outputs[position]].shape = shapes[position];
   }
-  if (fold(op, node)) return;
+  if (!fold(op, node)) add_unresolved(std::move(node));
+}
+
+void Editor::add_unresolved(Node node) {
   for (const ValueId id : node.inputs) {
     if (id != no_value) ++uses_[id];
   }
@@ -112,7 +111,8 @@ bool Editor::fold(const Primitive& op, const Node& node) {
 }
 
 bool Editor::is_needless(const Node& node) const {
-  return node.op && std::ranges::all_of(node.outputs, [&](ValueId id) { return uses_[id] == 0; });
+  return node.op && std::ranges::all_of(node.outputs, [&](ValueId id) { return uses_[id] == 0; }) &&
+         node.as<Dynamic>() == nullptr;
 }
 
 void Editor::release(std::vector<ValueId> ids) {

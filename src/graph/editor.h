@@ -41,13 +41,13 @@ class Editor {
 
   ValueId add_value(Value value);
 
-  /// Makes `id` a further output of the graph.
-  void add_output(ValueId id);
-
   /// Makes `id`, an output of the node that is being replaced, a constant.
   void set_constant(ValueId id, const Shape& shape, std::shared_ptr<const std::byte> elements);
 
   void emit(Node node);
+
+  /// Adds a node as it is, for a graph whose shapes are not known yet.
+  void add_unresolved(Node node);
 
   template <typename T>
   void emit_to(ValueId output, T op, std::vector<ValueId> inputs) {

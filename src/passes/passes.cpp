@@ -1,15 +1,16 @@
 #include "passes/passes.h"
 
-#include <set>
-
 #include "base/fail.h"
+#include "graph/dynamic.h"
 #include "graph/editor.h"
 
 namespace junco {
 
 void resolve(Graph& graph) {
   std::set<std::string> unsupported;
+  int64_t index = -1;
   Editor::rewrite(graph, [&](const Node& node, Editor& editor) {
+    ++index;
     if (const auto* opaque = node.as<Opaque>()) {
       unsupported.insert(opaque->label);
       return false;
@@ -17,8 +18,8 @@ void resolve(Graph& graph) {
     try {
       editor.emit(node);
       return true;
-    } catch (const NeedsData&) {
-      unsupported.insert(text("{} (its output's shape depends on the model's input data)", node.origin.name));
+    } catch (const NeedsData& need) {
+      if (unsupported.empty()) throw ShapeNeedsData{index, need.value};
       return false;
     } catch (const Error& error) {
       // Past an unsupported node the file's shapes stand in for real ones, so other complaints mean nothing.
@@ -30,14 +31,27 @@ void resolve(Graph& graph) {
       return false;
     }
   });
+  require_supported(graph, unsupported);
+}
+
+void require_supported(const Graph& graph, const std::set<std::string>& unsupported) {
   require_support(unsupported.empty(), "unsupported ops: {}{}", join(unsupported),
                   unsupported.contains("edgetpu-custom-op")
                       ? "; it was compiled for an Edge TPU, so use the model that it was compiled from"
                       : "");
   for (const auto* ids : {&graph.inputs, &graph.outputs}) {
     for (const ValueId id : *ids)
-      require_support(graph[id].dtype() < DType::string, "tensor {} has an unsupported element type", id);
+      require_support(graph[id].dtype() != DType::unknown, "tensor {} has an unsupported element type", id);
   }
+}
+
+void fold_constants(Graph& graph) {
+  Editor::rewrite(graph, [](const Node& node, Editor& editor) {
+    const auto varies = [&](ValueId id) { return id != no_value && !editor[id].constant; };
+    if (node.as<Dynamic>() != nullptr || std::ranges::any_of(node.inputs, varies)) return false;
+    editor.emit(node);
+    return true;
+  });
 }
 
 void optimize(Graph& graph) {

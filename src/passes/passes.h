@@ -2,13 +2,33 @@
 
 // Rewrites that serve every back end. Each keeps the graph's inputs and outputs, and their ids.
 
+#include <set>
+
 #include "graph/graph.h"
 
 namespace junco {
 
+/// What `resolve` throws when a node's shape rule needs the elements of a value that only a run can give.
+struct ShapeNeedsData {
+  int64_t node = 0;
+  ValueId value = no_value;
+};
+
 /// Checks each node, infers all shapes from the inputs', expands composite ops and folds constants. After it the graph
-/// holds only primitives. Throws one error that lists everything unsupported.
+/// holds only primitives. Throws one error that lists everything unsupported. It takes no dynamic ops.
 void resolve(Graph& graph);
+
+/// Throws if there are `unsupported` ops, or if an input or output has a type that no tensor holds.
+void require_supported(const Graph& graph, const std::set<std::string>& unsupported);
+
+/// For a graph that cannot be resolved as a whole: computes what depends on constants alone.
+void fold_constants(Graph& graph);
+
+/// For the same: turns the slices and the concatenation that set one item of a list into an update in place.
+void recognize_list_updates(Graph& graph);
+
+/// For the same: moves reads of variables up and assignments down, so that they cut the graph in fewer places.
+void group_variable_ops(Graph& graph);
 
 /// Runs the passes below on a resolved graph.
 void optimize(Graph& graph);

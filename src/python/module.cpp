@@ -14,7 +14,7 @@
 
 #include "junco/engine.h"
 #include "junco/error.h"
-#include "python/common.h"
+#include "python/shared_engine.h"
 
 namespace junco {
 namespace {
@@ -33,43 +33,68 @@ nb::dict dict_of(const std::map<std::string, Value>& map) {
   return dict;
 }
 
+nb::object fields_of(const Sparsity* sparsity) {
+  if (sparsity == nullptr) return nb::none();
+  nb::list axes;
+  for (const Sparsity::Axis& axis : sparsity->axes) {
+    axes.append(nb::make_tuple(axis.is_dense, axis.dense_size, tuple_of(axis.segments), tuple_of(axis.indices)));
+  }
+  return nb::make_tuple(tuple_of(sparsity->traversal_order), tuple_of(sparsity->block_map), axes);
+}
+
 nb::tuple fields_of(const TensorInfo& info) {
   const Quantization& quantization = info.quantization;
   return nb::make_tuple(decoded(info.name), info.index, name_of(info.dtype), tuple_of(info.shape),
                         tuple_of(info.shape_signature), tuple_of(quantization.scales),
-                        tuple_of(quantization.zero_points), quantization.axis);
+                        tuple_of(quantization.zero_points), quantization.axis, fields_of(info.sparsity.get()));
 }
 
-nb::tuple fields_of(const Tensor& tensor) {
-  return nb::make_tuple(
-      fields_of(tensor.info()),
-      bytes_owned_by(tensor, reinterpret_cast<uint8_t*>(tensor.bytes().data()), tensor.bytes().size()));
+nb::tuple fields_of(const NodeInfo& node) {
+  return nb::make_tuple(decoded(node.op), tuple_of(node.inputs), tuple_of(node.outputs));
 }
 
-template <typename T>
-nb::list list_of(const std::vector<T>& items) {
-  nb::list list;
-  for (const T& item : items) list.append(fields_of(item));
-  return list;
-}
-
-/// Python threads can reach one engine at the same time, as a run lets go of the GIL, so each use takes a lock.
-class SharedEngine {
- public:
-  SharedEngine(const Model& model, const EngineOptions& options) : engine_(model, options) {}
-
+/// The elements of a string tensor. Unlike numbers, they cannot be touched safely while their engine runs.
+struct Strings {
   template <typename Action>
-  auto with(const Action& action) {
+  auto with(const Action& action) const {
     return without_gil([&] {
-      const std::lock_guard lock(mutex_);
-      return action(engine_);
+      const std::lock_guard lock(*mutex);
+      return action();
     });
   }
 
- private:
-  Engine engine_;
-  std::mutex mutex_;
+  nb::list read() const {
+    const Tensor copy = with([&] { return tensor.clone(); });
+    nb::list list;
+    for (const std::string& string : copy.as<std::string>()) list.append(nb::bytes(string.data(), string.size()));
+    return list;
+  }
+
+  void write(const std::vector<nb::bytes>& values) const {
+    std::vector<std::string> strings;
+    strings.reserve(values.size());
+    for (const nb::bytes& value : values) strings.emplace_back(value.c_str(), value.size());
+    with([&] { tensor.copy_from(strings); });
+  }
+
+  Tensor tensor;
+  std::shared_ptr<std::mutex> mutex;
 };
+
+nb::tuple fields_of(const Tensor& tensor, const std::shared_ptr<std::mutex>& mutex) {
+  return nb::make_tuple(
+      fields_of(tensor.info()),
+      tensor.dtype() == DType::string
+          ? nb::cast(Strings{tensor, mutex})
+          : bytes_owned_by(tensor, reinterpret_cast<uint8_t*>(tensor.bytes().data()), tensor.bytes().size()));
+}
+
+template <typename T, typename... More>
+nb::list list_of(const std::vector<T>& items, const More&... more) {
+  nb::list list;
+  for (const T& item : items) list.append(fields_of(item, more...));
+  return list;
+}
 
 template <typename Result, typename... Arguments>
 auto locked(Result (Engine::*method)(Arguments...) const) {
@@ -110,18 +135,30 @@ void bind_model(nb::module_& module) {
       .def("description", [](const Model& model) { return decoded(model.description()); })
       .def("inputs", [](const Model& model) { return list_of(model.inputs()); })
       .def("outputs", [](const Model& model) { return list_of(model.outputs()); })
-      .def("tensors", [](const Model& model) { return list_of(model.tensors()); })
+      .def("subgraph_count", &Model::subgraph_count)
+      .def("subgraph",
+           [](const Model& model, size_t index) {
+             const SubgraphInfo& graph = model.subgraph(index);
+             return nb::make_tuple(list_of(graph.tensors), list_of(graph.nodes), graph.inputs, graph.outputs);
+           })
+      .def("metadata",
+           [](const Model& model) {
+             nb::dict dict;
+             for (const auto& [name, bytes] : model.metadata())
+               dict[decoded(name)] = nb::bytes(bytes.data(), bytes.size());
+             return dict;
+           })
       .def("constant",
-           [](const Model& model, int index) {
-             const std::optional<Tensor> tensor = model.constant(index);
-             return tensor ? std::optional(fields_of(*tensor)) : std::nullopt;
+           [](const Model& model, int index, size_t subgraph) {
+             const std::optional<Tensor> tensor = model.constant(index, subgraph);
+             return tensor ? std::optional(fields_of(*tensor, std::make_shared<std::mutex>())) : std::nullopt;
            })
       .def("signatures",
            [](const Model& model) {
              nb::list list;
              for (const Signature& signature : model.signatures()) {
-               list.append(
-                   nb::make_tuple(decoded(signature.key), dict_of(signature.inputs), dict_of(signature.outputs)));
+               list.append(nb::make_tuple(decoded(signature.key), dict_of(signature.inputs), dict_of(signature.outputs),
+                                          signature.subgraph));
              }
              return list;
            })
@@ -136,18 +173,25 @@ void bind_model(nb::module_& module) {
 }
 
 void bind_engine(nb::module_& module) {
+  nb::class_<Strings>(module, "Strings").def("read", &Strings::read).def("write", &Strings::write);
+  nb::class_<Variables>(module, "Variables").def(nb::init<const Model&>()).def("reset", [](const Variables& self) {
+    without_gil([&] { self.reset(); });
+  });
   nb::class_<SharedEngine>(module, "Engine")
-      .def("__init__",
-           [](SharedEngine* self, const Model& model, const std::string& device, int threads,
-              const std::string& signature, const std::map<std::string, Sizes>& shapes,
-              const std::vector<Sizes>& input_shapes, const std::vector<int>& keep, bool keep_all) {
-             EngineOptions options{device, threads, signature, {}, {}, keep, keep_all};
-             for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
-             for (const Sizes& sizes : input_shapes) options.input_shapes.emplace_back(sizes);
-             without_gil([&] { new (self) SharedEngine(model, options); });
-           })
-      .def("inputs", [](SharedEngine& self) { return list_of(locked(&Engine::inputs)(self)); })
-      .def("outputs", [](SharedEngine& self) { return list_of(locked(&Engine::outputs)(self)); })
+      .def(
+          "__init__",
+          [](SharedEngine* self, const Model& model, const std::string& device, int threads,
+             const std::string& signature, const std::map<std::string, Sizes>& shapes,
+             const std::vector<Sizes>& input_shapes, const std::vector<int>& keep, bool keep_all,
+             const std::optional<Variables>& variables) {
+            EngineOptions options{device, threads, signature, {}, {}, keep, keep_all, variables};
+            for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
+            for (const Sizes& sizes : input_shapes) options.input_shapes.emplace_back(sizes);
+            without_gil([&] { new (self) SharedEngine(std::make_shared<Engine>(model, options)); });
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("inputs", [](SharedEngine& self) { return list_of(locked(&Engine::inputs)(self), self.mutex()); })
+      .def("outputs", [](SharedEngine& self) { return list_of(locked(&Engine::outputs)(self), self.mutex()); })
       .def("input_index",
            [](SharedEngine& self, std::string_view name) {
              return self.with([&](Engine& engine) { return engine.input(name).info().index; });
@@ -156,13 +200,23 @@ void bind_engine(nb::module_& module) {
            [](SharedEngine& self, std::string_view name) {
              return self.with([&](Engine& engine) { return engine.output(name).info().index; });
            })
-      .def("tensor", [](SharedEngine& self, int index) { return fields_of(locked(&Engine::tensor)(self, index)); })
+      .def("tensor",
+           [](SharedEngine& self, int index) { return fields_of(locked(&Engine::tensor)(self, index), self.mutex()); })
       .def("tensor_infos", [](SharedEngine& self) { return list_of(locked(&Engine::tensor_infos)(self)); })
-      .def("run", locked(static_cast<void (Engine::*)()>(&Engine::run)))
+      .def("run",
+           [](SharedEngine& self) {
+             return self.with_stop([](Engine& engine, const std::stop_token& stop) {
+               engine.run_cancellable(stop);
+               return engine.reshaping_runs();
+             });
+           })
+      .def("cancel", &SharedEngine::cancel)
+      .def("variables", locked(&Engine::variables))
       .def("profile",
            [](SharedEngine& self) {
              nb::list list;
-             for (const StepProfile& step : self.with([](Engine& engine) { return engine.profile(); })) {
+             const auto profile = [](Engine& engine, const std::stop_token& stop) { return engine.profile(stop); };
+             for (const StepProfile& step : self.with_stop(profile)) {
                list.append(
                    nb::make_tuple(decoded(step.ops), step.kernel, tuple_of(step.shape), step.macs, step.time.count()));
              }

@@ -1,14 +1,14 @@
 #include "junco/engine.h"
 
+#include <numeric>
+
 #include "base/fail.h"
 #include "base/limits.h"
-#include "runtime/model_data.h"
+#include "runtime/execution.h"
 #include "runtime/ports.h"
 
 namespace junco {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 void check_options(const EngineOptions& options) {
   if (options.threads < 1 || options.threads > EngineOptions::max_threads) {
@@ -18,14 +18,6 @@ void check_options(const EngineOptions& options) {
   if (options.device != "cpu" && options.device != "auto") {
     fail(ErrorCategory::invalid_argument, "there is no device '{}'; use cpu or auto", options.device);
   }
-}
-
-std::string ops_of(const Step& step) {
-  std::vector<std::string> names;
-  for (int last = -1; const Origin& origin : step.origins) {
-    if (std::exchange(last, origin.index) != origin.index) names.push_back(origin.name);
-  }
-  return join(names, "+");
 }
 
 }  // namespace
@@ -38,7 +30,11 @@ struct Engine::State {
         imported(data.imported.graphs[key.graph]),
         input_ports(data, key.graph, true),
         output_ports(data, key.graph, false),
+        variables(options.variables ? *options.variables : Variables(model)),
         pool(options.threads) {
+    if (variables.state_->model.data_ != model.data_) {
+      fail(ErrorCategory::invalid_argument, "the variables belong to another Model than this one of {}", data.label());
+    }
     for (const int index : key.kept) {
       if (index < 0 || index >= std::ssize(imported.tensors)) {
         fail(ErrorCategory::invalid_argument, "{} has no tensor {} to keep", data.label(), index);
@@ -68,23 +64,18 @@ struct Engine::State {
     for (const Shape& shape : shapes) check_shape(shape, ErrorCategory::invalid_argument);
     ProgramKey wanted = key;
     wanted.input_shapes = std::move(shapes);
-    auto planned = std::make_unique<Instance>(compile(wanted));
-    std::vector<Tensor> new_inputs;
-    std::vector<Tensor> new_outputs;
-    for (const ValueId id : imported.graph.inputs) new_inputs.push_back(tensor(*planned, id));
-    for (const ValueId id : imported.graph.outputs) new_outputs.push_back(tensor(*planned, id));
-    for (size_t position = 0; position < inputs.size(); ++position) {
-      if (inputs[position].shape() == new_inputs[position].shape()) new_inputs[position].copy_from(inputs[position]);
+    std::unique_ptr<Execution> planned = compile(wanted);
+    for (size_t position = 0; execution && position < planned->inputs.size(); ++position) {
+      const Tensor& input = execution->inputs[position];
+      if (input.shape() == planned->inputs[position].shape()) planned->inputs[position].copy_from(input);
     }
     key = std::move(wanted);
-    instance = std::move(planned);
-    inputs = std::move(new_inputs);
-    outputs = std::move(new_outputs);
+    execution = std::move(planned);
   }
 
-  std::shared_ptr<const Program> compile(const ProgramKey& wanted) const {
+  std::unique_ptr<Execution> compile(const ProgramKey& wanted) const {
     try {
-      return data.program_for(wanted);
+      return Execution::make(data, wanted, *variables.state_);
     } catch (const Error& error) {
       if (error.category() != ErrorCategory::invalid_model || wanted.input_shapes == key.input_shapes) {
         fail(error.category(), "{}: {}", data.label(), error.what());
@@ -93,19 +84,14 @@ struct Engine::State {
     }
   }
 
-  Tensor tensor(const Instance& holder, ValueId id) const {
-    TensorInfo info = imported.tensors[id];
-    info.shape = holder.program().exposed.at(id).shape;
-    return {std::move(info), holder.elements(id)};
-  }
-
-  void run(const std::stop_token& stop = {}, std::span<StepProfile> profiles = {}) {
-    // A run this short loses more by moving its tensors between cores than further cores can give it.
-    constexpr int64_t least_shared_cycles = 150000;
+  void run(const std::stop_token& stop = {}, Profile* profile = nullptr) {
     const Clock::time_point start = Clock::now();
-    with_context(
-        [&] { return data.label(); },
-        [&] { instance->run(instance->program().cycles < least_shared_cycles ? lone_thread : pool, stop, profiles); });
+    if (with_context([&] { return data.label(); },
+                     [&] {
+                       return execution->run({pool, lone_thread, stop, profile});
+                     })) {
+      ++reshaping_runs;
+    }
     last_run_time = Clock::now() - start;
   }
 
@@ -115,13 +101,20 @@ struct Engine::State {
   const ImportedGraph& imported;
   Ports input_ports;
   Ports output_ports;
-  std::unique_ptr<Instance> instance;
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> outputs;
+  Variables variables;
+  std::unique_ptr<Execution> execution;
+  uint64_t reshaping_runs = 0;
   Milliseconds last_run_time{};
   ThreadPool pool;
   ThreadPool lone_thread{1};
 };
+
+Variables::Variables(const Model& model) : state_(std::make_shared<State>(model)) {}
+
+void Variables::reset() const {
+  const std::lock_guard lock(state_->mutex);
+  state_->resources = {};
+}
 
 Engine::Engine(const Model& model, const EngineOptions& options) {
   check_options(options);
@@ -141,9 +134,9 @@ void Engine::close() { state_.reset(); }
 
 const Model& Engine::model() const { return state().model; }
 
-const std::vector<Tensor>& Engine::inputs() const { return state().inputs; }
+const std::vector<Tensor>& Engine::inputs() const { return state().execution->inputs; }
 
-const std::vector<Tensor>& Engine::outputs() const { return state().outputs; }
+const std::vector<Tensor>& Engine::outputs() const { return state().execution->outputs; }
 
 Tensor Engine::input(size_t position) const { return inputs()[state().input_ports.position(position)]; }
 
@@ -153,17 +146,20 @@ Tensor Engine::output(size_t position) const { return outputs()[state().output_p
 
 Tensor Engine::output(std::string_view name) const { return outputs()[state().output_ports.position(name)]; }
 
+uint64_t Engine::reshaping_runs() const { return state().reshaping_runs; }
+
 Tensor Engine::tensor(int index) const {
-  const State& self = state();
-  if (!self.instance->program().exposed.contains(index)) {
+  const std::map<ValueId, Tensor>& exposed = state().execution->exposed;
+  if (!exposed.contains(index)) {
     fail(ErrorCategory::invalid_argument, "tensor {} is not an input, an output or state, and was not kept", index);
   }
-  return self.tensor(*self.instance, index);
+  return exposed.at(index);
 }
 
 std::vector<TensorInfo> Engine::tensor_infos() const {
   std::vector<TensorInfo> infos = state().imported.tensors;
-  for (TensorInfo& info : infos) info.shape = state().instance->program().shapes[info.index];
+  const std::vector<Shape> shapes = state().execution->shapes();
+  for (TensorInfo& info : infos) info.shape = shapes[info.index];
   return infos;
 }
 
@@ -174,20 +170,24 @@ void Engine::run_cancellable(const std::stop_token& stop) { state().run(stop); }
 std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs) {
   const State& self = state();
   self.check_input_count(inputs.size());
-  std::vector<Tensor> results = outputs.empty() ? self.outputs : std::vector<Tensor>();
-  for (const std::string& name : outputs) results.push_back(output(name));
+  const std::vector<Tensor>& own_inputs = self.execution->inputs;
+  std::vector<size_t> chosen(outputs.empty() ? self.execution->outputs.size() : 0);
+  std::iota(chosen.begin(), chosen.end(), 0);
+  for (const std::string& name : outputs) chosen.push_back(self.output_ports.position(name));
   for (size_t position = 0; position < inputs.size(); ++position) {
-    self.inputs[position].check_accepts(inputs[position].dtype(), inputs[position].shape());
+    own_inputs[position].check_accepts(inputs[position].dtype(), inputs[position].shape());
   }
   // An argument may be a view of another of the engine's inputs, and has to be read before that one is written.
   std::vector<Tensor> sources = inputs;
   for (Tensor& source : sources) {
     const auto is_source = [&](const Tensor& own) { return own.bytes().data() == source.bytes().data(); };
-    if (std::ranges::any_of(self.inputs, is_source)) source = source.clone();
+    if (std::ranges::any_of(own_inputs, is_source)) source = source.clone();
   }
-  for (size_t position = 0; position < inputs.size(); ++position) self.inputs[position].copy_from(sources[position]);
+  for (size_t position = 0; position < inputs.size(); ++position) own_inputs[position].copy_from(sources[position]);
   run();
-  for (Tensor& result : results) result = result.clone();
+  std::vector<Tensor> results;
+  results.reserve(chosen.size());
+  for (const size_t position : chosen) results.push_back(output(position).clone());
   return results;
 }
 
@@ -197,12 +197,9 @@ std::vector<Tensor> Engine::run_named(const std::map<std::string, Tensor>& input
 }
 
 std::vector<StepProfile> Engine::profile(const std::stop_token& stop) {
-  const Program& program = state().instance->program();
-  std::vector<StepProfile> profiles;
-  for (const auto& step : program.steps)
-    profiles.push_back({ops_of(*step), step->kernel, step->shape, step->macs * program.parts});
-  state().run(stop, profiles);
-  return profiles;
+  Profile profile;
+  state().run(stop, &profile);
+  return profile.steps;
 }
 
 void Engine::resize_input(size_t position, const Shape& shape) {
@@ -221,7 +218,9 @@ void Engine::resize_inputs(std::span<const Shape> shapes) {
   if (!std::ranges::equal(shapes, self.key.input_shapes)) self.plan({shapes.begin(), shapes.end()});
 }
 
-void Engine::reset_state() { state().instance->reset_state(); }
+void Engine::reset_state() { state().execution->reset_state(); }
+
+const Variables& Engine::variables() const { return state().variables; }
 
 Milliseconds Engine::last_run_time() const { return state().last_run_time; }
 
@@ -234,8 +233,8 @@ std::string_view Engine::isa() const { return state().key.isa->name; }
 
 int Engine::threads() const { return state().pool.threads(); }
 
-size_t Engine::arena_bytes() const { return state().instance->program().memory.arena_bytes; }
+size_t Engine::arena_bytes() const { return state().execution->arena_bytes(); }
 
-std::map<std::string, int> Engine::placement() const { return {{"cpu", state().instance->program().node_count}}; }
+std::map<std::string, int> Engine::placement() const { return {{"cpu", state().execution->node_count()}}; }
 
 }  // namespace junco

@@ -19,6 +19,7 @@ struct Storage {
   bool is_fixed = false;  // A constant or state: nothing may lie in it, nor it in anything.
   int first_use = INT32_MAX;
   int last_use = -1;
+  int base = 0;
 };
 
 class Planner {
@@ -51,7 +52,7 @@ class Planner {
     std::erase(steps, nullptr);
   }
 
-  MemoryPlan lay_out(const Steps& steps) {
+  MemoryPlan lay_out(const Steps& steps, Memory memory) {
     const auto end = static_cast<int>(steps.size());
     std::vector<bool> used(storages_.size());
     const auto use = [&](ValueId id, int first, int last) {
@@ -61,15 +62,22 @@ class Planner {
       root.last_use = std::max(root.last_use, graph_[id].is_state ? end : last);
     };
     for (int index = 0; index < end; ++index) for_each_value(*steps[index], [&](ValueId id) { use(id, index, index); });
-    for (const ValueId id : graph_.inputs) use(id, 0, end);
-    for (const ValueId id : graph_.outputs) use(id, 0, end);
+    int bases = 0;
+    for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
+      for (const ValueId id : *ports) {
+        use(id, 0, end);
+        if (memory == Memory::borrowed) of(id).base = ++bases;
+      }
+    }
 
-    MemoryPlan plan{std::vector<Place>(storages_.size())};
+    MemoryPlan plan{.places = std::vector<Place>(storages_.size()), .borrowed = bases};
     const std::vector<ptrdiff_t> offsets = place_roots(plan.arena_bytes);
     for (ValueId id = 0; id < std::ssize(storages_); ++id) {
       if (!used[id]) continue;
       Place& place =
           plan.places[id] = {graph_[id].constant, offsets[root_of(id)], row_bytes(id), part_step(root_of(id))};
+      place.base = storages_[root_of(id)].base;
+      if (place.base > 0) place.offset = 0;
       bool inherits = true;
       for (const Storage* inner = &of(id); inner->parent != no_value; inner = &of(inner->parent)) {
         place.offset += inner->offset;
@@ -134,7 +142,7 @@ class Planner {
     std::vector<ValueId> roots;
     std::vector<ptrdiff_t> sizes(storages_.size());
     for (ValueId id = 0; id < std::ssize(storages_); ++id) {
-      if (storages_[id].last_use < 0 || graph_[id].constant) continue;
+      if (storages_[id].last_use < 0 || storages_[id].base > 0 || graph_[id].constant) continue;
       roots.push_back(id);
       sizes[id] =
           round_up(std::max<ptrdiff_t>({static_cast<ptrdiff_t>(graph_[id].byte_size()), parts_ * part_step(id), 1}),
@@ -170,10 +178,10 @@ class Planner {
 
 }  // namespace
 
-MemoryPlan plan_memory(const Graph& graph, Steps& steps, int64_t parts) {
+MemoryPlan plan_memory(const Graph& graph, Steps& steps, int64_t parts, Memory memory) {
   Planner planner(graph, steps, parts);
   planner.grant_aliases(steps);
-  return planner.lay_out(steps);
+  return planner.lay_out(steps, memory);
 }
 
 }  // namespace junco

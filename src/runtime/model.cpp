@@ -1,17 +1,17 @@
 #include "junco/model.h"
 
-#include <set>
-
 #include "base/fail.h"
+#include "base/strings.h"
 #include "formats/identify.h"
 #include "formats/tflite/import.h"
-#include "graph/op.h"
+#include "graph/dynamic.h"
 #include "runtime/model_data.h"
 
 namespace junco {
 namespace {
 
-std::shared_ptr<const ModelData> read_model(FileBytes file, const std::filesystem::path& path) {
+std::shared_ptr<const ModelData> read_model(FileBytes file, const std::filesystem::path& path,
+                                            const CustomOps& custom_ops) {
   auto data = std::make_shared<ModelData>();
   data->path = path;
   data->file = std::move(file);
@@ -19,7 +19,8 @@ std::shared_ptr<const ModelData> read_model(FileBytes file, const std::filesyste
     fail(ErrorCategory::invalid_model, "{} {}", path.empty() ? "the data" : path.string(),
          describe_non_model(data->file.span()));
   }
-  data->imported = with_context([&] { return data->label(); }, [&] { return tflite::import_model(data->file); });
+  data->imported =
+      with_context([&] { return data->label(); }, [&] { return tflite::import_model(data->file, custom_ops); });
   return data;
 }
 
@@ -36,10 +37,12 @@ std::vector<TensorInfo> infos_of(const ImportedGraph& source, const std::vector<
 
 }  // namespace
 
-Model Model::load(const std::filesystem::path& path) { return Model(read_model(FileBytes::map(path), path)); }
+Model Model::load(const std::filesystem::path& path, const CustomOps& custom_ops) {
+  return Model(read_model(FileBytes::map(path), path, custom_ops));
+}
 
-Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path) {
-  return Model(read_model(FileBytes::copy(bytes), path));
+Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path, const CustomOps& custom_ops) {
+  return Model(read_model(FileBytes::copy(bytes), path, custom_ops));
 }
 
 const std::filesystem::path& Model::path() const { return data_->path; }
@@ -64,14 +67,29 @@ std::vector<TensorInfo> Model::outputs(std::string_view signature) const {
 
 std::vector<TensorInfo> Model::tensors(std::string_view signature) const { return graph_of(*data_, signature).tensors; }
 
-std::optional<Tensor> Model::constant(int index) const {
-  const ImportedGraph& source = graph_of(*data_, {});
-  if (index < 0 || index >= std::ssize(source.tensors)) {
+size_t Model::subgraph_count() const { return data_->imported.graphs.size(); }
+
+const SubgraphInfo& Model::subgraph(size_t index) const {
+  if (index >= subgraph_count()) {
+    fail(ErrorCategory::invalid_argument, "{} has no subgraph {}; it has {}", data_->label(), index, subgraph_count());
+  }
+  return data_->imported.graphs[index];
+}
+
+std::optional<Tensor> Model::constant(int index, size_t subgraph) const {
+  const std::vector<TensorInfo>& tensors = this->subgraph(subgraph).tensors;
+  if (index < 0 || index >= std::ssize(tensors)) {
     fail(ErrorCategory::invalid_argument, "{} has no tensor {}", data_->label(), index);
   }
-  const Value& value = source.graph[index];
+  const Value& value = data_->imported.graphs[subgraph].graph[index];
   if (!value.constant || value.dtype() == DType::unknown) return std::nullopt;
-  return Tensor(source.tensors[index], std::const_pointer_cast<std::byte>(value.constant)).clone();
+  if (value.dtype() != DType::string) {
+    return Tensor(tensors[index], std::const_pointer_cast<std::byte>(value.constant)).clone();
+  }
+  Tensor strings(tensors[index]);
+  std::ranges::transform(std::span(value.data<StringRef>(), value.shape.elements()), strings.as<std::string>().begin(),
+                         view_of);
+  return strings;
 }
 
 const std::map<std::string, std::span<const std::byte>>& Model::metadata() const { return data_->imported.metadata; }
@@ -87,10 +105,7 @@ std::map<std::string, int> Model::op_counts(std::string_view signature) const {
 }
 
 std::vector<std::string> Model::unsupported_ops(std::string_view signature) const {
-  std::set<std::string> labels;
-  for (const Node& node : graph_of(*data_, signature).graph.nodes) {
-    if (const auto* opaque = node.as<Opaque>()) labels.insert(opaque->label);
-  }
+  const std::set<std::string> labels = opaque_ops(graph_of(*data_, signature).graph);
   return {labels.begin(), labels.end()};
 }
 

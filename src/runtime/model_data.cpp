@@ -1,6 +1,8 @@
 #include "runtime/model_data.h"
 
 #include "base/fail.h"
+#include "graph/dynamic.h"
+#include "passes/passes.h"
 
 namespace junco {
 
@@ -8,27 +10,41 @@ size_t ModelData::graph_index(std::string_view signature) const {
   if (signature.empty()) return 0;
   std::vector<std::string> keys;
   for (const Signature& candidate : imported.signatures) {
-    if (candidate.key == signature) return imported.signature_graphs[keys.size()];
+    if (candidate.key == signature) return candidate.subgraph;
     keys.push_back(candidate.key);
   }
   fail(ErrorCategory::invalid_argument, "{} has no signature '{}'; it has {}", label(), signature,
        keys.empty() ? "none" : join(keys));
 }
 
-std::shared_ptr<const Program> ModelData::program_for(const ProgramKey& key) const {
-  // Held while compiling, so that engines which start together wait for one program instead of each making its own.
-  const std::lock_guard lock(mutex_);
-  std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
-  for (const auto& [known, program] : programs_) {
-    if (std::shared_ptr<const Program> alive = program.lock(); alive && known == key) return alive;
-  }
+Graph ModelData::graph_for(const ProgramKey& key) const {
   Graph graph = imported.graphs[key.graph].graph;
   for (size_t position = 0; position < graph.inputs.size(); ++position) {
     graph[graph.inputs[position]].shape = key.input_shapes[position];
   }
   graph.outputs.insert(graph.outputs.end(), key.kept.begin(), key.kept.end());
   verify(graph);
-  auto program = std::make_shared<const Program>(compile_program(std::move(graph), *key.isa, weights_));
+  return graph;
+}
+
+std::shared_ptr<const Program> ModelData::program_for(const ProgramKey& key) const {
+  const Graph& graph = imported.graphs[key.graph].graph;
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<Dynamic>() != nullptr; }) ||
+      std::ranges::count(graph.values, DType::string, &Value::dtype) > 0) {
+    return nullptr;
+  }
+  // Held while compiling, so that engines which start together wait for one program instead of each making its own.
+  const std::lock_guard lock(mutex_);
+  std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
+  for (const auto& [known, program] : programs_) {
+    if (std::shared_ptr<const Program> alive = program.lock(); alive && known == key) return alive;
+  }
+  std::shared_ptr<const Program> program;
+  try {
+    program = std::make_shared<const Program>(compile_program(graph_for(key), *key.isa, weights));
+  } catch (const ShapeNeedsData&) {
+    return nullptr;
+  }
   programs_.emplace_back(key, program);
   // The weights are packed, so their pages in the file are not needed again.
   file.release_pages();

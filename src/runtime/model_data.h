@@ -24,6 +24,7 @@ struct ModelData {
   std::filesystem::path path;
   FileBytes file;
   Imported imported;
+  mutable WeightCache weights;
 
   /// How errors name the model.
   std::string label() const { return path.empty() ? "the model" : path.string(); }
@@ -31,13 +32,15 @@ struct ModelData {
   /// The position of the graph that a signature runs; of the main graph for an empty key.
   size_t graph_index(std::string_view signature) const;
 
-  /// The program that a live engine already has, or else a new one.
+  /// The graph with the key's input shapes, and with what it keeps as further outputs.
+  Graph graph_for(const ProgramKey& key) const;
+
+  /// The program that a live engine already has, or else a new one; null if one program cannot hold the graph.
   std::shared_ptr<const Program> program_for(const ProgramKey& key) const;
 
  private:
   mutable std::mutex mutex_;
   mutable std::vector<std::pair<ProgramKey, std::weak_ptr<const Program>>> programs_;
-  mutable WeightCache weights_;
 };
 
 }  // namespace junco

@@ -13,9 +13,8 @@ Ports::Ports(const ModelData& model, size_t graph, bool inputs) : model_(model),
     positions_.emplace(source.tensors[id].name, names_.size());
     names_.push_back(text("'{}'", source.tensors[id].name));
   }
-  for (size_t index = 0; index < model.imported.signatures.size(); ++index) {
-    if (model.imported.signature_graphs[index] != graph) continue;
-    const Signature& signature = model.imported.signatures[index];
+  for (const Signature& signature : model.imported.signatures) {
+    if (signature.subgraph != graph) continue;
     for (const auto& [name, id] : inputs ? signature.inputs : signature.outputs) {
       positions_.emplace(name, std::ranges::find(ids, id) - ids.begin());
     }

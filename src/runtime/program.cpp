@@ -5,13 +5,43 @@
 #include "backends/cpu/compile.h"
 #include "base/denormals.h"
 #include "base/fail.h"
+#include "ops/update_slice.h"
 #include "passes/passes.h"
 
 namespace junco {
+namespace {
 
-Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights) {
+std::string ops_of(const Step& step) {
+  std::vector<std::string> names;
+  for (int last = -1; const Origin& origin : step.origins) {
+    if (std::exchange(last, origin.index) != origin.index) names.push_back(origin.name);
+  }
+  return join(names, "+");
+}
+
+std::vector<std::pair<ValueId, ValueId>> updates_in(const Graph& graph) {
+  std::vector<std::pair<ValueId, ValueId>> updates;
+  for (const Node& node : graph.nodes) {
+    if (node.as<UpdateSlice>() == nullptr) continue;
+    const ValueId input = node.inputs[0];
+    int64_t reads = 0;
+    for (const Node& other : graph.nodes) reads += std::ranges::count(other.inputs, input);
+    if (reads == 1 && std::ranges::count(graph.inputs, input) > 0 &&
+        std::ranges::count(graph.outputs, node.output()) > 0 && !graph[input].is_state &&
+        graph[input].dtype() != DType::string) {
+      updates.emplace_back(input, node.output());
+    }
+  }
+  return updates;
+}
+
+}  // namespace
+
+Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory) {
   Program program;
   const size_t value_count = graph.values.size();
+  std::set<const std::byte*> given;
+  for (const Value& value : graph.values) given.insert(value.constant.get());
   resolve(graph);
   for (size_t id = 0; id < value_count; ++id) program.shapes.push_back(graph.values[id].shape);
   optimize(graph);
@@ -19,22 +49,38 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights) 
   for (const ValueId id : graph.inputs) program.exposed[id] = graph[id];
   for (const ValueId id : graph.outputs) program.exposed[id] = graph[id];
   program.parts = split_batch(graph);
+  if (memory == Memory::borrowed) program.updates = updates_in(graph);
   program.steps = cpu::compile(graph, isa, weights);
-  program.memory = plan_memory(graph, program.steps, program.parts);
+  program.memory = plan_memory(graph, program.steps, program.parts, memory);
   for (const auto& step : program.steps) program.cycles += program.parts * step->cycles;
   for (ValueId id = 0; id < static_cast<ValueId>(value_count); ++id) {
     if (graph[id].is_state && program.memory.places[id].offset >= 0) program.exposed[id] = graph[id];
   }
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const std::byte* held = program.memory.places[id].constant.get();
+    if (held != nullptr && !given.contains(held)) program.folded_bytes += graph[id].byte_size();
+  }
   return program;
 }
 
+void clear_state(const Value& value, std::byte* elements) {
+  std::memset(elements, value.type.is_byte() ? value.type.quantization.zero_point() : 0, value.byte_size());
+}
+
 Instance::Instance(std::shared_ptr<const Program> program)
-    : program_(std::move(program)), arena_(allocate_bytes(program_->memory.arena_bytes)) {
+    : program_(std::move(program)), bases_(1 + program_->memory.borrowed) {
+  const bool borrows = program_->memory.borrowed > 0;
+  if (!borrows) bases_[0] = (arena_ = allocate_bytes(program_->memory.arena_bytes)).get();
   for (const Place& place : program_->memory.places) {
+    const bool varies = !place.constant && place.offset >= 0;
+    if (varies && (borrows || (program_->parts > 1 && place.part_step != 0))) {
+      moving_.push_back(static_cast<ValueId>(views_.size()));
+    }
     // Steps never write to their constant inputs.
-    auto* data = place.offset >= 0 ? arena_.get() + place.offset : const_cast<std::byte*>(place.constant.get());
+    auto* data = varies && !borrows ? arena_.get() + place.offset : const_cast<std::byte*>(place.constant.get());
     views_.push_back({data, place.pitch});
   }
+  if (borrows) return;
   for (const auto& [id, value] : program_->exposed) {
     // A user may write to an output, which must not reach the model's own bytes.
     if (value.constant) {
@@ -52,31 +98,43 @@ std::shared_ptr<std::byte> Instance::elements(ValueId id) const {
              : std::shared_ptr<std::byte>(arena_, arena_.get() + program_->memory.places[id].offset);
 }
 
-void Instance::run(ThreadPool& pool, const std::stop_token& stop, std::span<StepProfile> profiles) {
-  using Clock = std::chrono::steady_clock;
+void Instance::run(ThreadPool& pool, const std::stop_token& stop, Profile* profile) {
   const FlushDenormals flush;
   const ThreadPool::Loan loan(pool, *program_->scratch);
-  Clock::time_point last = profiles.empty() ? Clock::time_point() : Clock::now();
+  run_steps(pool, stop, profile);
+}
+
+void Instance::run_steps(ThreadPool& pool, const std::stop_token& stop, Profile* profile) {
+  const std::span<StepProfile> entries = profile != nullptr ? entries_in(*profile) : std::span<StepProfile>();
+  Clock::time_point last = entries.empty() ? Clock::time_point() : Clock::now();
   for (int64_t part = 0; part < program_->parts; ++part) {
-    for (size_t id = 0; program_->parts > 1 && id < views_.size(); ++id) {
+    for (const ValueId id : moving_) {
       const Place& place = program_->memory.places[id];
-      if (place.part_step != 0) views_[id].data = arena_.get() + place.offset + part * place.part_step;
+      views_[id].data = bases_[place.base] + place.offset + part * place.part_step;
     }
     for (size_t position = 0; position < program_->steps.size(); ++position) {
-      if (stop.stop_requested()) fail(ErrorCategory::cancelled, "the run was cancelled");
+      throw_if_stopped(stop);
       const Step& step = *program_->steps[position];
       with_context([&] { return step.origins.front().to_string(); }, [&] { step.run({views_, pool}); });
-      if (profiles.empty()) continue;
+      if (entries.empty()) continue;
       const Clock::time_point now = Clock::now();
-      profiles[position].time += now - std::exchange(last, now);
+      entries[position].time += now - std::exchange(last, now);
+      entries[position].macs += step.macs;
     }
   }
 }
 
+std::span<StepProfile> Instance::entries_in(Profile& profile) const {
+  const auto [first, is_new] = profile.firsts.emplace(program_, profile.steps.size());
+  if (is_new) {
+    for (const auto& step : program_->steps) profile.steps.push_back({ops_of(*step), step->kernel, step->shape});
+  }
+  return std::span(profile.steps).subspan(first->second, program_->steps.size());
+}
+
 void Instance::reset_state() const {
   for (const auto& [id, value] : program_->exposed) {
-    if (value.is_state)
-      std::memset(views_[id].data, value.type.is_byte() ? value.type.quantization.zero_point() : 0, value.byte_size());
+    if (value.is_state) clear_state(value, views_[id].data);
   }
 }
 

@@ -7,8 +7,8 @@
 
 #include "backends/cpu/isa.h"
 #include "backends/weight_cache.h"
-#include "junco/engine.h"
 #include "runtime/memory_plan.h"
+#include "runtime/run.h"
 
 namespace junco {
 
@@ -16,16 +16,21 @@ namespace junco {
 struct Program {
   Steps steps;
   MemoryPlan memory;
-  std::vector<Shape> shapes;         ///< Of each value of the graph that it was compiled from.
-  std::map<ValueId, Value> exposed;  ///< Inputs, outputs and state.
-  int64_t parts = 1;                 ///< The steps run once for each part of a split batch.
-  int64_t cycles = 0;                ///< A rough count for a run.
-  int node_count = 0;                ///< After the passes.
+  std::vector<Shape> shapes;                         ///< Of each value of the graph that it was compiled from.
+  std::map<ValueId, Value> exposed;                  ///< Inputs, outputs and state.
+  int64_t parts = 1;                                 ///< The steps run once for each part of a split batch.
+  int64_t cycles = 0;                                ///< A rough count for a run.
+  int node_count = 0;                                ///< After the passes.
+  size_t folded_bytes = 0;                           ///< Of the constants that were computed for it, and that it holds.
+  std::vector<std::pair<ValueId, ValueId>> updates;  ///< Inputs, each with an output that may be given its memory.
   std::unique_ptr<SharedScratch> scratch = std::make_unique<SharedScratch>();
 };
 
 /// Takes `graph`, with its inputs' shapes set, through the passes, the back end and the memory planner.
-Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights);
+Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory = Memory::own);
+
+/// Sets state to the stored number that stands for zero.
+void clear_state(const Value& value, std::byte* elements);
 
 /// One engine's memory for a program.
 class Instance {
@@ -37,14 +42,22 @@ class Instance {
   /// The elements of an exposed value; the pointer keeps them alive.
   std::shared_ptr<std::byte> elements(ValueId id) const;
 
-  /// Looks at `stop` before each step. Adds each step's time to its entry in `profiles`, if there are any.
-  void run(ThreadPool& pool, const std::stop_token& stop = {}, std::span<StepProfile> profiles = {});
+  /// Looks at `stop` before each step.
+  void run(ThreadPool& pool, const std::stop_token& stop = {}, Profile* profile = nullptr);
   void reset_state() const;
 
+  /// For a program that borrows its memory: set the bases, of which the arena is one, and then run the steps.
+  std::span<std::byte*> bases() { return bases_; }
+  void run_steps(ThreadPool& pool, const std::stop_token& stop, Profile* profile);
+
  private:
+  std::span<StepProfile> entries_in(Profile& profile) const;
+
   std::shared_ptr<const Program> program_;
   std::shared_ptr<std::byte> arena_;
+  std::vector<std::byte*> bases_;
   std::vector<View> views_;
+  std::vector<ValueId> moving_;  // The values whose views change from one run, or one part, to the next.
   std::map<ValueId, std::shared_ptr<std::byte>> constant_outputs_;
 };
 

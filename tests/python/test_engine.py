@@ -153,12 +153,12 @@ def test_a_missing_file_and_a_folder(tmp_path):
 def test_unsupported_ops_are_all_listed_when_the_engine_is_built():
     w = Writer()
     value = w.op("Mystery", [w.input(F32, (4,))], [w.tensor(F32, (4,))])
-    value = w.op("SKIP_GRAM", [value], [w.tensor(F32, (4,))])
-    words = w.op("ADD", [value, value], [w.tensor(F32, (4,), type=schema.TensorType.STRING)])
+    value = w.op("CALL", [value], [w.tensor(F32, (4,))])
+    listed = w.op("ADD", [value, value], [w.tensor(F32, (4,), type=schema.TensorType.VARIANT)])
     wide = w.op("LOG", [w.input(np.float64, (4,))], [w.tensor(np.float64)])
-    model = junco.Model(w.finish(w.op("Riddle", [words], [w.tensor(F32)]), wide))
-    assert model.unsupported_ops == ["ADD with STRING", "Mystery", "Riddle", "SKIP_GRAM"]
-    with pytest.raises(junco.Error, match=r"ADD with STRING, LOG \(float64 .*\), Mystery, Riddle, SKIP_GRAM") as caught:
+    model = junco.Model(w.finish(w.op("Riddle", [listed], [w.tensor(F32)]), wide))
+    assert model.unsupported_ops == ["ADD with VARIANT", "CALL", "Mystery", "Riddle"]
+    with pytest.raises(junco.Error, match=r"ADD with VARIANT, CALL, LOG \(float64 .*\), Mystery, Riddle") as caught:
         junco.Engine(model)
     assert caught.value.category == "unsupported"
 

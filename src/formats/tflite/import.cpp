@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "formats/tflite/operators.h"
 #include "formats/tflite/schema.h"
+#include "formats/tflite/sparse.h"
 #include "formats/tflite/tensors.h"
 
 namespace junco::tflite {
@@ -37,14 +38,79 @@ void mark_empty_constants(Graph& graph) {
   }
 }
 
-ImportedGraph import_graph(const FileBytes& file, const fb::Model& model, const fb::SubGraph& source) {
+/// Imports each of a file's graphs once, and before any that runs it.
+class GraphImporter {
+ public:
+  explicit GraphImporter(FileModel model)
+      : model_(std::move(model)), sources_(tables_of(model_.stored.subgraphs())), entries_(sources_.size()) {}
+
+  std::vector<ImportedGraph> import_all() {
+    std::vector<ImportedGraph> graphs;
+    for (int index = 0; index < std::ssize(entries_); ++index) import_once(index, {});
+    graphs.reserve(entries_.size());
+    for (Entry& entry : entries_) graphs.push_back(std::move(entry.imported));
+    return graphs;
+  }
+
+ private:
+  // Graphs run graphs on the C++ stack, and each place that runs one gets a copy, so a small file could exhaust either.
+  static constexpr size_t deepest_nesting = 32;
+  static constexpr size_t most_copied = size_t{1} << 21;
+
+  struct Entry {
+    bool is_done = false;
+    ImportedGraph imported;
+    std::shared_ptr<const Graph> shared;  // For the ops that run it.
+    size_t depth = 0;                     // Of the graphs below it.
+    size_t size = 0;                      // In values and nodes, with theirs.
+  };
+
+  Entry& import_once(int index, std::vector<int> callers);
+  std::shared_ptr<const Graph> import_callee(int index, const std::vector<int>& callers);
+  ImportedGraph import_graph(const fb::SubGraph& source, const std::vector<int>& callers);
+
+  FileModel model_;
+  std::vector<const fb::SubGraph*> sources_;
+  std::vector<Entry> entries_;
+  size_t copied_ = 0;
+};
+
+GraphImporter::Entry& GraphImporter::import_once(int index, std::vector<int> callers) {
+  Entry& entry = entries_[index];
+  if (entry.is_done) return entry;
+  callers.push_back(index);
+  const auto import = [&] { return import_graph(*sources_[index], callers); };
+  entry.imported = index == 0 ? import() : with_context([&] { return text("subgraph {}", index); }, import);
+  entry.size += 1 + entry.imported.graph.values.size() + entry.imported.graph.nodes.size();
+  entry.is_done = true;
+  return entry;
+}
+
+std::shared_ptr<const Graph> GraphImporter::import_callee(int index, const std::vector<int>& callers) {
+  require(index >= 0 && index < std::ssize(entries_), "there is no subgraph {}", index);
+  require(std::ranges::count(callers, index) == 0, "subgraph {} runs itself", index);
+  require(callers.size() + entries_[index].depth <= deepest_nesting, "subgraphs are nested more than {} deep",
+          deepest_nesting);
+  Entry& callee = import_once(index, callers);
+  Entry& caller = entries_[callers.back()];
+  caller.depth = std::max(caller.depth, callee.depth + 1);
+  caller.size += callee.size;
+  copied_ += callee.size;
+  require(copied_ <= most_copied, "subgraphs, counted wherever they are run, hold more than {} tensors and nodes",
+          most_copied);
+  if (!callee.shared) callee.shared = std::make_shared<const Graph>(callee.imported.graph);
+  return callee.shared;
+}
+
+ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std::vector<int>& callers) {
   ImportedGraph imported;
   Graph& graph = imported.graph;
   std::vector<std::string> obstacles;
   for (const fb::Tensor* tensor : tables_of(source.tensors())) {
     const auto index = static_cast<int>(graph.values.size());
     ImportedTensor read = with_context([&] { return text("tensor {}", index); },
-                                       [&] { return import_tensor(file, model, *tensor, index); });
+                                       [&] { return import_tensor(model_.file, model_.stored, *tensor, index); });
+    if (tensor->sparsity() != nullptr) read.info.sparsity = std::make_shared<Sparsity>(describe(*tensor->sparsity()));
     graph.values.push_back(std::move(read.value));
     imported.tensors.push_back(std::move(read.info));
     obstacles.push_back(std::move(read.obstacle));
@@ -56,11 +122,12 @@ ImportedGraph import_graph(const FileBytes& file, const fb::Model& model, const 
     }
     return ids;
   };
-  graph.inputs = file_tensors(source.inputs());
-  graph.outputs = file_tensors(source.outputs());
+  imported.inputs = graph.inputs = file_tensors(source.inputs());
+  imported.outputs = graph.outputs = file_tensors(source.outputs());
   for (const ValueId id : graph.inputs) graph[id].constant = nullptr;
 
-  const std::vector<const fb::OperatorCode*> codes = tables_of(model.operator_codes());
+  const std::vector<const fb::OperatorCode*> codes = tables_of(model_.stored.operator_codes());
+  const auto subgraph = [&](int index) { return import_callee(index, callers); };
   for (const fb::Operator* op : tables_of(source.operators())) {
     const auto index = static_cast<int>(imported.nodes.size());
     require(op->opcode_index() < codes.size(), "node {} has an op code that the file does not list", index);
@@ -70,7 +137,8 @@ ImportedGraph import_graph(const FileBytes& file, const fb::Model& model, const 
                  [&] {
                    Node node{nullptr, file_tensors(op->inputs(), true), file_tensors(op->outputs()), origin};
                    imported.nodes.push_back({origin.name, node.inputs, node.outputs});
-                   import_operator({code, *op, file_tensors(op->intermediates()), obstacles}, std::move(node), graph);
+                   import_operator({code, *op, file_tensors(op->intermediates()), obstacles, model_, subgraph},
+                                   std::move(node), graph);
                  });
   }
   mark_empty_constants(graph);
@@ -96,12 +164,10 @@ bool has_signature(std::span<const std::byte> bytes) {
          fb::ModelBufferHasIdentifier(bytes.data());
 }
 
-Imported import_model(const FileBytes& file) {
+Imported import_model(const FileBytes& file, const CustomOps& custom_ops) {
   const fb::Model& model = verified_model(file.span());
   Imported imported{.format = "tflite", .description = flatbuffers::GetString(model.description())};
-  for (const fb::SubGraph* graph : tables_of(model.subgraphs())) {
-    imported.graphs.push_back(import_graph(file, model, *graph));
-  }
+  imported.graphs = GraphImporter({file, model, custom_ops}).import_all();
   require(!imported.graphs.empty(), "it has no graph");
   for (const fb::Metadata* entry : tables_of(model.metadata())) {
     // Tools that drop buffers leave stale entries behind, which do not keep the model from running.
@@ -112,9 +178,8 @@ Imported import_model(const FileBytes& file) {
     const std::string key = flatbuffers::GetString(signature->signature_key());
     require(signature->subgraph_index() < imported.graphs.size(), "signature '{}' has no graph", key);
     const Graph& graph = imported.graphs[signature->subgraph_index()].graph;
-    imported.signatures.push_back(
-        {key, import_names(signature->inputs(), graph.inputs), import_names(signature->outputs(), graph.outputs)});
-    imported.signature_graphs.push_back(signature->subgraph_index());
+    imported.signatures.push_back({key, import_names(signature->inputs(), graph.inputs),
+                                   import_names(signature->outputs(), graph.outputs), signature->subgraph_index()});
   }
   return imported;
 }

@@ -11,6 +11,6 @@ namespace junco::tflite {
 bool has_signature(std::span<const std::byte> bytes);
 
 /// Verifies the file and builds its graphs. Constants point into `file` and keep it alive.
-Imported import_model(const FileBytes& file);
+Imported import_model(const FileBytes& file, const CustomOps& custom_ops);
 
 }  // namespace junco::tflite

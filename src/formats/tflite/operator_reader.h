@@ -50,6 +50,7 @@ struct OperatorReader {
 std::optional<Unary> activation_of(fb::Activation activation, bool in_cell = false);
 
 // Each knows one family of ops, and leaves the node alone for any other code.
+void read_dynamic(OperatorReader& in, Code code);
 void read_elementwise(OperatorReader& in, Code code);
 void read_layer(OperatorReader& in, Code code);
 void read_movement(OperatorReader& in, Code code);

@@ -5,9 +5,11 @@
 #include "base/fail.h"
 #include "formats/tflite/custom_operators.h"
 #include "formats/tflite/operator_reader.h"
+#include "ops/control_flow.h"
 #include "ops/conv.h"
 #include "ops/lstm.h"
 #include "ops/matmul.h"
+#include "ops/user_op.h"
 
 namespace junco::tflite {
 namespace {
@@ -32,8 +34,28 @@ void correct_weight_types(Node& node, Graph& graph) {
 
 void require_usable(const FileOperator& source, const std::vector<ValueId>& ids) {
   for (const ValueId id : ids) {
-    if (id != no_value) require_support(source.obstacles[id].empty(), "{}", source.obstacles[id]);
+    // Values that a reader added come after the file's.
+    if (id != no_value && id < std::ssize(source.obstacles))
+      require_support(source.obstacles[id].empty(), "{}", source.obstacles[id]);
   }
+}
+
+/// In a file over 2 GB they lie past the flatbuffer.
+std::vector<uint8_t> custom_options(const FileOperator& source) {
+  const uint64_t offset = source.op.large_custom_options_offset();
+  if (offset <= 1) return copy_of<uint8_t>(source.op.custom_options());
+  const std::span<const std::byte> file = source.model.file.span();
+  const uint64_t size = source.op.large_custom_options_size();
+  require(offset <= file.size() && size <= file.size() - offset, "the file is truncated: its options lie past the end");
+  const auto* first = reinterpret_cast<const uint8_t*>(file.data() + offset);
+  return {first, first + size};
+}
+
+std::shared_ptr<const Op> custom_op(const FileOperator& source, const std::string& name) {
+  const std::vector<uint8_t> options = custom_options(source);
+  const auto given = source.model.custom_ops.find(name);
+  if (given == source.model.custom_ops.end()) return import_custom_operator(name, options);
+  return std::make_shared<UserOp>(name, given->second, std::as_bytes(std::span(options)));
 }
 
 }  // namespace
@@ -61,10 +83,16 @@ void import_operator(const FileOperator& source, Node node, Graph& graph) {
   try {
     const Code code = builtin_code(source.code);
     if (code == Code::CUSTOM) {
-      node.op = import_custom_operator(node.origin.name, copy_of<uint8_t>(source.op.custom_options()));
+      node.op = custom_op(source, node.origin.name);
     } else {
       OperatorReader reader{source, graph, node};
-      for (const auto read : {read_elementwise, read_layer, read_movement, read_reduction}) read(reader, code);
+      if (code == Code::STABLEHLO_COMPOSITE) {
+        const int decomposition = reader.options<fb::StableHLOCompositeOptions>().decomposition_subgraph_index();
+        require_usable(source, node.inputs);
+        return inline_call(graph, node, *source.subgraph(decomposition));
+      }
+      for (const auto read : {read_dynamic, read_elementwise, read_layer, read_movement, read_reduction})
+        read(reader, code);
       activation = activation_of(reader.activation);
     }
     if (node.op) {

@@ -34,10 +34,10 @@ std::vector<int32_t> numbers_of(fb::SparseIndexVector type, const void* table) {
   }
 }
 
-std::vector<Level> levels_of(const fb::SparsityParameters& sparsity, const Shape& shape) {
-  const std::vector<int> order = copy_of<int>(sparsity.traversal_order());
-  const std::vector<int> blocked = copy_of<int>(sparsity.block_map());
-  const std::vector<const fb::DimensionMetadata*> stored = tables_of(sparsity.dim_metadata());
+std::vector<Level> levels_of(const Sparsity& sparsity, const Shape& shape) {
+  const std::vector<int32_t>& order = sparsity.traversal_order;
+  const std::vector<int32_t>& blocked = sparsity.block_map;
+  const std::vector<Sparsity::Axis>& stored = sparsity.axes;
   std::vector<int> axes(shape.rank() + std::min<size_t>(blocked.size(), shape.rank()));
   std::iota(axes.begin(), axes.end(), 0);
   require(stored.size() == shape.rank() + blocked.size() && stored.size() == axes.size() &&
@@ -50,7 +50,7 @@ std::vector<Level> levels_of(const fb::SparsityParameters& sparsity, const Shape
   for (size_t block = 0; block < blocked.size(); ++block) {
     const size_t axis = shape.rank() + block;
     Level& outer = by_axis[resolve_axis(blocked[block], shape.rank())];
-    const int64_t size = stored[std::ranges::find(order, axis) - order.begin()]->dense_size();
+    const int64_t size = stored[std::ranges::find(order, axis) - order.begin()].dense_size;
     require(size > 0 && outer.size % size == 0, "sparse blocks of {} do not divide shape {}", size, shape);
     by_axis[axis] = {size, outer.stride};
     outer = {outer.size / size, outer.stride * size};
@@ -59,10 +59,10 @@ std::vector<Level> levels_of(const fb::SparsityParameters& sparsity, const Shape
   std::vector<Level> levels;
   for (size_t depth = 0; depth < order.size(); ++depth) {
     Level& level = levels.emplace_back(by_axis[order[depth]]);
-    level.compressed = stored[depth]->format() != fb::DimensionType::DENSE;
+    level.compressed = !stored[depth].is_dense;
     if (!level.compressed) continue;
-    level.segments = numbers_of(stored[depth]->array_segments_type(), stored[depth]->array_segments());
-    level.indices = numbers_of(stored[depth]->array_indices_type(), stored[depth]->array_indices());
+    level.segments = stored[depth].segments;
+    level.indices = stored[depth].indices;
     require(!level.segments.empty() && level.segments.front() >= 0 && std::ranges::is_sorted(level.segments) &&
                 level.segments.back() <= std::ssize(level.indices) &&
                 std::ranges::all_of(level.indices, [&](int32_t index) { return index >= 0 && index < level.size; }),
@@ -89,9 +89,21 @@ void descend(std::span<const Level> levels, int64_t parent, int64_t offset, cons
 
 }  // namespace
 
+Sparsity describe(const fb::SparsityParameters& sparsity) {
+  Sparsity described{copy_of<int32_t>(sparsity.traversal_order()), copy_of<int32_t>(sparsity.block_map()), {}};
+  for (const fb::DimensionMetadata* stored : tables_of(sparsity.dim_metadata())) {
+    Sparsity::Axis& axis = described.axes.emplace_back();
+    axis = {stored->format() == fb::DimensionType::DENSE, stored->dense_size()};
+    if (axis.is_dense) continue;
+    axis.segments = numbers_of(stored->array_segments_type(), stored->array_segments());
+    axis.indices = numbers_of(stored->array_indices_type(), stored->array_indices());
+  }
+  return described;
+}
+
 std::shared_ptr<const std::byte> densify(const fb::SparsityParameters& sparsity, const Value& value,
                                          std::span<const std::byte> stored) {
-  const std::vector<Level> levels = levels_of(sparsity, value.shape);
+  const std::vector<Level> levels = levels_of(describe(sparsity), value.shape);
   const size_t size = size_of(value.dtype());
   std::shared_ptr<std::byte> dense = allocate_bytes(value.byte_size());
   if (value.byte_size() == 0) return dense;

@@ -1,0 +1,49 @@
+// Control flow, variables, tables, and ops whose outputs hold as much as they find.
+
+#include "formats/tflite/operator_reader.h"
+#include "ops/control_flow.h"
+#include "ops/resources.h"
+#include "ops/search.h"
+#include "ops/suppression.h"
+
+namespace junco::tflite {
+
+void read_dynamic(OperatorReader& in, Code code) {
+  const auto& subgraph = in.source.subgraph;
+  switch (code) {
+    case Code::IF: {
+      const auto& graphs = in.options<fb::IfOptions>();
+      return in.use(If(subgraph(graphs.then_subgraph_index()), subgraph(graphs.else_subgraph_index())));
+    }
+    case Code::WHILE: {
+      const auto& graphs = in.options<fb::WhileOptions>();
+      return in.use(While(subgraph(graphs.cond_subgraph_index()), subgraph(graphs.body_subgraph_index())));
+    }
+    case Code::CALL_ONCE: return in.use(CallOnce(subgraph(in.options<fb::CallOnceOptions>().init_subgraph_index())));
+    case Code::VAR_HANDLE: {
+      const auto& names = in.options<fb::VarHandleOptions>();
+      auto& handles = in.source.model.variable_handles;
+      const std::pair name(flatbuffers::GetString(names.container()), flatbuffers::GetString(names.shared_name()));
+      return in.use(Handle(handles.emplace(name, handles.size()).first->second, {}));
+    }
+    case Code::READ_VARIABLE: return in.use(ReadVariable(in.graph[Operands(in.graph, in.node).output_id()].shape));
+    case Code::ASSIGN_VARIABLE: return in.use(AssignVariable());
+    case Code::HASHTABLE: return in.use(Handle(in.options<fb::HashtableOptions>().table_id(), {1}));
+    case Code::HASHTABLE_IMPORT: return in.use(FillTable());
+    case Code::HASHTABLE_FIND: return in.use(FindInTable());
+    case Code::HASHTABLE_SIZE: return in.use(TableSize());
+    case Code::HASHTABLE_LOOKUP: return in.use(FindRows());
+    case Code::WHERE: return in.use(Where());
+    case Code::UNIQUE: return in.use(Unique());
+    case Code::SEGMENT_SUM: return in.use(SegmentSum());
+    case Code::NON_MAX_SUPPRESSION_V4: return in.use(SuppressBoxes(false));
+    case Code::NON_MAX_SUPPRESSION_V5: return in.use(SuppressBoxes(true));
+    case Code::SKIP_GRAM: {
+      const auto& grams = in.options<fb::SkipGramOptions>();
+      return in.use(SkipGram(grams.ngram_size(), grams.max_skip_size(), grams.include_all_ngrams()));
+    }
+    default: return;
+  }
+}
+
+}  // namespace junco::tflite

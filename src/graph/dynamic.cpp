@@ -1,0 +1,58 @@
+#include "graph/dynamic.h"
+
+#include "base/fail.h"
+#include "base/limits.h"
+
+namespace junco {
+
+TensorRef Slot::resize(const Shape& shape) {
+  if (is_owner() && shape == value_->shape) return ref();
+  check_shape(shape, ErrorCategory::runtime);
+  const size_t size = shape.elements() * size_of(value_->dtype());
+  // With room to spare, a value that grows a little in each turn of a loop is seldom moved.
+  if (memory_.data() == nullptr || size > memory_.size()) {
+    memory_ = Buffer<std::byte>(std::max(size, 2 * memory_.size()));
+  }
+  value_->shape = shape;
+  bytes_ = memory_.data();
+  return ref();
+}
+
+void Slot::copy(const TensorRef& source) {
+  std::copy_n(source.bytes, source.value->byte_size(), resize(source.shape()).bytes);
+}
+
+void Slot::view(const TensorRef& source) {
+  value_->shape = source.shape();
+  bytes_ = source.bytes;
+}
+
+void Slot::take(Slot& owner) {
+  view(owner.ref());
+  std::swap(memory_, owner.memory_);
+}
+
+void Slot::swap(Slot& other) {
+  std::swap(value_->shape, other.value_->shape);
+  std::swap(bytes_, other.bytes_);
+  std::swap(memory_, other.memory_);
+}
+
+void require_operands(const Operands& in, size_t inputs, size_t outputs) {
+  require(in.count() == inputs && in.output_count() == outputs, "it has {} inputs and {} outputs, not {} and {}",
+          in.count(), in.output_count(), inputs, outputs);
+  for (size_t position = 0; position < inputs; ++position) in.id(position);
+}
+
+std::set<std::string> opaque_ops(const Graph& graph) {
+  std::set<std::string> labels;
+  for (const Node& node : graph.nodes) {
+    if (const auto* opaque = node.as<Opaque>()) labels.insert(opaque->label);
+    if (const auto* dynamic = node.as<Dynamic>()) {
+      for (const Subgraph& subgraph : dynamic->subgraphs(node)) labels.merge(opaque_ops(*subgraph.graph));
+    }
+  }
+  return labels;
+}
+
+}  // namespace junco

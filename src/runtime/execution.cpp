@@ -1,0 +1,142 @@
+#include "runtime/execution.h"
+
+#include "base/denormals.h"
+#include "base/fail.h"
+#include "base/strings.h"
+#include "passes/passes.h"
+#include "runtime/routine.h"
+
+namespace junco {
+namespace {
+
+class Planned final : public Execution {
+ public:
+  Planned(const ImportedGraph& source, std::shared_ptr<const Program> program)
+      : Execution(source), instance_(std::move(program)) {
+    for (const auto& [id, value] : instance_.program().exposed) {
+      if (id < std::ssize(source.tensors))
+        exposed.emplace(id, Tensor(info_of(id, value.shape), instance_.elements(id)));
+    }
+    list_ports();
+  }
+
+  bool run(const Run& run) override {
+    instance_.run(run.pool_for(instance_.program().cycles), run.stop, run.profile);
+    return false;
+  }
+
+  void reset_state() override { instance_.reset_state(); }
+  std::vector<Shape> shapes() const override { return instance_.program().shapes; }
+  size_t arena_bytes() const override { return instance_.program().memory.arena_bytes; }
+  int node_count() const override { return instance_.program().node_count; }
+
+ private:
+  Instance instance_;
+};
+
+/// A routine's results move about, so the user's tensors are copies, which stay in place while their shapes do.
+class Segmented final : public Execution {
+ public:
+  Segmented(const ModelData& model, const ProgramKey& key, Variables::State& variables)
+      : Execution(model.imported.graphs[key.graph]),
+        mutex_(variables.mutex),
+        session_{{*key.isa, model.weights}, variables.resources},
+        routine_(model.graph_for(key), session_) {
+    routine_.predict(key.input_shapes);
+    const Graph& graph = routine_.graph();
+    for (const ValueId id : graph.inputs) {
+      const Tensor& tensor = exposed.emplace(id, Tensor(info_of(id, graph[id].shape))).first->second;
+      if (tensor.dtype() != DType::string) {
+        routine_.slot(id).view({&graph[id], tensor.bytes().data()});
+      } else {
+        routine_.slot(id).resize(tensor.shape());
+        string_inputs_.push_back(id);
+      }
+    }
+    for (ValueId id = 0; id < std::ssize(source_.tensors); ++id) {
+      if (graph[id].is_state && graph[id].dtype() != DType::string) {
+        exposed.emplace(id, Tensor(info_of(id, graph[id].shape), routine_.slot(id).memory().bytes()));
+      }
+    }
+    for (const ValueId id : graph.outputs) {
+      if (exposed.emplace(id, Tensor(info_of(id, graph[id].shape))).second) results_.push_back(id);
+    }
+    list_ports();
+    model.file.release_pages();
+  }
+
+  bool run(const Run& run) override {
+    const std::lock_guard lock(mutex_);
+    const FlushDenormals flush;
+    session_.run = &run;
+    session_.strings.clear();
+    for (const ValueId id : string_inputs_) {
+      std::ranges::transform(exposed.at(id).as<std::string>(), routine_.value(id).data<StringRef>(),
+                             [](const std::string& string) { return &string; });
+    }
+    try {
+      routine_.call({});
+    } catch (const Error& error) {
+      // Checks that could not be made before the run fail on its data.
+      if (error.category() != ErrorCategory::invalid_model) throw;
+      throw Error(ErrorCategory::runtime, error.what());
+    }
+    return std::ranges::count_if(results_, [&](ValueId id) { return publish(id); }) > 0;
+  }
+
+  void reset_state() override { routine_.reset_state(); }
+  std::vector<Shape> shapes() const override { return routine_.shapes(); }
+  size_t arena_bytes() const override { return session_.workshop.arena.size() + routine_.slot_bytes(); }
+  int node_count() const override { return routine_.node_count(); }
+
+ private:
+  /// Returns whether the result needed a new tensor.
+  bool publish(ValueId id) {
+    const TensorRef result = routine_.value(id);
+    Tensor& tensor = exposed.at(id);
+    const bool is_reshaped = tensor.shape() != result.shape();
+    if (is_reshaped) {
+      tensor = Tensor(info_of(id, result.shape()));
+      for (Tensor& output : outputs) {
+        if (output.info().index == id) output = tensor;
+      }
+    }
+    if (tensor.dtype() == DType::string) {
+      std::ranges::transform(std::span(result.data<StringRef>(), result.elements()), tensor.as<std::string>().begin(),
+                             view_of);
+    } else {
+      std::copy_n(result.bytes, tensor.bytes().size(), tensor.bytes().data());
+    }
+    return is_reshaped;
+  }
+
+  std::mutex& mutex_;
+  Session session_;
+  Routine routine_;
+  std::vector<ValueId> string_inputs_;
+  std::vector<ValueId> results_;
+};
+
+}  // namespace
+
+std::unique_ptr<Execution> Execution::make(const ModelData& model, const ProgramKey& key, Variables::State& variables) {
+  const ImportedGraph& source = model.imported.graphs[key.graph];
+  if (std::shared_ptr<const Program> program = model.program_for(key)) {
+    return std::make_unique<Planned>(source, std::move(program));
+  }
+  require_supported(source.graph, opaque_ops(source.graph));
+  return std::make_unique<Segmented>(model, key, variables);
+}
+
+TensorInfo Execution::info_of(ValueId id, const Shape& shape) const {
+  TensorInfo info = source_.tensors[id];
+  info.shape = shape;
+  return info;
+}
+
+void Execution::list_ports() {
+  for (const ValueId id : source_.graph.inputs) inputs.push_back(exposed.at(id));
+  for (const ValueId id : source_.graph.outputs) outputs.push_back(exposed.at(id));
+}
+
+}  // namespace junco

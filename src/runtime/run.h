@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <stop_token>
+#include <vector>
+
+#include "base/fail.h"
+#include "base/thread_pool.h"
+#include "junco/engine.h"
+
+namespace junco {
+
+using Clock = std::chrono::steady_clock;
+
+inline void throw_if_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) fail(ErrorCategory::cancelled, "the run was cancelled");
+}
+
+/// The times of one run's steps, in the order in which they first ran.
+struct Profile {
+  std::vector<StepProfile> steps;
+  std::map<std::shared_ptr<const void>, size_t> firsts;  ///< Where the entries of each program or dynamic node start.
+};
+
+/// What an engine lends to one run.
+struct Run {
+  /// A run this short loses more by moving its tensors between cores than further cores can give it.
+  static constexpr int64_t least_shared_cycles = 150000;
+
+  ThreadPool& pool_for(int64_t cycles) const { return cycles < least_shared_cycles ? lone_thread : pool; }
+
+  ThreadPool& pool;
+  ThreadPool& lone_thread;
+  const std::stop_token& stop;
+  Profile* profile = nullptr;
+};
+
+}  // namespace junco

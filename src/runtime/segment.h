@@ -1,0 +1,88 @@
+#pragma once
+
+#include <random>
+
+#include "base/arithmetic.h"
+#include "graph/dynamic.h"
+#include "runtime/program.h"
+
+namespace junco {
+
+/// A graph as it runs. Its values have the shapes that they were last given.
+struct Frame {
+  static constexpr int forever = INT32_MAX;
+
+  explicit Frame(Graph source);
+
+  Graph graph;
+  std::vector<Slot> slots;      ///< By value. Those that live and die inside one segment are not used.
+  std::vector<int> last_reads;  ///< By value, the last node that reads it; `forever` for an output.
+  std::vector<bool>
+      from_shapes;  ///< By value, whether it is a few numbers that a segment worked out from shapes alone.
+};
+
+/// What all the graphs that one engine runs have in common.
+struct Workshop {
+  const cpu::Isa& isa;
+  WeightCache& weights;
+  Buffer<std::byte> arena = {};  ///< Segments take turns in it.
+};
+
+/// A stretch of a frame's nodes, compiled for the shapes that its inputs have, and for the elements of some of them.
+class Segment {
+ public:
+  /// Throws `ShapeNeedsData`, in the frame's terms, if the elements of `known` are not enough.
+  Segment(const Frame& frame, Range nodes, const std::vector<ValueId>& known, Workshop& workshop);
+
+  bool fits(const Frame& frame) const;
+
+  /// Gives its outputs their shapes, and their elements if those are constant.
+  void prepare(Frame& frame);
+  void run(const Frame& frame, Workshop& workshop, const Run& run);
+
+  Range nodes() const { return nodes_; }
+  const Program& program() const { return instance_->program(); }
+
+  /// The frame's id for each of the first values of the program.
+  const std::vector<ValueId>& ids() const { return ids_; }
+
+  /// The stretches of nodes that hold many weights, and have the same shapes in `other`, a segment of the same nodes.
+  std::vector<Range> steady_layers(const Segment& other, const Frame& frame) const;
+
+  /// Roughly the memory that it holds, apart from weights that it shares with others.
+  size_t footprint() const;
+
+ private:
+  struct Port {
+    ValueId id = no_value;
+    Shape shape;
+    std::shared_ptr<const std::byte> constant = {};
+  };
+
+  Graph extract(const Frame& frame, const std::vector<ValueId>& known);
+
+  Range nodes_;
+  bool reads_only_shapes_;  // Whether no constant of it comes from the run's data.
+  std::vector<ValueId> ids_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::unique_ptr<Instance> instance_;
+};
+
+/// The segments that start at one node. It forgets some once they take too much memory.
+class SegmentCache {
+ public:
+  Segment* find(const Frame& frame);
+  Segment& add(std::unique_ptr<Segment> segment);
+
+  /// The last that was found or added, or null.
+  const Segment* latest() const { return segments_.empty() ? nullptr : segments_[latest_].get(); }
+
+ private:
+  std::vector<std::unique_ptr<Segment>> segments_;
+  size_t latest_ = 0;
+  size_t footprint_ = 0;
+  std::minstd_rand random_;
+};
+
+}  // namespace junco
