@@ -64,7 +64,7 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, 
 }
 
 void clear_state(const Value& value, std::byte* elements) {
-  std::memset(elements, value.type.is_byte() ? value.type.quantization.zero_point() : 0, value.byte_size());
+  std::memset(elements, value.dtype() == DType::int8 ? value.type.quantization.zero_point() : 0, value.byte_size());
 }
 
 Instance::Instance(std::shared_ptr<const Program> program)

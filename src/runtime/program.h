@@ -29,7 +29,7 @@ struct Program {
 /// Takes `graph`, with its inputs' shapes set, through the passes, the back end and the memory planner.
 Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory = Memory::own);
 
-/// Sets state to the stored number that stands for zero.
+/// Sets state to zero; as in LiteRT, only int8 state heeds its zero point.
 void clear_state(const Value& value, std::byte* elements);
 
 /// One engine's memory for a program.

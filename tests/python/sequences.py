@@ -20,11 +20,12 @@ def assert_same(outputs, expected):
         assert distance(actual, wanted, quantized=False) <= 1, f"{actual} is not {wanted}"
 
 
-def assert_runs_agree(content, runs, **options):
+def assert_runs_agree(content, runs, *, anew=False, **options):
     """Gives both each list of inputs in turn, and compares the outputs each time. Returns the engine."""
     engine, interpreter = junco.Engine(content, **options), reference(content)
-    interpreter.allocate_tensors()
     for inputs in runs:
+        interpreter = reference(content) if anew else interpreter
+        interpreter.allocate_tensors()
         arrays = [np.asarray(values, tensor.dtype) for values, tensor in zip(inputs, engine.inputs, strict=True)]
         for detail, array in zip(interpreter.get_input_details(), arrays, strict=True):
             interpreter.set_tensor(detail["index"], array)

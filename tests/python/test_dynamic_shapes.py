@@ -36,7 +36,8 @@ def test_a_shape_operand_may_be_an_input(name):
     content = w.finish(
         y, apply(w, "SHAPE", y, dtype=np.int32, options=table("ShapeOptions", outType=type_code("int32")))
     )
-    assert_runs_agree(content, [[noise(random, np.float32, shape), *values] for values in runs * 2])
+    # After a RESHAPE to another shape, LiteRT's later ops keep the shape of the first run.
+    assert_runs_agree(content, [[noise(random, np.float32, shape), *values] for values in runs * 2], anew=True)
 
 
 def test_range_fill_and_top_k_take_their_sizes_from_the_data():

@@ -36,12 +36,12 @@ def test_strings_move(name):
 
 def test_strings_fill_and_compare():
     w = Writer()
-    words, one = w.input("string", [2, 5]), w.input("string", [])
+    words, one = w.input("string", [2, 5]), apply(w, "SQUEEZE", w.input("string", [1]), options=table("SqueezeOptions"))
     filled = apply(w, "FILL", w.input(np.int32, [2]), one, dtype="string")
     same = apply(w, "EQUAL", words, filled, dtype=bool)
     content = w.finish(filled, same, apply(w, "NOT_EQUAL", words, w.constant(WORDS), dtype=bool))
     random = np.random.default_rng(0)
-    assert_runs_agree(content, [[random.choice(WORDS, (2, 5)), word, [1 + len(word) % 2, 5]] for word in WORDS])
+    assert_runs_agree(content, [[random.choice(WORDS, (2, 5)), [word], [1 + len(word) % 2, 5]] for word in WORDS])
 
 
 @pytest.mark.parametrize(("length", "skipped"), [(1, 0), (2, 0), (2, 2), (3, 1), (4, 9)])

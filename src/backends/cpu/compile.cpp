@@ -8,9 +8,9 @@ namespace junco::cpu {
 namespace {
 
 // The first that accepts a node gets it.
-constexpr std::array makers{make_movement,       make_depthwise,   make_winograd, make_conv,
-                            make_batched_matmul, make_elementwise, make_pool,     make_reduce,
-                            make_resize,         make_fourier,     make_lstm};
+constexpr std::array makers{make_movement, make_wide_product,   make_depthwise,   make_winograd,
+                            make_conv,     make_batched_matmul, make_elementwise, make_pool,
+                            make_reduce,   make_resize,         make_fourier,     make_lstm};
 
 Compilation prepare(const Graph& graph, const Isa& isa, WeightCache& weights) {
   constexpr int nobody = -1;

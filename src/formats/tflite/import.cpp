@@ -109,7 +109,7 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
   for (const fb::Tensor* tensor : tables_of(source.tensors())) {
     const auto index = static_cast<int>(graph.values.size());
     ImportedTensor read = with_context([&] { return text("tensor {}", index); },
-                                       [&] { return import_tensor(model_.file, model_.stored, *tensor, index); });
+                                       [&] { return import_tensor(model_.file, model_.stored, source, index); });
     if (tensor->sparsity() != nullptr) read.info.sparsity = std::make_shared<Sparsity>(describe(*tensor->sparsity()));
     graph.values.push_back(std::move(read.value));
     imported.tensors.push_back(std::move(read.info));

@@ -6,9 +6,6 @@
 #include "formats/tflite/custom_operators.h"
 #include "formats/tflite/operator_reader.h"
 #include "ops/control_flow.h"
-#include "ops/conv.h"
-#include "ops/lstm.h"
-#include "ops/matmul.h"
 #include "ops/user_op.h"
 
 namespace junco::tflite {
@@ -16,20 +13,6 @@ namespace {
 
 Code builtin_code(const fb::OperatorCode& code) {
   return std::max(code.builtin_code(), static_cast<Code>(code.deprecated_builtin_code()));
-}
-
-/// Old converters labelled the signed 8-bit weights of float layers UINT8, and LiteRT reads them as signed.
-void correct_weight_types(Node& node, Graph& graph) {
-  const bool has_weights =
-      node.as<Conv>() != nullptr || node.as<FullyConnected>() != nullptr || node.as<Lstm>() != nullptr;
-  if (!has_weights || node.input(0) == no_value || !graph[node.inputs[0]].type.is_float()) return;
-  for (ValueId& id : node.inputs) {
-    if (id == no_value || graph[id].dtype() != DType::uint8 || !graph[id].constant) continue;
-    Value weights = graph[id];
-    weights.type.dtype = DType::int8;
-    std::ranges::fill(weights.type.quantization.zero_points, 0);
-    id = graph.add(std::move(weights));
-  }
 }
 
 void require_usable(const FileOperator& source, const std::vector<ValueId>& ids) {
@@ -98,7 +81,6 @@ void import_operator(const FileOperator& source, Node node, Graph& graph) {
     if (node.op) {
       require_usable(source, node.inputs);
       require_usable(source, node.outputs);
-      correct_weight_types(node, graph);
     } else {
       node.op = std::make_shared<Opaque>(node.origin.name);
     }

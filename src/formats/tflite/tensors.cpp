@@ -79,21 +79,7 @@ std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::spa
   return aligned.share(aligned.span().data());
 }
 
-}  // namespace
-
-std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index) {
-  // Buffer 0 stands for "none".
-  if (index == 0) return {};
-  require(model.buffers() != nullptr && index < model.buffers()->size(), "there is no buffer {}", index);
-  const fb::Buffer& buffer = *model.buffers()->Get(index);
-  if (buffer.data() != nullptr) return std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()));
-  if (buffer.offset() <= 1) return {};
-  require(buffer.offset() <= file.span().size() && buffer.size() <= file.span().size() - buffer.offset(),
-          "the file is truncated: its data lies past the end");
-  return file.span().subspan(buffer.offset(), buffer.size());
-}
-
-ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index) {
+ImportedTensor import_stored(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index) {
   TensorInfo info{.name = flatbuffers::GetString(tensor.name()),
                   .index = index,
                   .dtype = dtype_of(tensor.type()),
@@ -126,10 +112,24 @@ ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, cons
   return {std::move(value), std::move(info), std::move(obstacle)};
 }
 
+}  // namespace
+
+std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index) {
+  // Buffer 0 stands for "none".
+  if (index == 0) return {};
+  require(model.buffers() != nullptr && index < model.buffers()->size(), "there is no buffer {}", index);
+  const fb::Buffer& buffer = *model.buffers()->Get(index);
+  if (buffer.data() != nullptr) return std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()));
+  if (buffer.offset() <= 1) return {};
+  require(buffer.offset() <= file.span().size() && buffer.size() <= file.span().size() - buffer.offset(),
+          "the file is truncated: its data lies past the end");
+  return file.span().subspan(buffer.offset(), buffer.size());
+}
+
 ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::SubGraph& graph, int index) {
   const auto read = [&](int at) {
     require(at >= 0 && at < static_cast<int64_t>(graph.tensors()->size()), "there is no tensor {}", at);
-    return import_tensor(file, model, *graph.tensors()->Get(at), at);
+    return import_stored(file, model, *graph.tensors()->Get(at), at);
   };
   ImportedTensor tensor = read(index);
   const fb::QuantizationParameters* quantization = graph.tensors()->Get(index)->quantization();

@@ -17,8 +17,6 @@ struct ImportedTensor {
 /// The contents of one of the file's buffers.
 std::span<const std::byte> stored_bytes(const FileBytes& file, const fb::Model& model, uint32_t index);
 
-ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::Tensor& tensor, int index);
-
 ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, const fb::SubGraph& graph, int index);
 
 }  // namespace junco::tflite
