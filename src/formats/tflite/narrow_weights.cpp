@@ -43,10 +43,17 @@ std::shared_ptr<const std::byte> unpack(fb::TensorType type, std::span<const std
   return elements.bytes();
 }
 
+bool are_block_scales(const Value& scales, Shape weights, int64_t block_size) {
+  if (!scales.constant || !is_floating(scales.dtype()) || weights.rank() == 0 || block_size <= 0 ||
+      weights.back() % block_size != 0) {
+    return false;
+  }
+  weights[weights.rank() - 1] /= block_size;
+  return scales.shape == weights || scales.shape == Shape{weights.elements()};
+}
+
 Value scale_blocks(const Value& weights, const Value& scales, int64_t block_size) {
   const int64_t count = weights.shape.elements();
-  require(block_size > 0 && weights.shape.back() % block_size == 0 && scales.shape.elements() == count / block_size,
-          "scales of shape {} do not fit blocks of {} in shape {}", scales.shape, block_size, weights.shape);
   const Buffer<float> numbers(count);
   read_real({&weights, const_cast<std::byte*>(weights.constant.get())}, std::span(numbers.data(), count));
   float* block = numbers.data();

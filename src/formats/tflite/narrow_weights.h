@@ -16,7 +16,10 @@ int packed_bits(fb::TensorType type);
 /// A byte for each of the `count` elements of a packed `type`.
 std::shared_ptr<const std::byte> unpack(fb::TensorType type, std::span<const std::byte> packed, int64_t count);
 
-/// The float32 constant that 8-bit `weights` stand for, given a scale for each `block_size` along their last axis.
+/// Whether `scales` is a constant with a number for each `block_size` elements along the last axis of `weights`.
+bool are_block_scales(const Value& scales, Shape weights, int64_t block_size);
+
+/// The float32 constant that 8-bit `weights` stand for, given such scales.
 Value scale_blocks(const Value& weights, const Value& scales, int64_t block_size);
 
 }  // namespace junco::tflite

@@ -136,9 +136,8 @@ ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, cons
   const auto* blocks = quantization == nullptr ? nullptr : quantization->details_as_BlockwiseQuantization();
   if (blocks == nullptr || !tensor.value.type.is_byte() || !tensor.value.constant) return tensor;
   const Value scales = read(blocks->scales()).value;
-  if (blocks->zero_points() >= 0 || !scales.constant || !(scales.type.is_float() || scales.dtype() == DType::float16)) {
-    return tensor;
-  }
+  // Writers that have no zero points leave that field at -1 or at 0.
+  if (blocks->zero_points() > 0 || !are_block_scales(scales, tensor.value.shape, blocks->block_size())) return tensor;
   tensor.info.dtype = DType::float32;
   return {scale_blocks(tensor.value, scales, blocks->block_size()), std::move(tensor.info)};
 }
