@@ -21,7 +21,18 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 
 /// As in "f4". NumPy's kinds are the first letters of its type names.
-std::string type_code(DType dtype) { return fmt::format("{}{}", name_of(dtype)[0], size_of(dtype)); }
+std::string type_code(DType dtype) {
+  // Types that it lacks are plain bytes to it.
+  return fmt::format("{}{}", dtype < DType::bfloat16 ? name_of(dtype)[0] : 'V', size_of(dtype));
+}
+
+/// An element of the kind 'S', which is bytes, or 'U', which is UTF-32. Zeros pad both.
+std::string string_of(std::string_view element, char kind) {
+  if (kind == 'S') return std::string(element.substr(0, element.find_last_not_of('\0') + 1));
+  std::u32string characters(element.size() / sizeof(char32_t), 0);
+  std::memcpy(characters.data(), element.data(), element.size());
+  return std::filesystem::path(characters.substr(0, characters.find_last_not_of(U'\0') + 1)).string();
+}
 
 class NpyReader {
  public:
@@ -44,21 +55,22 @@ class NpyReader {
 
   Tensor read() const {
     const std::string_view descr = field("descr", '\'', '\'');
-    auto dtype = DType{};  // NumPy has the types before bfloat16.
-    while (dtype != DType::bfloat16 && (descr.empty() || descr.substr(1) != type_code(dtype))) {
-      dtype = static_cast<DType>(static_cast<int>(dtype) + 1);
-    }
-    check(dtype != DType::bfloat16, fmt::format("holds elements of type '{}', which no model takes", descr));
+    const std::pair<DType, size_t> type = type_of(descr);
     check(descr[0] != '>', "is big-endian; save it in the machine's own byte order");
     const Shape sizes = shape();
-    double needed = static_cast<double>(size_of(dtype));
-    for (const int64_t size : sizes) needed *= static_cast<double>(size);
+    const size_t size = type.second;
+    auto needed = static_cast<double>(size);
+    for (const int64_t length : sizes) needed *= static_cast<double>(length);
     check(needed <= static_cast<double>(elements_.size()), "is truncated");
-    Tensor tensor(dtype, sizes);
-    if (field("fortran_order", ':', ',').find("True") == std::string_view::npos) {
-      tensor.copy_from(dtype, elements_.data(), sizes.elements());
+    const bool is_column_major = field("fortran_order", ':', ',').find("True") != std::string_view::npos;
+    const std::string reordered = is_column_major ? in_row_major(sizes, size) : std::string();
+    const std::string_view elements = is_column_major ? reordered : elements_;
+    Tensor tensor(type.first, sizes);
+    if (tensor.dtype() == DType::string) {
+      for (size_t i = 0; std::string & string : tensor.as<std::string>())
+        string = string_of(elements.substr(i++ * size, size), descr[1]);
     } else {
-      copy_column_major(tensor);
+      tensor.copy_from(tensor.dtype(), elements.data(), sizes.elements());
     }
     return tensor;
   }
@@ -77,6 +89,21 @@ class NpyReader {
     return header_.substr(begin + 1, end - begin - 1);
   }
 
+  /// With the bytes that each element takes in the file.
+  std::pair<DType, size_t> type_of(std::string_view descr) const {
+    if (descr.size() > 2 && (descr[1] == 'S' || descr[1] == 'U')) {
+      uint32_t length = 0;
+      std::from_chars(descr.data() + 2, descr.data() + descr.size(), length);
+      if (length > 0) return {DType::string, length * (descr[1] == 'U' ? sizeof(char32_t) : 1)};
+    }
+    auto dtype = DType{};
+    while (dtype != DType::string && (descr.empty() || descr.substr(1) != type_code(dtype))) {
+      dtype = static_cast<DType>(static_cast<int>(dtype) + 1);
+    }
+    check(dtype != DType::string, fmt::format("holds elements of type '{}', which no model takes", descr));
+    return {dtype, size_of(dtype)};
+  }
+
   Shape shape() const {
     Shape sizes;
     std::istringstream list{std::string(field("shape", '(', ')'))};
@@ -89,17 +116,17 @@ class NpyReader {
   }
 
   /// numpy.save writes a transposed array with its first axis varying fastest.
-  void copy_column_major(const Tensor& tensor) const {
-    const Shape& sizes = tensor.shape();
-    const size_t size = size_of(tensor.dtype());
+  std::string in_row_major(const Shape& sizes, size_t size) const {
+    std::string elements(sizes.elements() * size, '\0');
     for (int64_t stored = 0; stored < sizes.elements(); ++stored) {
       int64_t position = 0;
       for (int64_t rest = stored; const int64_t length : sizes) {
         position = position * length + rest % length;
         rest /= length;
       }
-      std::memcpy(&tensor.bytes()[position * size], &elements_[stored * size], size);
+      std::memcpy(&elements[position * size], &elements_[stored * size], size);
     }
+    return elements;
   }
 
   const std::filesystem::path& path_;
@@ -109,14 +136,20 @@ class NpyReader {
 };
 
 std::string npy_bytes(const Tensor& tensor) {
-  std::string header =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", type_code(tensor.dtype()),
-                  fmt::join(tensor.shape(), ", "), tensor.shape().rank() == 1 ? "," : "");
+  const std::span<std::string> strings =
+      tensor.dtype() == DType::string ? tensor.as<std::string>() : std::span<std::string>();
+  size_t longest = 1;
+  for (const std::string& string : strings) longest = std::max(longest, string.size());
+  const std::string code = tensor.dtype() == DType::string ? fmt::format("S{}", longest) : type_code(tensor.dtype());
+  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
+                                   fmt::join(tensor.shape(), ", "), tensor.shape().rank() == 1 ? "," : "");
   // The elements start at a multiple of 64 bytes.
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
   std::string bytes(magic);
   bytes += {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
-  return bytes.append(header).append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+  bytes += header;
+  for (const std::string& string : strings) bytes.append(string).append(longest - string.size(), '\0');
+  return bytes.append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
 }
 
 }  // namespace

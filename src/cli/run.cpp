@@ -86,7 +86,7 @@ void visit_elements(const Tensor& tensor, const Visit& visit) {
     return ((tensor.dtype() == dtype_of<T>() && (visit(tensor.as<const T>()), true)) || ...);
   };
   if (!attempt(float{}, double{}, int8_t{}, int16_t{}, int32_t{}, int64_t{}, uint8_t{}, uint16_t{}, uint32_t{},
-               uint64_t{}, bool{})) {
+               uint64_t{}, bool{}, std::string())) {
     refuse(fmt::format("{} outputs cannot be printed; save them with --output", name_of(tensor.dtype())));
   }
 }
@@ -106,8 +106,9 @@ void print_as_text(const Arrays& arrays, bool with_elements) {
     fmt::print("{}  {}{}\n", printable(array.first), name_of(tensor.dtype()), tensor.shape().to_string());
     if (!with_elements) continue;
     visit_elements(tensor, [&](auto elements) {
-      fmt::print("  {}{}\n", fmt::join(elements.first(std::min(elements.size(), most_shown)), " "),
-                 elements.size() > most_shown ? " ..." : "");
+      const std::string shown =
+          fmt::format("{}", fmt::join(elements.first(std::min(elements.size(), most_shown)), " "));
+      fmt::print("  {}{}\n", printable(shown), elements.size() > most_shown ? " ..." : "");
     });
   }
 }

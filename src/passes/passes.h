@@ -24,6 +24,9 @@ void require_supported(const Graph& graph, const std::set<std::string>& unsuppor
 /// For a graph that cannot be resolved as a whole: computes what depends on constants alone.
 void fold_constants(Graph& graph);
 
+/// For the same: applies a recurrent layer's input weights to its whole sequence, before the loop.
+void hoist_input_layers(Graph& graph);
+
 /// For the same: turns the slices and the concatenation that set one item of a list into an update in place.
 void recognize_list_updates(Graph& graph);
 

@@ -8,6 +8,7 @@ namespace {
 
 Graph prepared(Graph graph) {
   fold_constants(graph);
+  hoist_input_layers(graph);
   recognize_list_updates(graph);
   group_variable_ops(graph);
   return graph;

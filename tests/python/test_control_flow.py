@@ -58,8 +58,7 @@ def store_by_slices(g, rows, turn, row):
     return apply(g, "CONCATENATION", before, row, after, options=ROWS)
 
 
-@pytest.mark.parametrize("store", [store_by_update, store_by_slices])
-def test_a_recurrent_layer(store):
+def recurrent_layer(store):
     def cell(g, turn, sequence, state, rows, weights):
         x = apply(g, "GATHER", sequence, turn, options=table("GatherOptions"))
         mixed = apply(g, "FULLY_CONNECTED", state, weights, -1, options=table("FullyConnectedOptions"))
@@ -71,13 +70,20 @@ def test_a_recurrent_layer(store):
     carried = [w.input(np.float32, shape) for shape in [(12, 2, 5), (2, 8), (12, 2, 8)]]
     weights = w.constant(random.normal(size=(8, 8)) / 4, np.float32)
     _, state, rows, _ = loop(w, w.input(np.int32, []), [*carried, weights], cell)
+    return w.finish(state, rows)
+
+
+@pytest.mark.parametrize("store", [store_by_update, store_by_slices])
+def test_a_recurrent_layer(store):
+    random = np.random.default_rng(0)
     runs = [[*(random.normal(size=s) for s in [(12, 2, 5), (2, 8), (12, 2, 8)]), count] for count in (12, 0, 1, 7, 12)]
-    engine = assert_runs_agree(w.finish(state, rows), runs)
+    engine = assert_runs_agree(recurrent_layer(store), runs)
     np.testing.assert_array_equal(engine.input(2), runs[-1][2].astype(np.float32))
     layers = [step for step in engine.profile() if "FULLY_CONNECTED" in step.ops]
-    assert sorted(step.macs for step in layers) == [12 * 2 * 5 * 8, 12 * 2 * 8 * 8]
+    # The input's layer runs once, before the loop.
+    assert [(step.shape, step.macs) for step in layers] == [((12, 2, 8), 12 * 2 * 5 * 8), ((2, 8), 12 * 2 * 8 * 8)]
     assert "reference" not in {step.kernel for step in layers}
-    assert [step.shape for step in engine.profile()].count((12, 2, 8)) == 1
+    assert not any("SLICE" in step.ops.split("+") for step in engine.profile())
 
 
 def test_setting_an_item_checks_its_index_and_may_add_rows():

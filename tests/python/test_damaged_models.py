@@ -1,16 +1,21 @@
 """Models with a few words changed either run or are refused. A crash ends the test run."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import numpy as np
 import pytest
 
 import junco
 from support import EXAMPLE
+from test_control_flow import chain, recurrent_layer, store_by_slices
+from test_dynamic_shapes import chosen_rows
+from test_resources import accumulator, dictionary
 
 # Mutants that ask for more than this are built but not run, to keep the test quick.
 LARGEST_ARENA = 20_000_000
 
 
-def survives_mutation(content, count):
+def survives_mutation(content, count, run=junco.Engine.run):
     random = np.random.default_rng(0)
     words = np.frombuffer(content[: len(content) // 4 * 4], np.int32)
     # Small numbers are mostly sizes, indices and offsets, and rarely weights.
@@ -25,7 +30,7 @@ def survives_mutation(content, count):
         try:
             engine = junco.Engine(mutant.tobytes())
             if engine.arena_bytes < LARGEST_ARENA:
-                engine.run()
+                run(engine)
             outcomes.add("ran")
         except junco.Error:
             outcomes.add("refused")
@@ -34,6 +39,32 @@ def survives_mutation(content, count):
 
 def test_the_example():
     assert survives_mutation(EXAMPLE.read_bytes(), 1000)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: recurrent_layer(store_by_slices),
+        lambda: chain(3, 2),
+        lambda: chosen_rows()[0],
+        accumulator,
+        lambda: dictionary("int64", "string"),
+    ],
+    ids=["loop", "composite", "where", "variables", "table"],
+)
+def test_models_that_one_program_cannot_hold(build):
+    def run(engine):
+        """A mutant may loop for ever."""
+        for tensor in engine.inputs:
+            if tensor.dtype.kind in "bi":
+                tensor.numpy()[...] = 3
+        running = pool.submit(engine.run)
+        while wait([running], timeout=0.02).not_done:
+            engine.cancel()
+        running.result()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert survives_mutation(build(), 1000, run)
 
 
 @pytest.mark.parametrize(

@@ -127,19 +127,25 @@ def hash_table(w, key, value):
     return w.op("HASHTABLE", [], [w.tensor("resource", [1])], options)
 
 
-@pytest.mark.parametrize(("key", "value"), [("string", "int64"), ("int64", "string")])
-def test_hash_tables(key, value):
-    items = {"string": ["one", "", "one", "x" * 40, "absent"], "int64": [1, -(2**40), 1, 7, 5]}
+ITEMS = {"string": ["one", "", "one", "x" * 40, "absent"], "int64": [1, -(2**40), 1, 7, 5]}
+
+
+def dictionary(key, value):
+    """Its table is given the last item too late."""
     w = Writer()
     setup = w.subgraph()
     for part in (slice(4), slice(4, 5)):
-        columns = [setup.constant(items[dtype][part], dtype) for dtype in (key, value)]
+        columns = [setup.constant(ITEMS[dtype][part], dtype) for dtype in (key, value)]
         setup.op("HASHTABLE_IMPORT", [hash_table(setup, key, value), *columns], [])
     call_once(w, setup)
     handle = hash_table(w, key, value)
-    found = apply(w, "HASHTABLE_FIND", handle, w.input(key, [2, 3]), w.constant(items[value][4], value), dtype=value)
-    content = w.finish(found, apply(w, "HASHTABLE_SIZE", handle, dtype=np.int64))
-    assert_runs_agree(content, np.random.default_rng(0).choice(items[key], (4, 1, 2, 3)))
+    found = apply(w, "HASHTABLE_FIND", handle, w.input(key, [2, 3]), w.constant(ITEMS[value][4], value), dtype=value)
+    return w.finish(found, apply(w, "HASHTABLE_SIZE", handle, dtype=np.int64))
+
+
+@pytest.mark.parametrize(("key", "value"), [("string", "int64"), ("int64", "string")])
+def test_hash_tables(key, value):
+    assert_runs_agree(dictionary(key, value), np.random.default_rng(0).choice(ITEMS[key], (4, 1, 2, 3)))
 
 
 def test_a_table_must_be_filled():

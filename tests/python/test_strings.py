@@ -1,10 +1,13 @@
 """String tensors."""
 
+import json
+
 import numpy as np
 import pytest
 
 import junco
 from sequences import apply, assert_runs_agree, fails
+from test_command import command
 from tflite_writer import Writer, table
 
 WORDS = np.array([b"", b"a", b"junco", b"\xff\0inside", b"long " * 20], object)
@@ -69,6 +72,17 @@ def test_string_tensors_in_python():
     output = engine.output(0)
     engine.close()
     assert output.numpy()[1, 0] == b"x"
+
+
+@pytest.mark.parametrize("encode", [np.asarray, np.char.encode])
+def test_the_command_reads_and_writes_strings(tmp_path, monkeypatch, encode):
+    monkeypatch.chdir(tmp_path)
+    w = Writer()
+    (tmp_path / "flat.tflite").write_bytes(w.finish(apply(w, "RESHAPE", w.input("string", [2, 2]), [-1])))
+    np.save("words.npy", encode(np.array([["a", "größer"], ["", "b c"]])).T)
+    printed = command("run", "flat.tflite", "--input", "words.npy", "--output", "out.npz", "--json")
+    (saved,) = np.load("out.npz").values()
+    assert list(json.loads(printed).values()) == [np.char.decode(saved).tolist()] == [["a", "", "größer", "b c"]]
 
 
 @pytest.mark.parametrize("words", [[1], [2, 16, 17, 17], [1, 12], [1, 12, 99], [1, 12, 8], [1, -1, 12]])

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "junco/junco.h"
+#include "support/expect_error.h"
 
 namespace junco {
 namespace {
@@ -22,17 +23,6 @@ std::vector<float> floats_of(const Tensor& tensor) { return {tensor.as<float>().
 
 std::vector<float> scores_of(Engine& engine) {
   return floats_of(engine.run({Tensor::from(pixels(), picture_shape)})[0]);
-}
-
-template <typename Action>
-void expect_error(ErrorCategory category, std::string_view cause, const Action& action) {
-  try {
-    action();
-    ADD_FAILURE() << "no error about " << cause;
-  } catch (const Error& error) {
-    EXPECT_EQ(error.category(), category) << error.what();
-    EXPECT_NE(std::string_view(error.what()).find(cause), std::string_view::npos) << error.what();
-  }
 }
 
 TEST(Model, GivesBackItsDataAndPath) {
