@@ -61,6 +61,7 @@ void use_fully_connected(OperatorReader& in) {
   const auto& options = in.options<fb::FullyConnectedOptions>();
   const bool shuffled = options.weights_format() == 1;
   require_support(shuffled || options.weights_format() == 0, "weights in format {}", int{options.weights_format()});
+  require_support(flatbuffers::VectorLength(options.quant_spec()) == 0, "a quantisation recipe of its own");
   // LiteRT applies it to some types and refuses it for the others.
   require_support(in.activation != fb::Activation::TANH, "a fused tanh");
   // The second output is working memory.
