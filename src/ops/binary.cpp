@@ -120,7 +120,7 @@ std::vector<Shape> Binary::infer(const Operands& in) const {
   } else if (type.dtype == DType::string) {
     require_type(kind == BinaryKind::equal || kind == BinaryKind::not_equal, type);
   } else {
-    require_type(is_number(type.dtype) && type.dtype != DType::uint64 && kind != BinaryKind::atan2, type);
+    require_type(is_number(type.dtype) && kind != BinaryKind::atan2, type);
   }
   return {broadcast(in[0].shape, in[1].shape)};
 }

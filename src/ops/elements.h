@@ -88,11 +88,12 @@ Value constant_of(const ElementType& type, const Shape& shape, const T* numbers)
 Value zeros_of(const ElementType& type, const Shape& shape);
 
 /// Calls `visit(T{})` with the working type for numbers of `type`: float for real ones and 16-bit floats, double, or
-/// the first of int32_t and int64_t that holds them. uint64 wraps into int64_t.
+/// the first of int32_t, int64_t and uint64_t that holds them.
 template <typename Visit>
 void in_working_type(const ElementType& type, const Visit& visit) {
   if (is_real(type) || is_half(type.dtype)) return visit(float{});
   if (type.dtype == DType::float64) return visit(double{});
+  if (type.dtype == DType::uint64) return visit(uint64_t{});
   size_of(type.dtype) < 4 || type.dtype == DType::int32 ? visit(int32_t{}) : visit(int64_t{});
 }
 

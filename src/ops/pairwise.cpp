@@ -14,7 +14,8 @@ template <typename T>
 T divide_integers(BinaryKind kind, T a, T b) {
   if (b == 0) fail(ErrorCategory::runtime, "integer division by zero");
   // The lowest integer over -1 traps.
-  if (b == -1) return kind == BinaryKind::floor_modulo ? 0 : static_cast<T>(-static_cast<Wrapping<T>>(a));
+  if (std::is_signed_v<T> && b == static_cast<T>(-1))
+    return kind == BinaryKind::floor_modulo ? 0 : static_cast<T>(-static_cast<Wrapping<T>>(a));
   const bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
   if (kind == BinaryKind::floor_modulo) return a % b + (rounded_up ? b : 0);
   return a / b - (rounded_up && kind == BinaryKind::floor_divide ? 1 : 0);
@@ -54,7 +55,7 @@ void combine_pairs(BinaryKind kind, const T* a, const T* b, T* results, int64_t 
   if constexpr (std::is_integral_v<T>) {
     constexpr T last_bit = 8 * sizeof(T) - 1;
     switch (kind) {
-      case BinaryKind::power: return each([](T x, T y) { return integer_power(x, y); });
+      case BinaryKind::power: return each([](T x, T y) { return integer_power(x, static_cast<int64_t>(y)); });
       case BinaryKind::bitwise_and: return each(std::bit_and<T>());
       case BinaryKind::bitwise_xor: return each(std::bit_xor<T>());
       case BinaryKind::shift_left: return each([](W x, W y) { return y > last_bit ? 0 : x << y; });
@@ -93,9 +94,11 @@ template void combine_pairs(BinaryKind, const float*, const float*, float*, int6
 template void combine_pairs(BinaryKind, const double*, const double*, double*, int64_t);
 template void combine_pairs(BinaryKind, const int32_t*, const int32_t*, int32_t*, int64_t);
 template void combine_pairs(BinaryKind, const int64_t*, const int64_t*, int64_t*, int64_t);
+template void combine_pairs(BinaryKind, const uint64_t*, const uint64_t*, uint64_t*, int64_t);
 template void compare_pairs(BinaryKind, const float*, const float*, bool*, int64_t);
 template void compare_pairs(BinaryKind, const double*, const double*, bool*, int64_t);
 template void compare_pairs(BinaryKind, const int32_t*, const int32_t*, bool*, int64_t);
 template void compare_pairs(BinaryKind, const int64_t*, const int64_t*, bool*, int64_t);
+template void compare_pairs(BinaryKind, const uint64_t*, const uint64_t*, bool*, int64_t);
 
 }  // namespace junco

@@ -2,6 +2,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <random>
 #include <utility>
@@ -20,10 +21,11 @@ struct State {
 
 using Block = std::array<uint32_t, 4>;
 
+constexpr uint32_t low(uint64_t bits) { return static_cast<uint32_t>(bits); }
+constexpr uint32_t high(uint64_t bits) { return static_cast<uint32_t>(bits >> 32); }
+
 /// Philox 4x32-10: a block of random bits for each value of a 128-bit counter.
 Block philox(uint64_t key, uint64_t counter_low, uint64_t counter_high) {
-  const auto low = [](uint64_t bits) { return static_cast<uint32_t>(bits); };
-  const auto high = [](uint64_t bits) { return static_cast<uint32_t>(bits >> 32); };
   Block block{low(counter_low), high(counter_low), low(counter_high), high(counter_high)};
   for (uint32_t round = 0; round < 10; ++round) {
     const uint64_t first = uint64_t{0xd2511f53} * block[0];
@@ -32,6 +34,23 @@ Block philox(uint64_t key, uint64_t counter_low, uint64_t counter_high) {
              high(first) ^ block[3] ^ (high(key) + round * 0xbb67ae85), low(first)};
   }
   return block;
+}
+
+/// Threefry 2x32-20, which fills half a block.
+Block threefry(uint64_t key, uint64_t counter) {
+  constexpr std::array rotations{13, 15, 26, 6, 17, 29, 16, 24};
+  const std::array keys{low(key), high(key), low(key) ^ high(key) ^ 0x1bd11bda};
+  uint32_t x = low(counter) + keys[0];
+  uint32_t y = high(counter) + keys[1];
+  for (uint32_t round = 0; round < 20; ++round) {
+    x += y;
+    y = std::rotl(y, rotations[round % 8]) ^ x;
+    if (round % 4 != 3) continue;
+    const uint32_t injection = round / 4 + 1;
+    x += keys[injection % 3];
+    y += keys[(injection + 1) % 3] + injection;
+  }
+  return {x, y};
 }
 
 /// One run's random words, in order.
@@ -58,8 +77,8 @@ class Words {
   float next_float() { return static_cast<float>(next() & 0x7fffff) * 0x1p-23f; }
 
   double next_double() {
-    const uint64_t high = next() & 0xfffff;
-    return static_cast<double>(high << 32 | next()) * 0x1p-52;
+    const uint64_t upper = next() & 0xfffff;
+    return static_cast<double>(upper << 32 | next()) * 0x1p-52;
   }
 
  private:
@@ -133,6 +152,28 @@ void RandomClasses::run(const Call& call) const {
       }
     }
   });
+}
+
+std::vector<Shape> RandomBits::infer(const Operands& in) const {
+  require_type(in[0].dtype() == DType::uint64, in[0].type);
+  require_same_dtype(in[0].type, in.result());
+  require_type(is_integer(in.result(1).dtype) && size_of(in.result(1).dtype) >= 4, in.result(1));
+  require(in[0].shape == Shape{2} || (in[0].shape == Shape{3} && algorithm == Algorithm::philox),
+          "the state cannot have shape {}", in[0].shape);
+  return {in[0].shape, shape};
+}
+
+void RandomBits::run(const Call& call) const {
+  const std::span state(call.output().data<uint64_t>(), call.output().elements());
+  std::copy_n(call.inputs[0].data<uint64_t>(), state.size(), state.begin());
+  const size_t total = call.outputs[1].value->byte_size();
+  const bool wide = algorithm == Algorithm::philox;
+  const size_t step = wide ? sizeof(Block) : sizeof(Block) / 2;
+  for (size_t at = 0; at < total; at += step, ++state[1]) {
+    // Without a third number, the key is also the counter's upper half.
+    const Block block = wide ? philox(state[0], state[1], state[2 % state.size()]) : threefry(state[0], state[1]);
+    std::memcpy(call.outputs[1].bytes + at, block.data(), std::min(step, total - at));
+  }
 }
 
 }  // namespace junco

@@ -1,6 +1,6 @@
 #pragma once
 
-// Random numbers. For the same seeds they are those of LiteRT and TensorFlow, run after run.
+// Random numbers. For the same seeds they are those of LiteRT, run after run.
 
 #include "graph/op.h"
 
@@ -12,7 +12,7 @@ struct Seeds {
   uint64_t stream = 0;
 };
 
-/// The state that each of the ops below takes as its last input.
+/// The state that each op with `Seeds` takes as its last input.
 Value random_state();
 
 /// Floats in the shape in input 0: uniform in [0, 1), or normal with a mean of 0 and a deviation of 1.
@@ -34,6 +34,19 @@ struct RandomClasses final : Primitive {
   void run(const Call& call) const override;
 
   Seeds seeds;
+};
+
+/// Random integers of `shape`, as output 1, from the key and the counter in input 0. Output 0 is those, moved on.
+struct RandomBits final : Primitive {
+  enum class Algorithm { philox, threefry };
+
+  RandomBits(Algorithm algorithm, const Shape& shape) : algorithm(algorithm), shape(shape) {}
+  std::string name() const override { return "RandomBits"; }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
+
+  Algorithm algorithm;
+  Shape shape;
 };
 
 }  // namespace junco

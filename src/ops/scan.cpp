@@ -44,7 +44,7 @@ struct Candidate {
 template <typename T>
 int64_t key_of(T value) {
   if constexpr (std::is_integral_v<T>) {
-    return value;
+    return static_cast<int64_t>(value) ^ (std::is_signed_v<T> ? 0 : INT64_MIN);
   } else {
     const auto magnitude = std::bit_cast<int64_t>(std::abs(double{value}));
     return std::isnan(value) ? INT64_MIN : value < 0 ? -magnitude : magnitude;
@@ -120,7 +120,7 @@ void RunningSum::run(const Call& call) const {
 
 std::vector<Shape> TopK::infer(const Operands& in) const {
   require_same_dtype(in[0].type, in.result());
-  require_type(is_number(in[0].dtype()) && in[0].dtype() != DType::uint64, in[0].type);
+  require_type(is_number(in[0].dtype()), in[0].type);
   require_type(is_integer(in[1].dtype()), in[1].type);
   require(in[1].shape.elements() == 1, "k must be one number, but has shape {}", in[1].shape);
   int64_t k = 0;
@@ -156,7 +156,7 @@ void TopK::run(const Call& call) const {
 std::vector<Shape> ReduceWindow::infer(const Operands& in) const {
   require_same_dtype(in[0].type, in.result());
   require_same_dtype(in[1].type, in.result());
-  require_type(is_number(in[0].dtype()) && in[0].dtype() != DType::uint64, in[0].type);
+  require_type(is_number(in[0].dtype()), in[0].type);
   require(in[1].shape.elements() == 1, "the first value must be a scalar, but has shape {}", in[1].shape);
   Shape shape = in[0].shape;
   for (const std::vector<int64_t>* numbers : {&sizes, &strides, &dilations}) {
@@ -194,6 +194,10 @@ void ReduceWindow::run(const Call& call) const {
       });
     });
   });
+}
+
+void SpreadReduceWindow::expand(const Operands& in, Editor& editor) const {
+  editor.emit_to(in.output_id(), reduce, {editor.emit(spread, {in.id(0), in.id(1)}), in.id(1)});
 }
 
 void ReduceWindowOf::expand(const Operands& in, Editor& editor) const {

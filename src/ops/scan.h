@@ -4,6 +4,7 @@
 
 #include "graph/op.h"
 #include "ops/kinds.h"
+#include "ops/update_slice.h"
 
 namespace junco {
 
@@ -39,6 +40,16 @@ struct ReduceWindow final : Primitive {
   std::vector<int64_t> sizes;
   std::vector<int64_t> strides;
   std::vector<int64_t> dilations;
+};
+
+/// A `ReduceWindow` of input 0 after a `Spread`, whose gaps hold input 1 too.
+struct SpreadReduceWindow final : Composite {
+  SpreadReduceWindow(Spread spread, ReduceWindow reduce) : spread(std::move(spread)), reduce(std::move(reduce)) {}
+  std::string name() const override { return "ReduceWindow"; }
+  void expand(const Operands& in, Editor& editor) const override;
+
+  Spread spread;
+  ReduceWindow reduce;
 };
 
 /// A `ReduceWindow` with the sizes, strides and dilations in inputs 2 to 4.

@@ -29,7 +29,7 @@ T apply_exactly(const Unary& op, T x) {
     case UnaryKind::abs: return static_cast<T>(x < 0 ? -wrapping : wrapping);
     case UnaryKind::negate: return static_cast<T>(-wrapping);
     case UnaryKind::square: return static_cast<T>(wrapping * wrapping);
-    case UnaryKind::sign: return x > 0 ? 1 : x < 0 ? -1 : x;
+    case UnaryKind::sign: return x > 0 ? 1 : x < 0 ? static_cast<T>(-1) : x;
     case UnaryKind::logical_not: return x == 0 ? 1 : 0;
     default:
       if (static_cast<double>(x) < op.alpha) return static_cast<T>(op.alpha);

@@ -6,6 +6,7 @@
 #include "ops/broadcast.h"
 #include "ops/elements.h"
 #include "ops/reshape.h"
+#include "ops/slice.h"
 
 namespace junco {
 namespace {
@@ -48,21 +49,38 @@ void UpdateSlice::run(const Call& call) const {
   copy_box(call.inputs[1].bytes, dense_strides(box), output.bytes + first * size, strides, box, size);
 }
 
-ValueId dilated(Editor& editor, ValueId id, const std::vector<int64_t>& steps, ValueId filler) {
-  Shape shape = editor[id].shape;
-  require(std::ssize(steps) == shape.rank(), "{} dilations do not fit shape {}", steps.size(), shape);
+void Spread::expand(const Operands& in, Editor& editor) const {
+  const Shape input = in[0].shape;
+  require(std::ssize(steps) == input.rank() && before.size() == steps.size() && after.size() == steps.size(),
+          "it needs a step and two borders for each axis of shape {}", input);
   UpdateSlice update;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    require(steps[axis] >= 1 && steps[axis] <= INT32_MAX, "axis {} cannot be dilated by {}", axis, steps[axis]);
-    shape[axis] = span_of(shape[axis], update.step[axis] = steps[axis]);
+  Shape padded = input;
+  Slice crop(input);
+  Strides start{};
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    require(steps[axis] >= 1 && std::max({steps[axis], before[axis], after[axis]}) <= INT32_MAX &&
+                std::min(before[axis], after[axis]) >= INT32_MIN,
+            "axis {} cannot have a step of {} and borders of {} and {}", axis, steps[axis], before[axis], after[axis]);
+    update.step[axis] = steps[axis];
+    const int64_t span = span_of(input[axis], steps[axis]);
+    start[axis] = std::max<int64_t>(before[axis], 0);
+    padded[axis] = start[axis] + span + std::max<int64_t>(after[axis], 0);
+    crop.begin[axis] = start[axis] - before[axis];
+    crop.shape[axis] = std::max<int64_t>(before[axis] + span + after[axis], 0);
   }
-  if (shape == editor[id].shape) return id;
-  return editor.emit(update, {editor.emit(Broadcast({}, shape), {reshaped(editor, filler, {})}), id}, editor[id].type);
+  ValueId spread = in.id(0);
+  if (padded != input) {
+    const ValueId filled = editor.emit(Broadcast({}, padded), {reshaped(editor, in.id(1), {})});
+    const ValueId first = editor.add_value(constant_of({DType::int64}, {input.rank()}, start.data()));
+    spread = editor.emit(update, {filled, spread, first});
+  }
+  editor.emit_to(in.output_id(), crop, {spread});
 }
 
 void Dilate::expand(const Operands& in, Editor& editor) const {
-  editor.emit_to(in.output_id(), Identity(),
-                 {dilated(editor, in.id(0), in.integers(1, "list of dilations"), in.id(2))});
+  const std::vector<int64_t> steps = in.integers(2, "list of dilations");
+  const std::vector<int64_t> none(steps.size());
+  editor.emit_to(in.output_id(), Spread(steps, none, none), {in.id(0), in.id(1)});
 }
 
 void SetDiagonal::expand(const Operands& in, Editor& editor) const {

@@ -16,12 +16,22 @@ struct UpdateSlice final : Primitive {
   Strides step{};
 };
 
-/// `id` with its elements `steps` apart along each axis, and the scalar `filler` between them.
-ValueId dilated(Editor& editor, ValueId id, const std::vector<int64_t>& steps, ValueId filler);
+/// Input 0 with its elements `steps` apart along each axis, and then with more or, if negative, fewer positions before
+/// and after them. The scalar input 1 fills the gaps.
+struct Spread final : Composite {
+  Spread(std::vector<int64_t> steps, std::vector<int64_t> before, std::vector<int64_t> after)
+      : steps(std::move(steps)), before(std::move(before)), after(std::move(after)) {}
+  std::string name() const override { return "Spread"; }
+  void expand(const Operands& in, Editor& editor) const override;
 
-/// Input 0, `dilated` by the steps in input 1 with the scalar in input 2.
+  std::vector<int64_t> steps;
+  std::vector<int64_t> before;
+  std::vector<int64_t> after;
+};
+
+/// A `Spread` by the steps in input 2, without borders.
 struct Dilate final : Composite {
-  std::string name() const override { return "Dilate"; }
+  std::string name() const override { return "Spread"; }
   void expand(const Operands& in, Editor& editor) const override;
 };
 

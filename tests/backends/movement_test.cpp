@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/binary.h"
+#include "ops/broadcast.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/pad.h"
@@ -50,6 +51,15 @@ TEST(Movement, Slice) {
       slice.shape[axis] = g.number(1, 1 + (step > 0 ? size - 1 - begin : begin) / std::abs(step));
     }
     g.expect_agreement({g.add(slice, {x})}, {});
+  });
+}
+
+TEST(Movement, Broadcast) {
+  for_seeds(100, [](RandomGraph& g) {
+    const Shape shape = g.shape(static_cast<int>(g.number(1, 4)), 20);
+    Shape from = shape;
+    for (int axis = 0; axis < from.rank(); ++axis) from[axis] = g.chance() ? 1 : from[axis];
+    g.expect_agreement({g.add(Broadcast(from, shape), {g.input(g.type(g.dtype()), from)})}, {});
   });
 }
 

@@ -21,7 +21,9 @@ void use_arithmetic(OperatorReader& in, BinaryKind kind) {
 Seeds add_generator(OperatorReader& in) {
   in.node.inputs.push_back(in.graph.add(random_state()));
   const auto& options = in.options<fb::RandomOptions>();
-  return {static_cast<uint64_t>(options.seed()), static_cast<uint64_t>(options.seed2())};
+  // LiteRT keeps only the low 32 bits of each.
+  const auto kept = [](int64_t seed) { return static_cast<uint64_t>(static_cast<int32_t>(seed)); };
+  return {kept(options.seed()), kept(options.seed2())};
 }
 
 }  // namespace

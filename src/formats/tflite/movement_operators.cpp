@@ -65,7 +65,7 @@ void read_movement(OperatorReader& in, Code code) {
     case Code::ONE_HOT: return in.use(OneHot(in.options<fb::OneHotOptions>().axis()));
     case Code::SCATTER_ND: return in.use(ScatterNd());
     case Code::SPARSE_TO_DENSE: return in.use(SparseToDense());
-    case Code::DILATE: return in.use(Dilate());
+    case Code::DILATE: in.reorder_inputs({0, 2, 1}); return in.use(Dilate());
     case Code::DYNAMIC_UPDATE_SLICE: return in.use(UpdateSlice());
     case Code::MATRIX_DIAG: return in.use(SetDiagonal());
     case Code::MATRIX_SET_DIAG: in.reorder_inputs({1, 0}); return in.use(SetDiagonal());
