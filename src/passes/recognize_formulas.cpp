@@ -58,7 +58,10 @@ class NormMatcher : public Matcher {
   std::optional<float> epsilon_in(ValueId id, UnaryKind kind) const {
     const auto [variance, epsilon] = binary(unary(id, kind), BinaryKind::add);
     if (epsilon == no_value || !editor_[epsilon].constant || editor_[epsilon].shape.elements() != 1) return {};
-    const ValueId squares = row_mean_of(variance);
+    // Keras takes off the squared mean of the centred numbers, which is zero but for rounding.
+    const auto [plain, correction] = binary(variance, BinaryKind::subtract);
+    const bool corrected = is_centered(row_mean_of(unary(correction, UnaryKind::square))) && is_per_row(correction);
+    const ValueId squares = row_mean_of(corrected ? plain : variance);
     const auto [left, right] = binary(squares, BinaryKind::multiply);
     const bool found = is_x_and_mean(binary(squares, BinaryKind::squared_difference)) ||
                        is_centered(unary(squares, UnaryKind::square)) || (left == right && is_centered(left));
@@ -122,18 +125,29 @@ bool has_rows_like(ValueId x, const Node& node, const Editor& editor) {
   return x != no_value && editor[x].shape.rank() > 0 && editor[x].shape == editor[node.output()].shape;
 }
 
-/// (x - mean) * rsqrt(variance + epsilon), or (x - mean) / sqrt(variance + epsilon)
+/// (x - mean) * rsqrt(variance + epsilon), whose second factor may be times gamma, or (x - mean) / sqrt(variance +
+/// epsilon)
 bool recognize_centered_norm(const Node& node, Editor& editor) {
   const Matcher match(editor);
   for (const auto& [scaling, root] :
        {std::pair(BinaryKind::multiply, UnaryKind::rsqrt), std::pair(BinaryKind::divide, UnaryKind::sqrt)}) {
-    const auto [centered, factor] = match.operands(&node, scaling);
+    auto [centered, factor] = match.operands(&node, scaling);
+    if (match.binary(centered, BinaryKind::subtract)[0] == no_value && scaling == BinaryKind::multiply)
+      std::swap(centered, factor);
     const ValueId x = match.binary(centered, BinaryKind::subtract)[0];
     if (!has_rows_like(x, node, editor) || !has_rows_like(centered, node, editor)) continue;
     const NormMatcher norm(editor, x);
+    const auto [plain, gamma] = match.binary(factor, BinaryKind::multiply);
+    const bool scales =
+        scaling == BinaryKind::multiply && norm.is_per_column(gamma) && editor.producer<Binary>(factor) != nullptr;
+    if (scales) factor = plain;
     const std::optional<float> epsilon = norm.epsilon_in(factor, root);
     if (!epsilon || !norm.is_centered(centered) || !norm.is_per_row(factor)) continue;
-    editor.emit_to(node.output(), Normalize(*epsilon), {x});
+    if (scales) {
+      editor.emit_to(node.output(), Binary(BinaryKind::multiply), {editor.emit(Normalize(*epsilon), {x}), gamma});
+    } else {
+      editor.emit_to(node.output(), Normalize(*epsilon), {x});
+    }
     return true;
   }
   return false;

@@ -11,6 +11,7 @@
 #include "ops/reduce.h"
 #include "ops/reshape.h"
 #include "ops/slice.h"
+#include "ops/space_to_batch.h"
 #include "ops/unary.h"
 #include "support/random_graph.h"
 
@@ -35,13 +36,16 @@ ValueId normalized(RandomGraph& g, ValueId x, int32_t axis) {
   const ValueId squares = form == 0   ? binary(g, K::squared_difference, x, center)
                           : form == 1 ? g.add(Unary(UnaryKind::square), {centered})
                                       : binary(g, K::multiply, centered, centered);
-  const ValueId variance = binary(g, K::add, mean(g, squares, axis), g.scalar(1e-3f));
+  ValueId variance = mean(g, squares, axis);
+  if (g.chance())
+    variance = binary(g, K::subtract, variance, g.add(Unary(UnaryKind::square), {mean(g, centered, axis)}));
+  variance = binary(g, K::add, variance, g.scalar(1e-3f));
   if (g.chance(0.3f)) return binary(g, K::divide, centered, g.add(Unary(UnaryKind::sqrt), {variance}));
   ValueId factor = g.add(Unary(UnaryKind::rsqrt), {variance});
-  if (g.chance(0.3f)) return binary(g, K::multiply, centered, factor);
   const Shape columns{g[x].shape.back()};
   const bool affine = g.chance();
   if (affine) factor = binary(g, K::multiply, factor, g.constant({}, columns));
+  if (g.chance()) return binary(g, K::multiply, centered, factor);
   const ValueId shift =
       binary(g, K::subtract, affine ? g.constant({}, columns) : g.scalar(0), binary(g, K::multiply, center, factor));
   return binary(g, K::add, binary(g, K::multiply, x, factor), shift);
@@ -55,6 +59,47 @@ TEST(Passes, LayerNormBecomesOneStep) {
 
 TEST(Passes, NormAlongAnotherAxisIsLeftAlone) {
   for_seeds(20, [](RandomGraph& g) { g.expect_agreement({normalized(g, g.input({}, {2, 6, 6}), 1)}, {"reduce"}); });
+}
+
+TEST(Passes, SmallPowersBecomeProductsAndRoots) {
+  for (const float power : {-0.5f, 0.5f, 1.0f, 2.0f, 3.0f}) {
+    RandomGraph g(0);
+    const ValueId x = g.add(Unary(UnaryKind::exp), {g.input({}, {3, 50})});
+    g.expect_agreement({g.add(Binary(BinaryKind::power), {x, g.scalar(power)})}, {"elementwise"});
+  }
+}
+
+TEST(Passes, ConvBetweenShufflesBecomesADilatedOne) {
+  for_seeds(60, [](RandomGraph& g) {
+    const bool one_axis = g.chance(0.3f);
+    const auto axes = static_cast<size_t>(one_axis ? 1 : 2);
+    Shape shape{g.number(1, 2)};
+    std::vector<int32_t> blocks;
+    std::vector<int32_t> borders;
+    std::vector<int32_t> crops;
+    while (blocks.size() < axes) {
+      const auto block = blocks.emplace_back(g.number(2, 4));
+      shape.push_back(g.number(5, 12));
+      const auto excess = static_cast<int32_t>(round_up(shape.back(), block) - shape.back());
+      borders.insert(borders.end(), {block, block + excess});
+      crops.insert(crops.end(), {0, excess});
+    }
+    const int64_t channels = g.number(16, 20);
+    shape.push_back(channels);
+    const DType dtype = g.dtype();
+    ValueId x = g.add(SpaceToBatch(), {g.input(g.type(dtype), shape), g.integers(blocks), g.integers(borders)});
+    const int32_t added = g.pick({1, 2});
+    if (one_axis) x = g.add(ExpandDims(), {x, g.integers({added})});
+    const bool depthwise = g.chance();
+    const Shape filter{depthwise ? 1 : 16, one_axis && added == 1 ? 1 : 3, one_axis && added == 2 ? 1 : 3, channels};
+    const auto [operands, type] = g.weighted(x, dtype, filter, depthwise ? 3 : 0, 9 * channels);
+    x = g.add(Conv({}, depthwise, g.pick({Padding::valid, Padding::same})), operands, type);
+    if (one_axis) x = g.add(Squeeze({added}), {x});
+    if (g.chance()) x = g.add(Binary(BinaryKind::add), {x, g.constant(type, {g[x].shape.back()})});
+    if (g.chance()) x = g.add(Unary(UnaryKind::clamp, 0, 6), {x});
+    // The second is an addition that the convolution does not take in.
+    g.expect_agreement({g.add(BatchToSpace(), {x, g.integers(blocks), g.integers(crops)})}, {.most_steps = 2});
+  });
 }
 
 TEST(Passes, FunctionsOfOneByteTensorBecomeOneTable) {
