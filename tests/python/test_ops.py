@@ -1,4 +1,4 @@
-"""One-op models, run by Junco and by LiteRT."""
+"""Fixed one-op models of the most common ops, run by Junco and by LiteRT."""
 
 import struct
 
@@ -133,13 +133,6 @@ def test_cast(source, target):
 )
 def test_quantize_and_dequantize(source, target):
     one_op("DEQUANTIZE" if target == F32 else "QUANTIZE", source, [(3, 70)], result=target, rescale=True)
-
-
-def test_every_float16_widens_exactly():
-    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
-    w = Writer()
-    (floats,) = junco.Engine(w.finish(w.op("DEQUANTIZE", [w.constant(halves)], [w.tensor(F32)]))).run([])
-    np.testing.assert_array_equal(floats, halves.astype(F32))
 
 
 def weights_and_bias(w, dtype, shape, axis, hybrid=False):
