@@ -1,10 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
 project(junco VERSION 0.1.0 LANGUAGES CXX)
 
-option(JUNCO_CLI "Build the junco command and the example" ON)
-option(JUNCO_PYTHON "Build the Python module" OFF)
+include(CMakeDependentOption)
+option(JUNCO_VISION "Build the vision tasks and the media library" ON)
+cmake_dependent_option(JUNCO_VIDEO "Build the video module, if FFmpeg is found" ON JUNCO_VISION OFF)
+cmake_dependent_option(JUNCO_CLI "Build the junco command and the example" ON JUNCO_VISION OFF)
+cmake_dependent_option(JUNCO_PYTHON "Build the Python modules" OFF JUNCO_VISION OFF)
 option(JUNCO_TESTS "Build the C++ tests" OFF)
-option(JUNCO_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(JUNCO_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -27,45 +30,22 @@ target_include_directories(junco_options INTERFACE include src)
 target_compile_options(junco_options INTERFACE
   -ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-missing-field-initializers)
 
-if(JUNCO_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+if(JUNCO_SANITIZERS)
+  add_compile_options(-fsanitize=${JUNCO_SANITIZERS} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${JUNCO_SANITIZERS})
 endif()
 
 include(cmake/kernels.cmake)
-
-set(generated ${PROJECT_BINARY_DIR}/generated)
-add_custom_command(
-  OUTPUT ${generated}/tflite_generated.h
-  COMMAND ${JUNCO_FLATC} --cpp --scoped-enums --gen-all --no-warnings -o ${generated}
-          ${PROJECT_SOURCE_DIR}/src/formats/tflite/tflite.fbs
-  DEPENDS src/formats/tflite/tflite.fbs src/formats/tflite/options.fbs)
-
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/base/*.cpp src/graph/*.cpp src/ops/*.cpp src/formats/*.cpp src/passes/*.cpp src/backends/*.cpp src/runtime/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "_kernels\\.cpp$")
-add_library(junco_objects OBJECT ${core_sources} ${generated}/tflite_generated.h)
-target_include_directories(junco_objects SYSTEM PRIVATE ${generated})
-target_link_libraries(junco_objects PRIVATE junco_options junco_headers)
-
-# The same objects twice: shared for users' programs, static for the command, the Python module and the tests.
-add_library(junco SHARED $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
-add_library(junco_static STATIC $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
-add_library(junco::junco ALIAS junco)
-set_target_properties(junco PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-foreach(library junco junco_static)
-  target_compile_features(${library} PUBLIC cxx_std_20)
-  target_include_directories(${library} PUBLIC
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${library} PRIVATE Threads::Threads)
-endforeach()
+include(cmake/libraries.cmake)
 
 if(JUNCO_CLI)
   file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
   add_executable(junco_cli ${cli_sources})
   set_target_properties(junco_cli PROPERTIES OUTPUT_NAME junco)
   target_compile_definitions(junco_cli PRIVATE FMT_HEADER_ONLY JUNCO_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(junco_cli PRIVATE junco_static junco_options junco_cli_libraries)
+  target_include_directories(junco_cli SYSTEM PRIVATE ${JUNCO_CLI11_DIR})
+  target_link_libraries(junco_cli PRIVATE junco_media_objects junco_vision_objects junco_static)
+  junco_uses_video(junco_cli)
   if(NOT SKBUILD)
     add_subdirectory(examples)
   endif()
@@ -74,9 +54,13 @@ endif()
 if(JUNCO_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
+  # Two modules on one core, so that a program that only runs tensors never loads the codecs.
   nanobind_add_module(_junco NB_SUPPRESS_WARNINGS src/python/module.cpp)
   target_compile_definitions(_junco PRIVATE JUNCO_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(_junco PRIVATE junco_static junco_options)
+  target_link_libraries(_junco PRIVATE junco_core junco_options)
+  nanobind_add_module(_vision NB_SUPPRESS_WARNINGS src/python/vision.cpp ${support_sources})
+  target_link_libraries(_vision PRIVATE junco_media_objects junco_vision_objects junco_core)
+  junco_uses_video(_vision)
 endif()
 
 if(JUNCO_TESTS)

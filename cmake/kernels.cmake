@@ -11,7 +11,7 @@ function(junco_add_kernels kind name)
   # g++ 12 warns of the "undefined" operand inside its own AVX-512 intrinsics, and of partial loads of negative size.
   target_compile_options(${target} PRIVATE
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-array-bounds>)
-  if(JUNCO_SANITIZE)
+  if(JUNCO_SANITIZERS MATCHES "address")
     # Checks of every unrolled line take many minutes to compile; addresses are what can go wrong here.
     target_compile_options(${target} PRIVATE -fno-sanitize=undefined -fno-sanitize-address-use-after-scope)
   endif()

@@ -1,3 +1,2 @@
-add_executable(classify_shape classify_shape.cpp)
-target_include_directories(classify_shape SYSTEM PRIVATE ${JUNCO_STB_DIR})
-target_link_libraries(classify_shape PRIVATE junco::junco ${JUNCO_STB})
+add_executable(classify classify.cpp)
+target_link_libraries(classify PRIVATE junco::junco)

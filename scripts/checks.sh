@@ -33,7 +33,7 @@ run_test() {
   else
     need_packages "${emulator_packages[@]}"
     "$venv/bin/pytest"
-    for preset in sanitize aarch64; do
+    for preset in sanitize threads aarch64; do
       build_preset $preset
       ctest --preset $preset
     done

@@ -4,12 +4,14 @@
 build_packages=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache flatbuffers-compiler:flatc
   libflatbuffers-dev:flatbuffers/flatbuffers.h libfmt-dev:fmt/core.h libcli11-dev:CLI/CLI.hpp
-  nlohmann-json3-dev:nlohmann/json.hpp libzip-dev:zip.h libstb-dev:stb/stb_image.h
+  nlohmann-json3-dev:nlohmann/json.hpp libzip-dev:zip.h libstb-dev:stb/stb_image.h libyaml-cpp-dev:yaml-cpp/yaml.h
+  libjpeg-dev:jconfig.h libpng-dev:png.h libwebp-dev:webp/demux.h libexif-dev:libexif/exif-data.h
+  fonts-dejavu-core:fc-list pkgconf:pkg-config libavdevice-dev:libavdevice/version.h
 )
 python_packages=(python3-venv:python3 python3-dev:python3-config ca-certificates:python3)
 test_packages=(
   googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h
-  clang-format:clang-format clang-tidy:clang-tidy
+  clang-format:clang-format clang-tidy:clang-tidy ffmpeg:ffmpeg
 )
 emulator_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++)
 

@@ -2,5 +2,7 @@
 
 #include "junco/engine.h"
 #include "junco/error.h"
+#include "junco/media.h"
 #include "junco/model.h"
+#include "junco/tasks.h"
 #include "junco/tensor.h"

@@ -2,23 +2,80 @@
 
 >>> engine = junco.Engine("model.tflite", threads=2)
 >>> (scores,) = engine.run([pixels])
+
+>>> for found in junco.Detector("model.tflite").run("photo.jpg"):
+...     print(found.label, found.score, found.box)
 """
 
-from junco._engine import Engine, StepProfile
+import importlib
+from typing import TYPE_CHECKING
+
+from junco._engine import Engine, StepProfile, Variables
 from junco._error import Error
 from junco._junco import __version__, available_isas
-from junco._model import Model, Signature
-from junco._tensor import Quantization, Tensor, TensorInfo
+from junco._model import Model, Node, Signature, Subgraph
+from junco._tensor import Quantization, SparseAxis, Sparsity, Tensor, TensorInfo
+
+if TYPE_CHECKING:
+    from junco._image import Image, Region, Size, read_image
+    from junco._media import Frame, draw, read_video, write_image, write_video
+    from junco._results import Box, Classification, Detection, Keypoint, Pose, Segment, Segmentation
+    from junco._task import Finding, Future, ImageInput, Timing, Transform, VisionTask, dequantize
+    from junco._tasks import Classifier, Detector, Embedder, PoseEstimator, Segmenter
+else:
+    # The vision tasks bring the image codecs with them, so they are loaded on first use.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'junco' has no attribute {name!r}")
+        homes = (
+            vars(importlib.import_module(f"junco._{part}")) for part in ("tasks", "task", "results", "media", "image")
+        )
+        return globals().setdefault(name, next(home[name] for home in homes if name in home))
+
 
 __all__ = [
+    "Box",
+    "Classification",
+    "Classifier",
+    "Detection",
+    "Detector",
+    "Embedder",
     "Engine",
     "Error",
+    "Finding",
+    "Frame",
+    "Future",
+    "Image",
+    "ImageInput",
+    "Keypoint",
     "Model",
+    "Node",
+    "Pose",
+    "PoseEstimator",
     "Quantization",
+    "Region",
+    "Segment",
+    "Segmentation",
+    "Segmenter",
     "Signature",
+    "Size",
+    "SparseAxis",
+    "Sparsity",
     "StepProfile",
+    "Subgraph",
     "Tensor",
     "TensorInfo",
+    "Timing",
+    "Transform",
+    "Variables",
+    "VisionTask",
     "__version__",
     "available_isas",
+    "dequantize",
+    "draw",
+    "read_image",
+    "read_video",
+    "write_image",
+    "write_video",
 ]

@@ -1,0 +1,84 @@
+# The core, which needs only the C and C++ runtimes; the vision tasks; image files and drawing; and video.
+# Their objects go into shared libraries for users' programs, and straight into the command and the tests.
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+
+# Generates NAME_generated.h from the first schema, which may include the others.
+function(junco_generate name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  list(GET ARGN 0 schema)
+  add_custom_command(
+    OUTPUT ${generated}/${name}_generated.h
+    COMMAND ${JUNCO_FLATC} --cpp --scoped-enums --gen-all --no-warnings -o ${generated} ${schema}
+    DEPENDS ${ARGN})
+endfunction()
+
+# Adds the shared library junco_NAME, which users know as junco::NAME.
+function(junco_add_library name file)
+  add_library(junco_${name} SHARED ${ARGN})
+  set_target_properties(junco_${name} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${name})
+  if(NOT SKBUILD)
+    # A wheel cannot hold the links that versions need.
+    set_target_properties(junco_${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  endif()
+  target_link_libraries(junco INTERFACE junco_${name})
+endfunction()
+
+# The video module is looked for in the run path of whatever holds the media library's code.
+function(junco_uses_video target)
+  set_target_properties(${target} PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
+  if(TARGET junco_video)
+    add_dependencies(${target} junco_video)
+  endif()
+endfunction()
+
+set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/junco $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/junco)
+add_library(junco INTERFACE)
+add_library(junco::junco ALIAS junco)
+
+junco_generate(tflite src/formats/tflite/tflite.fbs src/formats/tflite/options.fbs)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
+  src/base/*.cpp src/graph/*.cpp src/ops/*.cpp src/formats/*.cpp src/passes/*.cpp src/backends/*.cpp src/runtime/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "_kernels\\.cpp$")
+add_library(junco_objects OBJECT ${core_sources} ${generated}/tflite_generated.h)
+target_include_directories(junco_objects SYSTEM PRIVATE ${generated})
+target_link_libraries(junco_objects PRIVATE junco_options junco_headers)
+junco_add_library(core junco $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
+add_library(junco_static STATIC $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
+foreach(library junco_core junco_static)
+  target_compile_features(${library} PUBLIC cxx_std_20)
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE Threads::Threads)
+endforeach()
+
+if(NOT JUNCO_VISION)
+  return()
+endif()
+
+# The core does not export these, so each library beside it has its own copy.
+set(support_sources src/base/fail.cpp src/base/buffer.cpp src/base/file_bytes.cpp)
+
+junco_generate(metadata src/vision/metadata.fbs)
+file(GLOB vision_sources CONFIGURE_DEPENDS src/vision/*.cpp)
+add_library(junco_vision_objects OBJECT ${vision_sources} ${generated}/metadata_generated.h)
+target_include_directories(junco_vision_objects SYSTEM PRIVATE ${generated})
+target_link_libraries(junco_vision_objects PUBLIC junco_options junco_headers junco_vision_needs Threads::Threads)
+junco_add_library(vision junco_vision ${support_sources})
+target_link_libraries(junco_vision PUBLIC junco_core PRIVATE junco_vision_objects)
+
+file(GLOB media_sources CONFIGURE_DEPENDS src/media/*.cpp)
+add_library(junco_media_objects OBJECT ${media_sources})
+set_source_files_properties(src/media/painter.cpp PROPERTIES COMPILE_DEFINITIONS JUNCO_FONT="${JUNCO_FONT}")
+target_link_libraries(junco_media_objects PUBLIC junco_options junco_headers junco_media_needs ${CMAKE_DL_LIBS})
+junco_add_library(media junco_media ${support_sources})
+target_link_libraries(junco_media PUBLIC junco_vision PRIVATE junco_media_objects)
+
+if(TARGET PkgConfig::JUNCO_FFMPEG)
+  file(GLOB video_sources CONFIGURE_DEPENDS src/media/video/*.cpp)
+  add_library(junco_video MODULE ${video_sources}
+    src/base/fail.cpp src/media/pending_file.cpp src/vision/image.cpp)
+  target_link_libraries(junco_video PRIVATE junco_options junco_headers PkgConfig::JUNCO_FFMPEG)
+  target_link_options(junco_video PRIVATE LINKER:--no-undefined)
+endif()
+junco_uses_video(junco_media)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+
+#include "junco/image.h"
+#include "junco/tensor.h"
+
+namespace junco {
+
+/// What to do with an image whose proportions are not the model's.
+enum class Aspect {
+  stretch,
+  fit,   ///< Show all of it, between bars.
+  fill,  ///< Show its middle.
+};
+
+/// Which pixels of an image went where in a tensor.
+struct JUNCO_API Transform {
+  static Transform of(const Image& image, Size tensor, Aspect aspect);
+
+  /// From the tensor's pixels to the displayed image's. A box is also cut down to `crop`.
+  Point to_source(Point point) const;
+  Box to_source(const Box& box) const;
+
+  /// Throws unless the fields fit one another.
+  void check() const;
+
+  Size source;  ///< As displayed.
+  Region crop;  ///< Of the source.
+  Size tensor;
+  Region placed;  ///< Of the tensor.
+};
+
+/// A model wants (pixel - mean) / deviation, for pixels from 0 to 255. The entries are in the order of its channels.
+struct Normalization {
+  std::array<float, 3> mean = {0, 0, 0};
+  std::array<float, 3> deviation = {1, 1, 1};
+};
+
+/// How a model takes its image.
+struct ImageInput {
+  size_t position = 0;  ///< Among the model's inputs.
+  Size size;
+  int channels = 3;  ///< 1, 3, or 4 with an opaque alpha.
+  bool channels_first = false;
+  bool bgr = false;
+  DType dtype = DType::uint8;
+
+  /// Applied before the tensor's quantisation. Without one, pixels are stored as they are, less 128 in int8.
+  std::optional<Normalization> normalization = {};
+  uint8_t padding = 0;  ///< The grey of the bars.
+};
+
+/// Turns, crops, scales (bilinearly), normalises and quantises `image` into `tensor`, in one pass.
+JUNCO_API void convert_pixels(const Image& image, const Transform& transform, const ImageInput& input,
+                              const Tensor& tensor);
+
+}  // namespace junco

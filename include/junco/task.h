@@ -1,0 +1,182 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <functional>
+#include <future>
+#include <stop_token>
+
+#include "junco/engine.h"
+#include "junco/pixels.h"
+
+namespace junco {
+
+/// Whatever is left unset comes from the model's metadata, or else from the conventions of its family.
+struct TaskOptions {
+  std::optional<float> threshold = {};  ///< Results with at least this score are kept.
+  std::optional<int> top = {};          ///< The most results to keep; 0 for all.
+  std::optional<Aspect> aspect = {};
+  std::filesystem::path labels = {};          ///< A label file.
+  std::vector<std::string> label_names = {};  ///< Or the names themselves.
+  std::vector<std::string> allow = {};        ///< Labels or ids of the only classes to keep.
+  std::vector<std::string> deny = {};
+  std::string device = "cpu";
+  int threads = 1;
+  std::string signature = {};
+  std::map<std::string, Shape> shapes = {};
+  std::string input = {};                 ///< The name of the input that takes the image.
+  std::vector<std::string> outputs = {};  ///< The names of the tensors to decode; inner ones will do.
+  std::string layout = {};                ///< What the outputs hold, where their shapes leave that open.
+  std::vector<float> mean = {};           ///< See `Normalization`. One number, or one for each channel.
+  std::vector<float> deviation = {};
+  bool bgr = false;                   ///< Whether the model wants blue first.
+  std::optional<float> overlap = {};  ///< Of two boxes of a class with a larger IoU, only the better is kept.
+  bool normalize = false;             ///< Scales an embedding to length 1.
+  bool profile = false;               ///< Times each of the engine's steps too.
+};
+
+/// Something that a task has worked out about its model.
+struct Finding {
+  std::string topic;
+  std::string value;
+  bool assumed = false;  ///< Whether it is a convention, which neither the model nor an option confirms.
+};
+
+struct Timing {
+  std::chrono::steady_clock::time_point start;
+  Milliseconds prepare{};
+  Milliseconds infer{};
+  Milliseconds decode{};
+  std::vector<StepProfile> steps;  ///< With `TaskOptions::profile`.
+};
+
+/// A model, its path or its bytes.
+struct ModelSource {
+  ModelSource(Model loaded) : model(std::move(loaded)) {}
+
+  template <typename Source>
+  requires requires(const Source& source) { Model::load(source); }
+  ModelSource(const Source& source) : model(Model::load(source)) {}
+
+  Model model;
+};
+
+struct Survey;
+
+/// The part of `VisionTask` that does not depend on its result. Any thread may call it; runs take turns.
+class JUNCO_API TaskBase {
+ public:
+  TaskBase(const TaskBase&) = delete;
+  TaskBase& operator=(const TaskBase&) = delete;
+  virtual ~TaskBase();
+
+  /// Belongs to the stages while a run is under way.
+  Engine& engine();
+
+  const ImageInput& image_input() const;
+  const std::vector<Finding>& findings() const;
+
+  /// Counts from the next run that starts.
+  void set_aspect(Aspect aspect);
+  Aspect aspect() const;
+
+  /// Of the last run that succeeded.
+  Timing last_timing() const;
+
+  /// Cancels all runs, waits for them to end, and frees the engine. It may be called again; any other later use throws.
+  /// A subclass that may still be running when it is destroyed must call it in its own destructor.
+  void close();
+
+ protected:
+  TaskBase(const ModelSource& source, const TaskOptions& options);
+
+  /// Called before the first run. It is the place to fill inputs other than the image, which start as zeros.
+  virtual void set_up_inputs() {}
+
+  /// The first stage. It lays the image out by the aspect mode and calls `convert_pixels`.
+  virtual Transform prepare(const Image& image);
+  virtual void convert_pixels(const Image& image, const Transform& transform, const Tensor& input);
+
+  /// The tensors that `TaskOptions::outputs` names, or else all outputs.
+  std::vector<Tensor> outputs();
+
+  Survey& survey();
+  void check_open() const;
+  void run_stages(const Image& image, const std::stop_token& stop, const std::function<void(const Transform&)>& decode);
+  void enqueue(std::function<void()> job);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The result of an asynchronous run. Copies share it.
+template <typename Result>
+class Future {
+ public:
+  Future(std::shared_future<Result> result, std::stop_source stop)
+      : result_(std::move(result)), stop_(std::move(stop)) {}
+
+  /// Waits, and throws whatever the run threw.
+  Result get() const { return result_.get(); }
+  void wait() const { result_.wait(); }
+
+  /// Whether the run ended in that time.
+  bool wait_for(Milliseconds time) const { return result_.wait_for(time) == std::future_status::ready; }
+
+  /// Unless it ends first, the run stops before its next stage or engine step, with a `cancelled` error.
+  void cancel() const { stop_.request_stop(); }
+
+ private:
+  std::shared_future<Result> result_;
+  mutable std::stop_source stop_;
+};
+
+/// Has a function called on a thread of its choice, such as that of a user interface.
+using Executor = std::function<void(std::function<void()>)>;
+
+/// Takes an image through three stages: prepare, infer, decode. A subclass supplies `decode`.
+template <typename Result>
+class VisionTask : public TaskBase {
+ public:
+  using Callback = std::function<void(const Future<Result>&)>;
+
+  explicit VisionTask(const ModelSource& source, const TaskOptions& options = {}) : TaskBase(source, options) {}
+
+  Result run(const Image& image, const std::stop_token& stop = {}) {
+    check_open();
+    return result_of(image, stop);
+  }
+
+  /// Queues a run, with a copy of the pixels unless the image owns them. When the run has ended, however it ended,
+  /// `done` is handed to `executor` or, without one, called on the task's own thread. What it throws there is dropped.
+  Future<Result> run_async(const Image& image, Callback done = {}, Executor executor = {}) {
+    const std::stop_source stop;
+    const auto job = std::make_shared<std::packaged_task<Result()>>(
+        [this, held = image.owned(), token = stop.get_token()]() mutable {
+          return result_of(std::exchange(held, {}), token);
+        });
+    Future<Result> future(job->get_future().share(), stop);
+    enqueue([job, future, done = std::move(done), executor = std::move(executor)] {
+      (*job)();
+      if (done) executor ? executor([done, future] { done(future); }) : done(future);
+    });
+    return future;
+  }
+
+ protected:
+  /// The last stage. It reads the engine's outputs, and maps positions back through `transform`.
+  virtual Result decode(const Transform& transform) = 0;
+
+ private:
+  Result result_of(const Image& image, const std::stop_token& stop) {
+    std::optional<Result> result;
+    run_stages(image, stop, [&](const Transform& transform) { result.emplace(decode(transform)); });
+    return *std::move(result);
+  }
+};
+
+/// The real numbers that a tensor of floats or integers stands for.
+JUNCO_API std::vector<float> dequantize(const Tensor& tensor);
+
+}  // namespace junco

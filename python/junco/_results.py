@@ -1,0 +1,50 @@
+"""What the vision tasks give. Positions are pixels of the source image as it is displayed."""
+
+from typing import NamedTuple
+
+from junco._image import Pixels
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Classification(NamedTuple):
+    id: int
+    label: str
+    score: float
+
+
+class Detection(NamedTuple):
+    id: int
+    label: str
+    score: float
+    box: Box
+
+
+class Segment(NamedTuple):
+    id: int
+    label: str
+    pixels: int
+
+
+class Segmentation(NamedTuple):
+    mask: Pixels
+    """[height, width]: each pixel's class; 0 where it was filtered out or not looked at."""
+    classes: list[Segment]
+    """The largest first."""
+
+
+class Keypoint(NamedTuple):
+    name: str
+    x: float
+    y: float
+    score: float
+
+
+class Pose(NamedTuple):
+    score: float
+    keypoints: list[Keypoint]

@@ -1,0 +1,288 @@
+"""The base of the vision tasks."""
+
+import abc
+import asyncio
+import concurrent.futures
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from junco import _vision
+from junco._engine import Engine, StepProfile
+from junco._error import Error
+from junco._image import Image, ImageLike, Region, Size, as_image, position_of
+from junco._model import Model, PathLike, Source
+from junco._results import Box
+from junco._tensor import Tensor
+
+Result = TypeVar("Result")
+Task = TypeVar("Task", bound="VisionTask[Any]")
+Aspect = Literal["stretch", "fit", "fill"]
+Executor = concurrent.futures.Executor | Callable[[Callable[[], object]], object]
+
+
+class Transform(NamedTuple):
+    """Which pixels of an image went where in a tensor: `crop`, of the displayed `source`, became `placed`."""
+
+    source: Size
+    crop: Region
+    tensor: Size
+    placed: Region
+
+    def point_to_source(self, x: float, y: float) -> tuple[float, float]:
+        """From the tensor's pixels to the displayed image's."""
+        return _vision.point_to_source(self, float(x), float(y))
+
+    def box_to_source(self, x: float, y: float, width: float, height: float) -> Box:
+        """The same, cut down to `crop`."""
+        return Box(*_vision.box_to_source(self, (float(x), float(y), float(width), float(height))))
+
+
+class ImageInput(NamedTuple):
+    """How a model takes its image. `position` is among its inputs."""
+
+    position: int
+    width: int
+    height: int
+    channels: int
+    channels_first: bool
+    dtype: np.dtype[Any]
+
+
+class Finding(NamedTuple):
+    """Something that a task has worked out about its model, or `assumed` from a convention."""
+
+    topic: str
+    value: str
+    assumed: bool
+
+
+class Timing(NamedTuple):
+    prepare_ms: float
+    infer_ms: float
+    decode_ms: float
+    steps: list[StepProfile]
+    """Empty unless the task was made with `profile`."""
+
+
+class Future(concurrent.futures.Future[Result]):
+    """The result of an asynchronous run, which can also be awaited. `cancel` stops even a run that is under way."""
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        return asyncio.wrap_future(self).__await__()
+
+
+def dequantize(tensor: Tensor) -> NDArray[np.float32]:
+    """The real numbers that a tensor of floats or integers stands for."""
+    values: NDArray[np.float32] = tensor.numpy().astype(np.float32)
+    if (quantization := tensor.quantization) and tensor.dtype.kind in "iu" and quantization.scale != 0:
+        shape = [-1 if axis == quantization.axis else 1 for axis in range(values.ndim)]
+        values -= np.array(quantization.zero_points, np.float32).reshape(shape)
+        values *= np.array(quantization.scales, np.float32).reshape(shape)
+    return values
+
+
+def _names(given: str | int | Sequence[str | int]) -> list[str]:
+    return [str(given)] if isinstance(given, str | int) else [str(name) for name in given]
+
+
+class VisionTask(abc.ABC, Generic[Result]):
+    """Takes an image through three stages: prepare, infer, decode. A subclass supplies `decode`.
+
+    Any thread may use a task; runs take turns. An option that is left out comes from the model's metadata, or else from
+    the conventions of its family. docs/vision.md describes them all.
+    """
+
+    _kind: ClassVar[str] = ""
+
+    def __init__(
+        self,
+        model: Model | Source,
+        *,
+        threshold: float | None = None,
+        top: int | None = None,
+        aspect: Aspect | None = None,
+        labels: PathLike | Sequence[str] | None = None,
+        allow: str | int | Sequence[str | int] = (),
+        deny: str | int | Sequence[str | int] = (),
+        device: str = "cpu",
+        threads: int = 1,
+        signature: str = "",
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        input: str = "",
+        outputs: str | Sequence[str] = (),
+        layout: str = "",
+        mean: float | Sequence[float] = (),
+        deviation: float | Sequence[float] = (),
+        bgr: bool = False,
+        overlap: float | None = None,
+        normalize: bool = False,
+        profile: bool = False,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else Model(model)
+        options: dict[str, object] = {
+            "threshold": threshold,
+            "top": top,
+            "aspect": None if aspect is None else position_of(aspect, Aspect),
+            "labels": labels if isinstance(labels, str | os.PathLike) else "",
+            "label_names": [] if labels is None or isinstance(labels, str | os.PathLike) else _names(labels),
+            "allow": _names(allow),
+            "deny": _names(deny),
+            "device": device,
+            "threads": threads,
+            "signature": signature,
+            "shapes": dict(shapes or {}),
+            "input": input,
+            "outputs": _names(outputs),
+            "layout": layout,
+            "mean": np.atleast_1d(mean).tolist(),
+            "deviation": np.atleast_1d(deviation).tolist(),
+            "bgr": bgr,
+            "overlap": overlap,
+            "normalize": normalize,
+        }
+        self._stages = _vision.Stages(self._kind, self.model._native, options)
+        self.engine = Engine._wrap(self.model, self._stages.engine())
+        """It belongs to the stages while a run is under way."""
+        geometry = self._stages.image_input()
+        self.image_input = ImageInput(*geometry, self.engine.input(geometry[0]).dtype)
+        self.findings = [Finding(*fields) for fields in self._stages.findings()]
+        self.aspect: Aspect = get_args(Aspect)[self._stages.aspect()]
+        """It may be changed between runs."""
+        self.last_timing: Timing | None = None
+        self._profile = profile
+        self._has_set_up = False
+        self._turn = threading.Lock()
+        self._runner: int | None = None
+        self._lock = threading.Lock()  # For the three below.
+        self._closed = False
+        self._stops: set[_vision.Stop] = set()
+        self._worker: concurrent.futures.ThreadPoolExecutor | None = None
+
+    def set_up_inputs(self) -> None:
+        """Called before the first run. It is the place to fill inputs other than the image, which start as zeros."""
+
+    def prepare(self, image: Image) -> Transform:
+        """The first stage. It lays the image out by the aspect mode and calls `convert_pixels`."""
+        size = self.image_input.width, self.image_input.height
+        source, crop, tensor, placed = _vision.lay_out(image, size, position_of(self.aspect, Aspect))
+        transform = Transform(Size(*source), Region(*crop), Size(*tensor), Region(*placed))
+        self.convert_pixels(image, transform, self.engine.input(self.image_input.position))
+        return transform
+
+    def convert_pixels(self, image: Image, transform: Transform, tensor: Tensor) -> None:
+        """Turns, crops, scales, normalises and quantises the image into the tensor."""
+        self._stages.convert_pixels(image, transform, tensor.numpy().view(np.uint8))
+
+    @abc.abstractmethod
+    def decode(self, transform: Transform) -> Result:
+        """The last stage. It reads the engine's outputs, and maps positions back through `transform`."""
+
+    def run(self, image: ImageLike) -> Result:
+        """Takes a `junco.Image`, an array of RGB pixels, a PIL image, or an image file's path or bytes."""
+        return self._run(image, self._admit())
+
+    def run_async(
+        self, image: ImageLike, done: Callable[[Future[Result]], object] | None = None, executor: Executor | None = None
+    ) -> Future[Result]:
+        """Queues a run, with a copy of the pixels.
+
+        When the run has ended, however it ended, `done` is handed to `executor` (which may be a function, such as a
+        loop's `call_soon_threadsafe`) or, without one, called by the thread that ended it.
+        """
+        held = image if isinstance(image, str | os.PathLike | bytes) else as_image(image).copy()
+        stop = self._admit()
+        future: Future[Result] = Future()
+        future.add_done_callback(lambda _: stop.request())
+        if done is not None:
+            deliver = executor.submit if isinstance(executor, concurrent.futures.Executor) else executor
+            future.add_done_callback(lambda _: deliver(functools.partial(done, future)) if deliver else done(future))
+        with self._lock:
+            if not self._closed:
+                self._worker = self._worker or concurrent.futures.ThreadPoolExecutor(1, "junco")
+                self._worker.submit(self._complete, future, held, stop)
+                return future
+        future.cancel()
+        return future
+
+    def _admit(self) -> _vision.Stop:
+        with self._lock:
+            if self._closed:
+                raise Error("the task is closed", "invalid_state")
+            stop = _vision.Stop()
+            self._stops.add(stop)
+            return stop
+
+    def _complete(self, future: Future[Result], image: ImageLike, stop: _vision.Stop) -> None:
+        # The future stays pending meanwhile, as only then can it be cancelled.
+        try:
+            settle = functools.partial(future.set_result, self._run(image, stop))
+        except BaseException as error:
+            settle = functools.partial(future.set_exception, error)
+            if stop.requested():
+                future.cancel()
+        if future.set_running_or_notify_cancel():
+            settle()
+
+    def _run(self, source: ImageLike, stop: _vision.Stop) -> Result:
+        try:
+            if self._runner == threading.get_ident():
+                raise Error("a stage cannot run its own task", "invalid_state")
+            _check_going(stop)
+            image = as_image(source)
+            with self._turn:
+                self._runner = threading.get_ident()
+                try:
+                    return self._run_stages(image, stop)
+                finally:
+                    self._runner = None
+        finally:
+            with self._lock:
+                self._stops.discard(stop)
+
+    def _run_stages(self, image: Image, stop: _vision.Stop) -> Result:
+        _check_going(stop)
+        if not self._has_set_up:
+            self.set_up_inputs()
+            self._has_set_up = True
+        times = [time.perf_counter()]
+        transform = self.prepare(image)
+        times.append(time.perf_counter())
+        steps = self._stages.infer(stop, self._profile)
+        self.engine._outputs = None  # A run replaces those whose shape depends on the data.
+        times.append(time.perf_counter())
+        _check_going(stop)
+        result = self.decode(transform)
+        prepare, infer, decode = np.diff([*times, time.perf_counter()]).tolist()
+        self.last_timing = Timing(prepare * 1e3, infer * 1e3, decode * 1e3, [StepProfile(*step) for step in steps])
+        return result
+
+    def close(self) -> None:
+        """Cancels all runs, waits for the one under way, and frees the engine. Any later use but this is an error."""
+        with self._lock:
+            self._closed = True
+            for stop in self._stops:
+                stop.request()
+            if self._worker is not None:
+                self._worker.shutdown(wait=False)
+        # A stage cannot wait for itself; a later call frees the engine.
+        if self._runner != threading.get_ident():
+            with self._turn:
+                self.engine.close()
+
+    def __enter__(self: Task) -> Task:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _check_going(stop: _vision.Stop) -> None:
+    if stop.requested():
+        raise Error("the run was cancelled", "cancelled")

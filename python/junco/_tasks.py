@@ -1,0 +1,58 @@
+"""The ready-made vision tasks.
+
+Each task works out its model's layout when it is built, and refuses a model of another kind. Lists of results have the
+best first.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from junco._results import Box, Classification, Detection, Keypoint, Pose, Segment, Segmentation
+from junco._task import Transform, VisionTask
+
+
+class Classifier(VisionTask[list[Classification]]):
+    """Names what a picture shows: by default the best five classes."""
+
+    _kind = "classify"
+
+    def decode(self, transform: Transform) -> list[Classification]:
+        return [Classification(*fields) for fields in self._stages.decode(transform)]
+
+
+class Detector(VisionTask[list[Detection]]):
+    """Finds objects, with their boxes."""
+
+    _kind = "detect"
+
+    def decode(self, transform: Transform) -> list[Detection]:
+        return [Detection(id, label, score, Box(*box)) for id, label, score, box in self._stages.decode(transform)]
+
+
+class Segmenter(VisionTask[Segmentation]):
+    """Gives each pixel a class."""
+
+    _kind = "segment"
+
+    def decode(self, transform: Transform) -> Segmentation:
+        mask, (width, height), classes = self._stages.decode(transform)
+        return Segmentation(mask.reshape(height, width), [Segment(*fields) for fields in classes])
+
+
+class PoseEstimator(VisionTask[list[Pose]]):
+    """Finds people's keypoints."""
+
+    _kind = "pose"
+
+    def decode(self, transform: Transform) -> list[Pose]:
+        return [Pose(score, [Keypoint(*point) for point in points]) for score, points in self._stages.decode(transform)]
+
+
+class Embedder(VisionTask[NDArray[np.float32]]):
+    """Turns a picture into a vector."""
+
+    _kind = "embed"
+
+    def decode(self, transform: Transform) -> NDArray[np.float32]:
+        embedding: NDArray[np.float32] = self._stages.decode(transform)
+        return embedding

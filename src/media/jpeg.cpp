@@ -1,0 +1,103 @@
+#include <cstdio>
+#include <cstring>
+// jpeglib.h needs those first.
+#include <jpeglib.h>
+// And jerror.h needs that.
+#include <jerror.h>
+
+#include "media/codecs.h"
+#include "media/pixel_limit.h"
+
+namespace junco::media {
+namespace {
+
+constexpr int exif_marker = JPEG_APP0 + 1;
+constexpr int quality = 90;
+
+// libjpeg lets an error leave by any way but returning, and frees all it holds in `jpeg_destroy`.
+[[noreturn]] void throw_error(j_common_ptr codec) {
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  codec->err->format_message(codec, message.data());
+  fail(ErrorCategory::invalid_argument, "JPEG: {}", message.data());
+}
+
+/// libjpeg would make up the missing part of a picture. Its other warnings are of harmless things.
+void on_message(j_common_ptr codec, int /*level*/) {
+  const int code = codec->err->msg_code;
+  if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) throw_error(codec);
+}
+
+template <typename Struct>
+struct Codec : Struct {
+  Codec() : Struct() {
+    this->err = jpeg_std_error(&errors);
+    errors.error_exit = throw_error;
+    errors.emit_message = on_message;
+  }
+  Codec(const Codec&) = delete;
+  Codec& operator=(const Codec&) = delete;
+  ~Codec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(static_cast<Struct*>(this))); }
+
+  jpeg_error_mgr errors{};
+};
+
+/// Adobe's programs, and all that write its marker, store 255 for no ink.
+void cmyk_to_rgb(const std::vector<uint8_t>& inks, bool inverted, uint8_t* rgb) {
+  const int flip = inverted ? 0 : UINT8_MAX;
+  for (size_t at = 0; at < inks.size(); at += 4) {
+    for (int ink = 0; ink < 3; ++ink) *rgb++ = ((inks[at + ink] ^ flip) * (inks[at + 3] ^ flip) + 127) / UINT8_MAX;
+  }
+}
+
+}  // namespace
+
+Image decode_jpeg(Bytes bytes, int64_t pixel_limit) {
+  Codec<jpeg_decompress_struct> codec;
+  jpeg_create_decompress(&codec);
+  jpeg_mem_src(&codec, bytes.data(), bytes.size());
+  jpeg_save_markers(&codec, exif_marker, UINT16_MAX);
+  jpeg_read_header(&codec, TRUE);
+  const bool is_grey = codec.out_color_space == JCS_GRAYSCALE;
+  const bool is_cmyk = codec.out_color_space == JCS_CMYK;
+  if (!is_grey && !is_cmyk) codec.out_color_space = JCS_RGB;
+  Canvas canvas(codec.image_width, codec.image_height, is_grey ? PixelFormat::grey : PixelFormat::rgb, pixel_limit);
+  for (jpeg_saved_marker_ptr marker = codec.marker_list; marker != nullptr; marker = marker->next) {
+    if (marker->data_length > 4 && std::memcmp(marker->data, "Exif", 4) == 0)
+      orient(canvas.image, {marker->data, marker->data_length});
+  }
+  jpeg_start_decompress(&codec);
+  std::vector<uint8_t> inks(is_cmyk ? size_t{4} * codec.output_width : 0);
+  std::vector<uint8_t*> rows(codec.output_height);
+  for (size_t y = 0; y < rows.size(); ++y) rows[y] = is_cmyk ? inks.data() : canvas.row(y);
+  for (JDIMENSION y = 0; y < codec.output_height; y = codec.output_scanline) {
+    jpeg_read_scanlines(&codec, &rows[y], is_cmyk ? 1 : codec.output_height - y);
+    cmyk_to_rgb(inks, codec.saw_Adobe_marker != 0, canvas.row(y));
+  }
+  return canvas.image;
+}
+
+std::vector<uint8_t> encode_jpeg(const Canvas& canvas) {
+  char* memory = nullptr;
+  size_t size = 0;
+  const std::unique_ptr<char*, void (*)(char**)> owner(&memory, [](char** held) { std::free(*held); });
+  const std::unique_ptr<FILE, int (*)(FILE*)> stream(open_memstream(&memory, &size), std::fclose);
+  if (!stream) throw std::bad_alloc();
+  Codec<jpeg_compress_struct> codec;
+  jpeg_create_compress(&codec);
+  jpeg_stdio_dest(&codec, stream.get());
+  codec.image_width = canvas.image.size.width;
+  codec.image_height = canvas.image.size.height;
+  codec.input_components = 3;
+  codec.in_color_space = JCS_RGB;
+  jpeg_set_defaults(&codec);
+  jpeg_set_quality(&codec, quality, TRUE);
+  jpeg_start_compress(&codec, TRUE);
+  while (codec.next_scanline < codec.image_height) {
+    uint8_t* row = canvas.row(codec.next_scanline);
+    jpeg_write_scanlines(&codec, &row, 1);
+  }
+  jpeg_finish_compress(&codec);
+  return {memory, memory + size};
+}
+
+}  // namespace junco::media

@@ -1,0 +1,114 @@
+#include "media/painter.h"
+
+#include <iconv.h>
+#include <stb/stb_truetype.h>
+
+#include <algorithm>
+#include <cmath>
+
+// The font is part of the library, so that drawing needs no file and looks the same everywhere.
+asm(".pushsection .rodata\n"
+    "junco_font: .incbin \"" JUNCO_FONT
+    "\"\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const unsigned char junco_font[];
+
+namespace junco::media {
+namespace {
+
+/// Up to the first byte that is not UTF-8.
+std::u32string code_points(std::string words) {
+  std::u32string points(words.size(), 0);
+  char* in = words.data();
+  char* out = reinterpret_cast<char*>(points.data());
+  size_t unread = words.size();
+  size_t room = points.size() * sizeof(char32_t);
+  const std::unique_ptr<void, int (*)(iconv_t)> codec(iconv_open("WCHAR_T", "UTF-8"), iconv_close);
+  iconv(codec.get(), &in, &unread, &out, &room);
+  points.resize(points.size() - room / sizeof(char32_t));
+  return points;
+}
+
+/// The whole pixels from `low` to `high`, within a picture of that size. Not a number gives none.
+std::pair<int, int> pixels_between(float low, float high, int size) {
+  const auto inside = [&](float position) {
+    return static_cast<int>(std::fmin(std::fmax(position, 0.0f), static_cast<float>(size)));
+  };
+  return {inside(low), inside(high + 1)};
+}
+
+}  // namespace
+
+Painter::Painter(const Image& image) : canvas_(Canvas::upright(image, PixelFormat::rgb)) {
+  const auto side = static_cast<float>(canvas_.image.size.width + canvas_.image.size.height) / 2;
+  pen_width_ = std::max(2.0f, side / 300);
+  text_height_ = std::round(std::max(14.0f, side / 40));
+}
+
+void Painter::blend(int x, int y, Color color, float opacity) const {
+  if (x < 0 || y < 0 || x >= canvas_.image.size.width || y >= canvas_.image.size.height || !(opacity > 0)) return;
+  const auto weight = static_cast<int>(std::min(opacity, 1.0f) * 256);
+  uint8_t* pixel = canvas_.row(y) + 3 * x;
+  for (int channel = 0; channel < 3; ++channel) pixel[channel] += (color[channel] - pixel[channel]) * weight / 256;
+}
+
+void Painter::line(Point from, Point to, float width, Color color) const {
+  const float reach = width / 2 + 0.5f;
+  const auto [left, right] =
+      pixels_between(std::min(from.x, to.x) - reach, std::max(from.x, to.x) + reach, canvas_.image.size.width);
+  const auto [top, bottom] =
+      pixels_between(std::min(from.y, to.y) - reach, std::max(from.y, to.y) + reach, canvas_.image.size.height);
+  const Point along{to.x - from.x, to.y - from.y};
+  const float squared_length = std::max(along.x * along.x + along.y * along.y, 1e-6f);
+  for (int y = top; y < bottom; ++y) {
+    for (int x = left; x < right; ++x) {
+      Point away{static_cast<float>(x) + 0.5f - from.x, static_cast<float>(y) + 0.5f - from.y};
+      const float nearest = std::clamp((away.x * along.x + away.y * along.y) / squared_length, 0.0f, 1.0f);
+      away = {away.x - nearest * along.x, away.y - nearest * along.y};
+      blend(x, y, color, reach - std::sqrt(away.x * away.x + away.y * away.y));
+    }
+  }
+}
+
+void Painter::tag(Point corner, const std::string& words, Color ground) const {
+  stbtt_fontinfo font;
+  stbtt_InitFont(&font, junco_font, 0);
+  const float scale = stbtt_ScaleForPixelHeight(&font, text_height_ - 2);
+  const auto advance = [&](char32_t point) {
+    int units = 0;
+    stbtt_GetCodepointHMetrics(&font, static_cast<int>(point), &units, nullptr);
+    return static_cast<int>(std::lrint(static_cast<float>(units) * scale));
+  };
+  const std::u32string points = code_points(words);
+  const Size picture = canvas_.image.size;
+  const auto height = static_cast<int>(text_height_);
+  const int margin = height / 5;
+  int width = 2 * margin;
+  for (const char32_t point : points) width = std::min(width + advance(point), picture.width);
+  const int left = pixels_between(corner.x, 0, picture.width - width).first;
+  const int top = pixels_between(corner.y, 0, std::max(picture.height - height, 0)).first;
+  for (int y = top; y < top + height; ++y) {
+    for (int x = left; x < left + width; ++x) blend(x, y, ground, 1);
+  }
+
+  const bool is_light = 3 * ground[0] + 6 * ground[1] + ground[2] > 10 * 140;
+  const Color ink = is_light ? Color{0, 0, 0} : Color{255, 255, 255};
+  int ascent = 0;
+  stbtt_GetFontVMetrics(&font, &ascent, nullptr, nullptr);
+  const int baseline = top + 1 + static_cast<int>(std::lrint(static_cast<float>(ascent) * scale));
+  for (int pen = left + margin; const char32_t point : points) {
+    if (pen >= picture.width) break;
+    Region glyph;
+    const std::unique_ptr<uint8_t, void (*)(uint8_t*)> coverage(
+        stbtt_GetCodepointBitmap(&font, scale, scale, static_cast<int>(point), &glyph.width, &glyph.height, &glyph.x,
+                                 &glyph.y),
+        [](uint8_t* bitmap) { stbtt_FreeBitmap(bitmap, nullptr); });
+    for (int at = 0; coverage && at < glyph.width * glyph.height; ++at) {
+      blend(pen + glyph.x + at % glyph.width, baseline + glyph.y + at / glyph.width, ink,
+            static_cast<float>(coverage.get()[at]) / UINT8_MAX);
+    }
+    pen += advance(point);
+  }
+}
+
+}  // namespace junco::media

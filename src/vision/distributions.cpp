@@ -1,0 +1,91 @@
+// YOLO with its head cut off for 8-bit devices: for each cell, logits of the classes, and of 16 distances from the cell
+// to each of the box's left, top, right and bottom sides. A third output with each cell's best logit is not needed.
+
+#include "base/fail.h"
+#include "vision/boxes.h"
+#include "vision/families.h"
+
+namespace junco::vision {
+namespace {
+
+constexpr int64_t bins = 16;
+constexpr int64_t box_columns = 4 * bins;
+constexpr std::array strides{8, 16, 32};
+
+struct Cell {
+  Point center;
+  float stride;
+};
+
+std::vector<Cell> cells_of(Size input) {
+  std::vector<Cell> cells;
+  for (const int stride : strides) {
+    const auto middle = [&](int index) { return (static_cast<float>(index) + 0.5f) * static_cast<float>(stride); };
+    for (int y = 0; y < input.height / stride; ++y) {
+      for (int x = 0; x < input.width / stride; ++x)
+        cells.push_back({{middle(x), middle(y)}, static_cast<float>(stride)});
+    }
+  }
+  return cells;
+}
+
+float expected_bin(const float* logits) {
+  std::array<float, bins> weights{};
+  std::copy_n(logits, bins, weights.begin());
+  softmax(weights);
+  float sum = 0;
+  for (int bin = 0; bin < bins; ++bin) sum += weights[bin] * static_cast<float>(bin);
+  return sum;
+}
+
+}  // namespace
+
+bool has_distribution_outputs(const Survey& survey) {
+  const std::vector<TensorInfo>& outputs = survey.outputs;
+  if (outputs.size() != 2 && outputs.size() != 3) return false;
+  const int64_t cells = std::ssize(cells_of(survey.input.size));
+  const auto is_by_cells = [&](const TensorInfo& info) {
+    return info.shape == Shape{1, cells, info.shape.back()} && info.shape.elements() > 0 && holds_numbers(info.dtype);
+  };
+  return std::ranges::all_of(outputs, is_by_cells) &&
+         std::ranges::any_of(outputs, [](const TensorInfo& info) { return info.shape.back() == box_columns; });
+}
+
+BoxLayout distribution_layout(Survey& survey) {
+  const auto columns = [&](size_t position) { return survey.outputs[position].shape.back(); };
+  size_t boxes = 0;
+  while (columns(boxes) != box_columns) ++boxes;
+  size_t scores = boxes == 0 ? 1 : 0;
+  for (size_t position = 0; position < survey.outputs.size(); ++position) {
+    if (position != boxes && columns(position) > columns(scores)) scores = position;
+  }
+  const int64_t classes = columns(scores);
+  if (classes == box_columns && survey.chosen_outputs.empty()) {
+    survey.refuse(
+        text("gives {}; name the boxes and then the scores with the option `outputs`", survey.output_shapes()));
+  }
+  survey.adopt(yolo_conventions);
+  const std::vector<Cell> cells = cells_of(survey.input.size);
+  survey.note("layout", text("distributions, {} anchors, {} classes", cells.size(), classes));
+
+  const auto find = [=](std::span<const Tensor> outputs, float threshold) {
+    const Reals distances(outputs[boxes], {1, std::ssize(cells), box_columns});
+    const Reals logits(outputs[scores], {1, std::ssize(cells), classes});
+    std::vector<Candidate> candidates;
+    for (int64_t row = 0; row < std::ssize(cells); ++row) {
+      const auto [id, logit] = best_of(logits.data() + row * classes, classes);
+      if (!(sigmoid(logit) >= threshold)) continue;
+      const Point center = cells[row].center;
+      const auto reach = [&](int side) {
+        return expected_bin(distances.data() + row * box_columns + side * bins) * cells[row].stride;
+      };
+      candidates.push_back(
+          {id, sigmoid(logit),
+           Box::between({center.x - reach(0), center.y - reach(1)}, {center.x + reach(2), center.y + reach(3)})});
+    }
+    return candidates;
+  };
+  return {find, {classes}, 0.25f, 0.45f};
+}
+
+}  // namespace junco::vision

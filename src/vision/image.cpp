@@ -1,0 +1,107 @@
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "vision/planes.h"
+
+namespace junco {
+namespace {
+
+// Positions within a row, in bytes, then fit 32 bits, and whole ones are exact as floats.
+constexpr int longest_side = 1 << 24;
+
+struct Extent {
+  size_t row_bytes = 0;
+  size_t rows = 0;
+};
+
+Extent extent_of(PixelFormat format, Size size, int plane) {
+  Extent extent;
+  for (const vision::Component& component : vision::layout_of(format).components) {
+    if (component.plane != plane) continue;
+    extent.row_bytes = std::max<size_t>(extent.row_bytes, divide_up(size.width, component.across) * component.step);
+    extent.rows = divide_up(size.height, component.down);
+  }
+  return extent;
+}
+
+template <typename... Arguments>
+void expect(bool condition, fmt::string_view pattern, const Arguments&... arguments) {
+  if (!condition) fail(ErrorCategory::invalid_argument, pattern, arguments...);
+}
+
+void check_size(Size size) {
+  expect(size.width > 0 && size.height > 0 && std::max(size.width, size.height) <= longest_side,
+         "an image cannot be {} by {} pixels", size.width, size.height);
+}
+
+}  // namespace
+
+vision::FormatLayout vision::layout_of(PixelFormat format) {
+  const auto packed = [](int red, int step) {
+    return FormatLayout{{{{0, red, step}, {0, 1, step}, {0, 2 - red, step}}}};
+  };
+  switch (format) {
+    case PixelFormat::rgb: return packed(0, 3);
+    case PixelFormat::bgr: return packed(2, 3);
+    case PixelFormat::rgba: return packed(0, 4);
+    case PixelFormat::bgra: return packed(2, 4);
+    case PixelFormat::grey: return {};
+    case PixelFormat::nv12: return {{{{}, {1, 0, 2, 2, 2}, {1, 1, 2, 2, 2}}}, 2, true};
+    case PixelFormat::nv21: return {{{{}, {1, 1, 2, 2, 2}, {1, 0, 2, 2, 2}}}, 2, true};
+    case PixelFormat::i420: return {{{{}, {1, 0, 1, 2, 2}, {2, 0, 1, 2, 2}}}, 3, true};
+    case PixelFormat::yuyv: return {{{{0, 0, 2}, {0, 1, 4, 2}, {0, 3, 4, 2}}}, 1, true};
+  }
+  fail(ErrorCategory::invalid_argument, "there is no pixel format {}", static_cast<int>(format));
+}
+
+Image Image::view(std::span<const uint8_t> bytes, PixelFormat format, Size size, size_t stride) {
+  check_size(size);
+  expect(stride <= bytes.size() || size.height == 1, "a stride of {} does not fit {} bytes", stride, bytes.size());
+  Image image{format, size};
+  for (int index = 0; index < vision::layout_of(format).planes; ++index) {
+    const Extent extent = extent_of(format, size, index);
+    const size_t own = stride == 0                                ? extent.row_bytes
+                       : index > 0 && format == PixelFormat::i420 ? (stride + 1) / 2
+                                                                  : stride;
+    const size_t length = std::min(own * extent.rows, bytes.size());
+    image.planes[index] = {bytes.first(length), own};
+    bytes = bytes.subspan(length);
+  }
+  image.check();
+  return image;
+}
+
+void Image::check() const {
+  check_size(size);
+  for (int index = 0; index < vision::layout_of(format).planes; ++index) {
+    const Extent extent = extent_of(format, size, index);
+    const size_t length = planes[index].bytes.size();
+    const size_t stride = planes[index].stride;
+    expect(stride >= extent.row_bytes, "plane {} has a stride of {}, but its rows have {} bytes", index, stride,
+           extent.row_bytes);
+    expect(length >= extent.row_bytes && (length - extent.row_bytes) / stride >= extent.rows - 1,
+           "plane {} has {} bytes, too few for {} rows with a stride of {}", index, length, extent.rows, stride);
+  }
+  expect(rotation >= 0 && rotation < 360 && rotation % 90 == 0, "the rotation must be 0, 90, 180 or 270, not {}",
+         rotation);
+  if (!region) return;
+  const Size shown = displayed_size();
+  expect(region->lies_in(shown), "a region of {} by {} at ({}, {}) does not lie inside an image of {} by {}",
+         region->width, region->height, region->x, region->y, shown.width, shown.height);
+}
+
+Image Image::owned() const {
+  check();
+  if (owner) return *this;
+  const auto copies = std::make_shared<std::array<std::vector<uint8_t>, 3>>();
+  Image copy = *this;
+  for (int index = 0; index < vision::layout_of(format).planes; ++index) {
+    (*copies)[index].assign(planes[index].bytes.begin(), planes[index].bytes.end());
+    copy.planes[index].bytes = (*copies)[index];
+  }
+  copy.owner = copies;
+  return copy;
+}
+
+}  // namespace junco

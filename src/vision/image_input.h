@@ -1,0 +1,15 @@
+#pragma once
+
+#include "vision/survey.h"
+
+namespace junco::vision {
+
+/// The index of the input, or else of any tensor, that has this name in the file or in a signature.
+std::optional<int> index_of(const Model& model, const std::string& signature, const std::string& name, bool of_input);
+
+/// Reads the size, layout and type of the image input. One that the file leaves without a size gets one in `shapes`.
+ImageInput find_image_input(Survey& survey, std::map<std::string, Shape>& shapes);
+
+void choose_normalization(Survey& survey, const Conventions& conventions);
+
+}  // namespace junco::vision

@@ -1,0 +1,97 @@
+#include "vision/reals.h"
+
+#include "base/fail.h"
+
+namespace junco {
+namespace {
+
+struct Half {
+  operator float() const {
+    const int exponent = bits >> 10 & 31;
+    const int fraction = bits & 1023;
+    const float size = exponent == 31 ? (fraction == 0 ? INFINITY : NAN)
+                                      : std::ldexp(static_cast<float>(fraction + (exponent > 0 ? 1024 : 0)),
+                                                   std::max(exponent, 1) - 25);
+    return bits >> 15 != 0 ? -size : size;
+  }
+
+  uint16_t bits;
+};
+
+template <typename T>
+std::vector<float> reals_of(const Tensor& tensor) {
+  const std::span<const T> stored(reinterpret_cast<const T*>(tensor.bytes().data()), tensor.shape().elements());
+  const Quantization& quantization = tensor.quantization();
+  if (!std::is_integral_v<T> || quantization.empty() || quantization.scale() == 0)
+    return {stored.begin(), stored.end()};
+  std::vector<float> reals(stored.size());
+  const Shape& shape = tensor.shape();
+  const size_t run = quantization.per_axis() ? shape.product(quantization.axis + 1, shape.rank()) : stored.size();
+  for (size_t first = 0; first < stored.size(); first += run) {
+    const size_t channel = first / run % quantization.scales.size();
+    const float scale = quantization.scale(channel);
+    const auto zero = static_cast<float>(quantization.zero_point(channel));
+    for (size_t at = first; at < first + run; ++at) reals[at] = (static_cast<float>(stored[at]) - zero) * scale;
+  }
+  return reals;
+}
+
+using Converter = std::vector<float> (*)(const Tensor&);
+
+Converter converter_for(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return reals_of<float>;
+    case DType::float16: return reals_of<Half>;
+    case DType::float64: return reals_of<double>;
+    case DType::int8: return reals_of<int8_t>;
+    case DType::int16: return reals_of<int16_t>;
+    case DType::int32: return reals_of<int32_t>;
+    case DType::int64: return reals_of<int64_t>;
+    case DType::boolean:
+    case DType::uint8: return reals_of<uint8_t>;
+    case DType::uint16: return reals_of<uint16_t>;
+    case DType::uint32: return reals_of<uint32_t>;
+    case DType::uint64: return reals_of<uint64_t>;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+std::vector<float> dequantize(const Tensor& tensor) {
+  const Converter convert = converter_for(tensor.dtype());
+  if (convert == nullptr)
+    fail(ErrorCategory::invalid_argument, "'{}' holds {}, not real numbers", tensor.name(), tensor.dtype());
+  return convert(tensor);
+}
+
+namespace vision {
+
+bool holds_numbers(DType dtype) { return converter_for(dtype) != nullptr; }
+
+Reals::Reals(const Tensor& tensor, const Shape& expected) {
+  if (tensor.shape() != expected) {
+    fail(ErrorCategory::runtime, "output '{}' has changed its shape from {} to {}", tensor.name(), expected,
+         tensor.shape());
+  }
+  if (tensor.dtype() == DType::float32) {
+    values_ = tensor.as<float>();
+  } else {
+    values_ = storage_ = dequantize(tensor);
+  }
+}
+
+bool Reals::are_probabilities() const {
+  constexpr float slack = 0.01f;
+  return std::ranges::none_of(values_, [](float value) { return value < -slack || value > 1 + slack; });
+}
+
+void softmax(std::span<float> values) {
+  const float largest = std::ranges::max(values);
+  float sum = 0;
+  for (float& value : values) sum += value = std::exp(value - largest);
+  for (float& value : values) value /= sum;
+}
+
+}  // namespace vision
+}  // namespace junco

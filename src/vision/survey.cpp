@@ -1,0 +1,155 @@
+#include "vision/survey.h"
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "vision/image_input.h"
+
+namespace junco {
+namespace {
+
+const TaskOptions& checked(const TaskOptions& options) {
+  const auto expect = [](bool condition, const char* message) {
+    if (!condition) throw Error(ErrorCategory::invalid_argument, message);
+  };
+  expect(!std::isnan(options.threshold.value_or(0)), "the threshold is not a number");
+  expect(options.top.value_or(0) >= 0, "top cannot be negative");
+  expect(options.overlap.value_or(0) >= 0 && options.overlap.value_or(0) <= 1, "the overlap must be from 0 to 1");
+  expect(options.labels.empty() || options.label_names.empty(), "give a label file or names, not both");
+  for (const std::vector<float>* numbers : {&options.mean, &options.deviation}) {
+    expect(numbers->size() != 2 && numbers->size() <= 3, "a mean or a deviation is one number or three");
+  }
+  expect(std::ranges::all_of(options.mean, [](float mean) { return std::isfinite(mean); }), "a mean must be finite");
+  expect(std::ranges::all_of(options.deviation, [](float deviation) { return std::isnormal(deviation); }),
+         "a deviation must be finite and not 0");
+  return options;
+}
+
+std::optional<vision::LabelFile> label_file_of(const TaskOptions& options, const vision::Metadata& metadata) {
+  if (!options.labels.empty()) return vision::read_labels(options.labels);
+  if (!options.label_names.empty()) return vision::LabelFile{"the list of labels", options.label_names};
+  return metadata.labels;
+}
+
+}  // namespace
+
+Survey::Survey(const Model& source, const TaskOptions& chosen)
+    : model(source),
+      options(checked(chosen)),
+      metadata(vision::read_metadata(model)),
+      label_file(label_file_of(options, metadata)),
+      engine(make_engine()) {
+  for (const Tensor& tensor : output_tensors()) outputs.push_back(tensor.info());
+  adopt({});
+  for (const std::string& problem : metadata.problems) findings.push_back({"ignored", problem});
+}
+
+Engine Survey::make_engine() {
+  EngineOptions wanted{options.device, options.threads, options.signature, options.shapes};
+  input = vision::find_image_input(*this, wanted.shapes);
+  const std::vector<TensorInfo> all_outputs = model.outputs(options.signature);
+  for (const std::string& name : options.outputs) {
+    const std::optional<int> index = vision::index_of(model, options.signature, name, false);
+    if (!index) refuse(text("has no tensor '{}'", name));
+    chosen_outputs.push_back(*index);
+    if (std::ranges::count(all_outputs, *index, &TensorInfo::index) == 0) wanted.keep.push_back(*index);
+  }
+  return Engine(model, wanted);
+}
+
+std::vector<Tensor> Survey::output_tensors() const {
+  if (chosen_outputs.empty()) return engine.outputs();
+  std::vector<Tensor> tensors;
+  tensors.reserve(chosen_outputs.size());
+  for (const int index : chosen_outputs) tensors.push_back(engine.tensor(index));
+  return tensors;
+}
+
+void Survey::note(const std::string& topic, const std::string& value, bool assumed) {
+  const auto earlier = std::ranges::find(findings, topic, &Finding::topic);
+  (earlier != findings.end() ? *earlier : findings.emplace_back()) = {topic, value, assumed};
+}
+
+void Survey::refuse(const std::string& cause) const {
+  fail(ErrorCategory::invalid_argument, "{} {}", model.path().empty() ? "the model" : model.path().string(), cause);
+}
+
+void Survey::adopt(const Conventions& conventions) {
+  input.padding = conventions.padding;
+  vision::choose_normalization(*this, conventions);
+  aspect = options.aspect.value_or(conventions.aspect);
+  note("aspect", aspect == Aspect::fit ? "fit" : aspect == Aspect::fill ? "fill" : "stretch", !options.aspect);
+}
+
+vision::Labels Survey::labels_for(vision::Classes classes) {
+  vision::Labels labels;
+  note("labels", "none");
+  if (label_file) {
+    // A model's own list may stop short of its classes, and should never keep it from being used.
+    const bool is_own = options.labels.empty() && options.label_names.empty();
+    try {
+      labels = vision::Labels(*label_file, classes);
+    } catch (const Error& error) {
+      if (!is_own) throw;
+      if (classes.kind == vision::Classes::Kind::ssd) labels = vision::Labels(*label_file, {0, classes.kind});
+      findings.push_back({"mismatch", error.what()});
+    }
+    if (labels.size() > 0) note("labels", text("{} from {}", labels.size(), label_file->origin));
+  }
+  labels.filter(options.allow, options.deny);
+  return labels;
+}
+
+float Survey::threshold(float usual) {
+  std::optional<float> given = options.threshold;
+  for (const TensorInfo& output : outputs) given = given ? given : metadata_of(output).threshold;
+  const float value = given.value_or(usual);
+  if (std::isfinite(value)) note("threshold", text("{}", value), !given);
+  return value;
+}
+
+size_t Survey::top(int usual) const {
+  const int count = options.top.value_or(usual);
+  return count == 0 ? SIZE_MAX : count;
+}
+
+void Survey::check_layout(std::initializer_list<std::string_view> known) const {
+  if (options.layout.empty() || std::ranges::count(known, options.layout) > 0) return;
+  fail(ErrorCategory::invalid_argument, "this task has no layout '{}'; it has {}", options.layout,
+       known.size() == 0 ? "none" : join(known));
+}
+
+Survey::Source Survey::source_of(const TensorInfo& tensor) const {
+  constexpr std::array passing{"DEQUANTIZE", "QUANTIZE", "CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"};
+  const std::vector<NodeInfo>& nodes = model.nodes(options.signature);
+  int index = tensor.index;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const auto output = std::ranges::find(node->outputs, index);
+    if (output == node->outputs.end()) continue;
+    if (node->inputs.empty() || std::ranges::count(passing, node->op) == 0) {
+      return {&*node, static_cast<size_t>(output - node->outputs.begin())};
+    }
+    index = node->inputs[0];
+  }
+  return {};
+}
+
+const vision::TensorMetadata& Survey::metadata_of(const TensorInfo& tensor) const {
+  static const vision::TensorMetadata none;
+  const auto found = metadata.tensors.find(tensor.index);
+  return found != metadata.tensors.end() ? found->second : none;
+}
+
+int64_t Survey::columns_into(const NodeInfo& node, size_t position) const {
+  if (position >= node.inputs.size() || node.inputs[position] < 0) return 0;
+  return engine.tensor_infos()[node.inputs[position]].shape.back();
+}
+
+std::string Survey::output_shapes() const {
+  std::vector<std::string> shapes;
+  shapes.reserve(outputs.size());
+  for (const TensorInfo& output : outputs) shapes.push_back(text("{} {}", output.name, output.shape));
+  return join(shapes);
+}
+
+}  // namespace junco

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "junco/task.h"
+#include "vision/labels.h"
+#include "vision/metadata.h"
+
+namespace junco {
+
+/// What a family of models expects, where a model does not say.
+struct Conventions {
+  float low = -1;  ///< The real numbers for black and white.
+  float high = 1;
+  bool is_firm = false;  ///< Whether that range holds even for an 8-bit input that is quantised for another.
+  Aspect aspect = Aspect::stretch;
+  uint8_t padding = 0;
+};
+
+/// A task's model and engine, and all that has been worked out about them.
+struct Survey {
+  /// The node that computes a tensor, behind any that only convert or reshape it.
+  struct Source {
+    const NodeInfo* node = nullptr;
+    size_t position = 0;  ///< Among its outputs.
+
+    bool is(std::string_view op) const { return node != nullptr && node->op == op; }
+  };
+
+  Survey(const Model& source, const TaskOptions& chosen);
+
+  /// Replaces any earlier finding on the topic.
+  void note(const std::string& topic, const std::string& value, bool assumed = false);
+
+  /// Throws an error that names the model.
+  [[noreturn]] void refuse(const std::string& cause) const;
+
+  /// Settles the normalisation, the bars and the aspect mode. Options and metadata come before `conventions`.
+  void adopt(const Conventions& conventions);
+
+  /// The labels that the options name, or else the model's own, with the allow and deny lists applied.
+  vision::Labels labels_for(vision::Classes classes);
+
+  /// The option, the metadata's or `usual`.
+  float threshold(float usual);
+
+  /// The option or `usual`, with "all" as the largest number.
+  size_t top(int usual = 0) const;
+
+  /// Throws unless the layout option is empty or one of these.
+  void check_layout(std::initializer_list<std::string_view> known) const;
+
+  Source source_of(const TensorInfo& tensor) const;
+  const vision::TensorMetadata& metadata_of(const TensorInfo& tensor) const;
+
+  /// The size of the last axis of a node's input; 0 if it has none.
+  int64_t columns_into(const NodeInfo& node, size_t position) const;
+
+  /// The shapes of the outputs, for messages.
+  std::string output_shapes() const;
+  std::vector<Tensor> output_tensors() const;
+
+  Model model;
+  TaskOptions options;
+  vision::Metadata metadata;
+  std::optional<vision::LabelFile> label_file;
+  std::vector<Finding> findings;
+  ImageInput input;
+  Aspect aspect = Aspect::stretch;
+  std::vector<int> chosen_outputs;  ///< Empty for all.
+  Engine engine;
+  std::vector<TensorInfo> outputs;
+
+ private:
+  Engine make_engine();
+};
+
+}  // namespace junco

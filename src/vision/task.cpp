@@ -1,0 +1,141 @@
+#include "junco/task.h"
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "base/fail.h"
+#include "vision/run_queue.h"
+#include "vision/survey.h"
+
+namespace junco {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void check_going(const std::stop_token& stop) {
+  if (stop.stop_requested()) fail(ErrorCategory::cancelled, "the run was cancelled");
+}
+
+[[noreturn]] void fail_as_closed() { fail(ErrorCategory::invalid_state, "the task is closed"); }
+
+}  // namespace
+
+struct TaskBase::State {
+  State(const Model& model, const TaskOptions& options) : survey(model, options) {}
+
+  Survey survey;
+  std::stop_source closing;
+  vision::RunQueue queue;
+
+  std::mutex run_mutex;
+  std::atomic<std::thread::id> runner;
+  bool has_set_up = false;
+
+  mutable std::mutex mutex;  // For the aspect and the timing.
+  Timing timing;
+};
+
+TaskBase::TaskBase(const ModelSource& source, const TaskOptions& options)
+    : state_(std::make_unique<State>(source.model, options)) {}
+
+TaskBase::~TaskBase() { close(); }
+
+void TaskBase::check_open() const {
+  // The stages of a run that is being cancelled still use the task.
+  if (state_->closing.stop_requested() && state_->runner != std::this_thread::get_id()) fail_as_closed();
+}
+
+Survey& TaskBase::survey() { return state_->survey; }
+
+Engine& TaskBase::engine() {
+  check_open();
+  return state_->survey.engine;
+}
+
+const ImageInput& TaskBase::image_input() const { return state_->survey.input; }
+
+const std::vector<Finding>& TaskBase::findings() const { return state_->survey.findings; }
+
+void TaskBase::set_aspect(Aspect aspect) {
+  check_open();
+  const std::lock_guard lock(state_->mutex);
+  state_->survey.aspect = aspect;
+}
+
+Aspect TaskBase::aspect() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->survey.aspect;
+}
+
+Timing TaskBase::last_timing() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->timing;
+}
+
+Transform TaskBase::prepare(const Image& image) {
+  const Transform transform = Transform::of(image, image_input().size, aspect());
+  convert_pixels(image, transform, engine().input(image_input().position));
+  return transform;
+}
+
+void TaskBase::convert_pixels(const Image& image, const Transform& transform, const Tensor& input) {
+  junco::convert_pixels(image, transform, image_input(), input);
+}
+
+std::vector<Tensor> TaskBase::outputs() { return state_->survey.output_tensors(); }
+
+void TaskBase::run_stages(const Image& image, const std::stop_token& stop,
+                          const std::function<void(const Transform&)>& decode) {
+  State& state = *state_;
+  if (state.runner == std::this_thread::get_id()) fail(ErrorCategory::invalid_state, "a stage cannot run its own task");
+  std::stop_source either;
+  const auto pass_on = [&] { either.request_stop(); };
+  const std::stop_callback on_stop(stop, pass_on);
+  const std::stop_callback on_close(state.closing.get_token(), pass_on);
+  const std::stop_token token = either.get_token();
+
+  const std::lock_guard turn(state.run_mutex);
+  // `either` may hear of it a moment later than `close` goes on.
+  check_going(state.closing.get_token());
+  check_going(token);
+  state.runner = std::this_thread::get_id();
+  const std::unique_ptr<State, void (*)(State*)> leave(&state, [](State* left) { left->runner = std::thread::id(); });
+  if (!state.has_set_up) set_up_inputs();
+  state.has_set_up = true;
+
+  Timing timing{.start = Clock::now()};
+  auto lap = [last = timing.start]() mutable {
+    const Clock::time_point now = Clock::now();
+    return now - std::exchange(last, now);
+  };
+  const Transform transform = prepare(image);
+  timing.prepare = lap();
+  if (state.survey.options.profile) {
+    timing.steps = state.survey.engine.profile(token);
+  } else {
+    state.survey.engine.run_cancellable(token);
+  }
+  timing.infer = lap();
+  check_going(token);
+  decode(transform);
+  timing.decode = lap();
+  const std::lock_guard lock(state.mutex);
+  state.timing = std::move(timing);
+}
+
+void TaskBase::enqueue(std::function<void()> job) {
+  check_open();
+  if (!state_->queue.push(std::move(job))) fail_as_closed();
+}
+
+void TaskBase::close() {
+  state_->closing.request_stop();
+  // A stage cannot wait for itself; its run is cancelled, and a later call frees the engine.
+  if (state_->runner == std::this_thread::get_id()) return;
+  state_->queue.close();
+  const std::lock_guard turn(state_->run_mutex);
+  state_->survey.engine.close();
+}
+
+}  // namespace junco

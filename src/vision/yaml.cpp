@@ -1,0 +1,34 @@
+#include "vision/yaml.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+
+namespace junco::vision {
+
+YAML::Node parse_yaml(const std::string& source) {
+  // JSON is YAML but for its surrogate pairs, which writing it again as UTF-8 removes. That writer recurses.
+  constexpr int deepest = 100;
+  const auto is_shallow = [](int depth, auto /*event*/, auto& /*value*/) { return depth < deepest; };
+  const nlohmann::json json = nlohmann::json::parse(source, is_shallow, false);
+  return YAML::Load(json.is_discarded() ? source : json.dump());
+}
+
+LabelFile labels_of(const YAML::Node& names, const std::string& origin) {
+  LabelFile file{.origin = origin};
+  if (names.IsSequence()) {
+    for (const YAML::Node& name : names) file.lines.push_back(name.as<std::string>());
+  } else if (names.IsMap()) {
+    for (const auto& entry : names) {
+      // Keras's ImageNet index has a WordNet id and then the name.
+      const YAML::Node& value = entry.second;
+      file.by_id[entry.first.as<int>()] = (value.IsSequence() ? value[value.size() - 1] : value).as<std::string>();
+    }
+  }
+  if (file.lines.empty() && file.by_id.empty()) fail(ErrorCategory::invalid_argument, "{} holds no names", origin);
+  return file;
+}
+
+}  // namespace junco::vision
