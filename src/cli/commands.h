@@ -25,7 +25,27 @@ struct BenchOptions {
   double seconds = 1;
 };
 
-void inspect(const Common& common, bool graph);
+struct TaskArguments {
+  std::vector<std::string> inputs;
+  TaskOptions options;
+  std::optional<Region> region;
+  std::string draw;
+  std::string mask;
+  std::string trace;
+  int64_t pixel_limit = default_pixel_limit;
+  int64_t frames = INT64_MAX;
+};
+
+TaskOptions task_options(const Common& common, const TaskArguments& arguments);
+
+// These report each input that fails, go on, and return the exit status.
+int classify(const Common& common, const TaskArguments& arguments);
+int detect(const Common& common, const TaskArguments& arguments);
+int segment(const Common& common, const TaskArguments& arguments);
+int pose(const Common& common, const TaskArguments& arguments);
+int embed(const Common& common, const TaskArguments& arguments);
+
+void inspect(const Common& common, const TaskOptions& task, bool graph);
 void run(const Common& common, const RunOptions& options);
 void bench(const Common& common, const BenchOptions& options);
 

@@ -14,15 +14,30 @@ struct Description {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::string obstacle;  // Why no engine can be built.
+  std::vector<Finding> findings = {};
 };
 
+/// None for a model that takes no image.
+std::vector<Finding> findings_of(const Model& model, const TaskOptions& options) {
+  try {
+    return describe_task(model, options);
+  } catch (const Error&) {
+    if (!options.labels.empty() || !options.input.empty() || !options.outputs.empty()) throw;
+    return {};
+  }
+}
+
 /// Shapes come from an engine where one can be built, as files often lack those of their outputs.
-Description describe(const Common& common) {
+Description describe(const Common& common, const TaskOptions& task) {
   const Model model = Model::load(common.model);
   const std::string& signature = common.engine.signature;
   try {
     const Engine engine(model, common.engine);
-    return {model, named_infos(model, signature, engine.inputs()), named_infos(model, signature, engine.outputs())};
+    return {model,
+            named_infos(model, signature, engine.inputs()),
+            named_infos(model, signature, engine.outputs()),
+            {},
+            findings_of(model, task)};
   } catch (const Error& error) {
     if (error.category() == ErrorCategory::invalid_argument) throw;
     Description description{model, model.inputs(signature), model.outputs(signature), error.what()};
@@ -64,6 +79,10 @@ void print_as_json(const Description& description, const std::string& signature,
   for (const Signature& entry : model.signatures()) {
     json["signatures"].push_back({{"key", entry.key}, {"inputs", entry.inputs}, {"outputs", entry.outputs}});
   }
+  Json& vision = json["vision"];
+  for (const Finding& finding : description.findings) {
+    vision.push_back({{"topic", finding.topic}, {"value", finding.value}, {"assumed", finding.assumed}});
+  }
   if (graph) json["graph"] = model.graph_text(signature);
   print_json(json);
 }
@@ -97,6 +116,10 @@ void print_as_text(const Description& description, const std::string& signature,
   for (const Signature& entry : model.signatures()) {
     fmt::print("signature {}: ({}) -> ({})\n", printable(entry.key), names_of(entry.inputs), names_of(entry.outputs));
   }
+  if (!description.findings.empty()) fmt::print("vision:\n");
+  for (const Finding& finding : description.findings) {
+    fmt::print("  {:11} {}{}\n", finding.topic, printable(finding.value), finding.assumed ? "  (assumed)" : "");
+  }
   fmt::print("ops:\n");
   for (const auto& [name, count] : model.op_counts(signature)) fmt::print("  {:4}  {}\n", count, printable(name));
   if (!description.obstacle.empty()) fmt::print("cannot run: {}\n", printable(description.obstacle));
@@ -106,8 +129,8 @@ void print_as_text(const Description& description, const std::string& signature,
 
 }  // namespace
 
-void inspect(const Common& common, bool graph) {
-  (common.json ? print_as_json : print_as_text)(describe(common), common.engine.signature, graph);
+void inspect(const Common& common, const TaskOptions& task, bool graph) {
+  (common.json ? print_as_json : print_as_text)(describe(common, task), common.engine.signature, graph);
 }
 
 }  // namespace junco::cli

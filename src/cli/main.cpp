@@ -50,15 +50,108 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Comm
   return command;
 }
 
+/// The options that change how a model is read, which `inspect` takes too.
+void add_model_options(CLI::App& command, TaskOptions& options) {
+  const auto add = [&](const char* name, auto& value, const char* form, const char* summary) {
+    return command.add_option(name, value, summary)
+        ->type_name(form)
+        ->group("Where the model does not say")
+        ->allow_extra_args(false);
+  };
+  add("--labels", options.labels, "FILE", "The classes' names");
+  add("--layout", options.layout, "NAME", "What the outputs hold");
+  add("--input", options.input, "NAME", "The input that takes the image");
+  add("--outputs", options.outputs, "NAME,...", "The tensors to decode")->delimiter(',');
+  add("--mean", options.mean, "X[,X,X]", "The model takes (pixel - mean) / deviation")->delimiter(',');
+  add("--deviation,--std", options.deviation, "X[,X,X]", "See --mean")->delimiter(',');
+  command.add_flag("--bgr", options.bgr, "The model takes blue first")->group("Where the model does not say");
+}
+
+struct TaskCommand {
+  std::string_view name;
+  const char* summary;
+  int (*run)(const Common&, const TaskArguments&);
+};
+
+constexpr std::array<TaskCommand, 5> task_commands{{
+    {"classify", "Name what pictures show", classify},
+    {"detect", "Find objects, with their boxes", detect},
+    {"segment", "Give each pixel a class", segment},
+    {"pose", "Find people's keypoints", pose},
+    {"embed", "Turn pictures into vectors", embed},
+}};
+
+void add_task_options(CLI::App& command, std::string_view task, TaskArguments& arguments) {
+  TaskOptions& options = arguments.options;
+  command
+      .add_option("INPUT", arguments.inputs,
+                  "Pictures, folders, videos, cameras such as /dev/video0, or URLs of streams")
+      ->required();
+  if (task == "embed") {
+    command.add_flag("--normalize", options.normalize, "Scale each vector to length 1");
+  } else {
+    command.add_option("--threshold", options.threshold, "Keep results with at least this score")->type_name("X");
+    command.add_option("--top", options.top, "Keep the best N; 0 for all")
+        ->type_name("N")
+        ->check(CLI::Range(0, INT_MAX).description(""));
+    command.add_option("--allow", options.allow, "Keep only these classes")
+        ->type_name("LABEL,...")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--deny", options.deny, "Drop these classes")
+        ->type_name("LABEL,...")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--draw", arguments.draw, "Save the results drawn on the input; a folder for several")
+        ->type_name("OUT");
+  }
+  if (task == "segment")
+    command.add_option("--mask", arguments.mask, "Save each pixel's class id")->type_name("OUT.png");
+  if (task == "detect" || task == "pose") {
+    command.add_option("--overlap", options.overlap, "The IoU above which boxes count as one")
+        ->check(CLI::Range(0.0, 1.0));
+  }
+  static const std::map<std::string, Aspect> aspects{
+      {"stretch", Aspect::stretch}, {"fit", Aspect::fit}, {"fill", Aspect::fill}};
+  command
+      .add_option_function<std::string>(
+          "--aspect", [&](const std::string& name) { options.aspect = aspects.at(name); },
+          "How to meet the model's proportions")
+      ->check(CLI::IsMember({"stretch", "fit", "fill"}));
+  command
+      .add_option_function<std::array<int, 4>>(
+          "--region",
+          [&](const std::array<int, 4>& numbers) {
+            arguments.region = {numbers[0], numbers[1], numbers[2], numbers[3]};
+          },
+          "Look at these pixels only")
+      ->type_name("X,Y,WIDTH,HEIGHT")
+      ->delimiter(',');
+  const auto positive = CLI::Range(int64_t{1}, INT64_MAX).description("");
+  command.add_option("--frames", arguments.frames, "Stop each video after this many")->check(positive);
+  command.add_option("--max-pixels", arguments.pixel_limit, "Refuse larger pictures")
+      ->capture_default_str()
+      ->check(positive);
+  command.add_option("--trace", arguments.trace, "Save the stages' and steps' times for Perfetto")
+      ->type_name("OUT.json");
+  add_model_options(command, options);
+}
+
 int run_command_line(int count, char** arguments) {
   CLI::App app("Junco runs TensorFlow Lite models, fast.", "junco");
   app.set_version_flag("--version", "junco " JUNCO_VERSION);
   app.require_subcommand(0, 1);
   Common common;
 
+  TaskArguments task_arguments;
+  for (const TaskCommand& task : task_commands) {
+    add_task_options(*add_command(app, task.name.data(), task.summary, common), task.name, task_arguments);
+  }
+
   bool graph = false;
   CLI::App* inspecting = add_command(app, "inspect", "Describe a model's inputs, outputs and ops", common);
   inspecting->add_flag("--graph", graph, "Also print every node");
+  add_model_options(*inspecting, task_arguments.options);
 
   RunOptions run_options;
   CLI::App* running = add_command(app, "run", "Run a model on NumPy arrays", common);
@@ -77,13 +170,16 @@ int run_command_line(int count, char** arguments) {
 
   try {
     app.parse(count, arguments);
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (inspect, run or bench)");
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     print_error(std::string(error.what()) + "; see junco --help");
     return wrong_usage;
   }
-  if (*inspecting) inspect(common, graph);
+  for (const TaskCommand& task : task_commands) {
+    if (app.got_subcommand(task.name.data())) return task.run(common, task_arguments);
+  }
+  if (*inspecting) inspect(common, task_options(common, task_arguments), graph);
   if (*running) run(common, run_options);
   if (*benching) bench(common, bench_options);
   if (std::fflush(stdout) != 0) throw Error(ErrorCategory::io, "cannot write to standard output");

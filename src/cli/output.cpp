@@ -6,25 +6,35 @@
 namespace junco::cli {
 namespace {
 
-char printable(char character) {
-  return static_cast<unsigned char>(character) < ' ' || character == '\x7f' ? '?' : character;
+/// Calls `put` for each byte, with a '?' for each control character, ASCII's or Unicode's.
+template <typename Put>
+void for_each_printable(std::string_view text, const Put& put) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    const bool is_wide_control = byte == 0xc2 && at + 1 < text.size() && (text[at + 1] & 0xe0) == 0x80;
+    put(byte < ' ' || byte == 0x7f || is_wide_control ? '?' : text[at]);
+    if (is_wide_control) ++at;
+  }
 }
 
 }  // namespace
 
 std::string printable(std::string_view text) {
-  std::string result(text);
-  for (char& character : result) character = printable(character);
+  std::string result;
+  for_each_printable(text, [&](char character) { result += character; });
   return result;
 }
 
 void print_error(std::string_view message) noexcept {
   std::fputs("junco: ", stderr);
-  for (const char character : message) std::fputc(printable(character), stderr);
+  for_each_printable(message, [](char character) { std::fputc(character, stderr); });
   std::fputc('\n', stderr);
 }
 
-void print_json(const Json& json) { std::puts(json.dump(-1, ' ', false, Json::error_handler_t::replace).c_str()); }
+// As ASCII, it can neither drive a terminal nor be split at a line separator of Unicode's.
+std::string json_text(const Json& json) { return json.dump(-1, ' ', true, Json::error_handler_t::replace); }
+
+void print_json(const Json& json) { std::puts(json_text(json).c_str()); }
 
 Json to_json(const Shape& shape) { return std::vector<int64_t>(shape.begin(), shape.end()); }
 

@@ -15,6 +15,7 @@ using Json = nlohmann::ordered_json;
 std::string printable(std::string_view text);
 
 void print_error(std::string_view message) noexcept;
+std::string json_text(const Json& json);
 void print_json(const Json& json);
 
 Json to_json(const Shape& shape);

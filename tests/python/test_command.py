@@ -33,9 +33,9 @@ def in_a_folder_with_a_picture(tmp_path, monkeypatch):
 
 def test_the_example_sees_a_triangle():
     folder = EXAMPLE.parent
-    program = ROOT / "build" / "test" / "examples" / "classify_shape"
+    program = ROOT / "build" / "test" / "examples" / "classify"
     output = subprocess.check_output([program, EXAMPLE, folder / "labels.txt", folder / "picture.png"], text=True)
-    scores = dict(line.split() for line in output.splitlines()[1:])
+    scores = dict(line.split()[::-1] for line in output.splitlines())
     assert float(scores["triangle"]) > 0.9
 
 

@@ -1,0 +1,60 @@
+#include "cli/destination.h"
+
+#include <fmt/format.h>
+#include <strings.h>
+
+#include <set>
+
+#include "junco/error.h"
+
+namespace junco::cli {
+
+namespace fs = std::filesystem;
+
+Destination::Destination(Kind kind, const fs::path& path, const std::vector<Input>& inputs, bool has_many)
+    : kind_(kind),
+      is_folder_(has_many || fs::is_directory(path) || !path.has_filename() ||
+                 (kind == Kind::masks && inputs[0].is_video)) {
+  const auto refuse = [](const std::string& message) { throw Error(ErrorCategory::invalid_argument, message); };
+  if (is_folder_ && has_image_extension(path) && !fs::is_directory(path)) {
+    refuse(path.string() + " is one picture, but there is one for each input or frame; name a folder");
+  }
+  std::error_code ignored;
+  std::set<fs::path> sources;
+  for (const Input& input : inputs) sources.insert(fs::weakly_canonical(input.source, ignored));
+  std::map<fs::path, const Input*> writers;
+  for (const Input& input : inputs) {
+    if (!input.problem.empty()) continue;
+    fs::path target = is_folder_ ? path / input.name : path;
+    const bool is_png = strcasecmp(target.extension().c_str(), ".png") == 0;
+    if (is_folder_ && !is_png && (kind == Kind::masks || !(input.is_video || has_image_extension(target)))) {
+      // The old extension stays, so that cat.jpg and cat.bmp get a file each.
+      target += ".png";
+    } else if (kind == Kind::masks ? !is_png : !input.is_video && !has_image_extension(target)) {
+      refuse(target.string() +
+             (kind == Kind::masks ? " does not end in .png" : " does not end in .jpg, .png, .bmp or .webp"));
+    }
+    const fs::path resolved = fs::weakly_canonical(target, ignored);
+    if (sources.contains(resolved)) refuse(target.string() + " is an input, and would be lost; write somewhere else");
+    if (const Input* other = writers.emplace(resolved, &input).first->second; other->source != input.source) {
+      refuse(fmt::format("both {} and {} would be written to {}", other->source, input.source, target.string()));
+    }
+    paths_[&input] = target;
+  }
+}
+
+void Destination::write(const Feed::Item& item, const Image& image) {
+  fs::path path = paths_.at(item.input);
+  // If that fails, so does writing the file, with a better message.
+  if (std::error_code ignored; is_folder_) fs::create_directories(path.parent_path(), ignored);
+  if (!item.input->is_video) return write_image(path, image);
+  if (kind_ == Kind::masks) return write_image(path.replace_extension(fmt::format("{:06}.png", item.number)), image);
+  if (!video_) video_ = VideoWriter::open(path, item.frame_rate);
+  video_->write({image, item.frame.seconds});
+}
+
+void Destination::end_video(bool keep) {
+  if (const std::unique_ptr<VideoWriter> video = std::move(video_); video && keep) video->finish();
+}
+
+}  // namespace junco::cli

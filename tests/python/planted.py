@@ -1,0 +1,90 @@
+"""Models whose outputs are planted, with metadata, and the command that runs them."""
+
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from support import ROOT
+from tflite_writer import Writer, table
+
+COMMAND = Path(sys.executable).parent / "junco"
+SCHEMA = ROOT / "src" / "vision" / "metadata.fbs"
+
+
+def run_command(*arguments, status=0):
+    result = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False)
+    assert result.returncode == status, result.stderr
+    assert status != 0 or result.stderr == ""
+    return result
+
+
+def json_lines(*arguments, status=0):
+    return [json.loads(line) for line in run_command(*arguments, "--json", status=status).stdout.splitlines()]
+
+
+def flatbuffer(content, root="ModelMetadata"):
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "data.json").write_text(json.dumps(content))
+        command = ["flatc", "-b", "--no-warnings", "--root-type", f"junco.vision.fb.{root}", SCHEMA, "data.json"]
+        subprocess.run(command, cwd=folder, check=True)
+        return (Path(folder) / "data.bin").read_bytes()
+
+
+def unit(kind, **options):
+    return {"options_type": kind, "options": options}
+
+
+def finish(writer, *outputs, metadata=None, files=None):
+    """`metadata` is that of the graph, and `files` go in an appended archive."""
+    if metadata:
+        writer.metadata("TFLITE_METADATA", flatbuffer({"subgraph_metadata": [metadata]}))
+    content = io.BytesIO(writer.finish(*outputs))
+    if files:
+        with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED) as archive:
+            for name, text in files.items():
+                archive.writestr(name, text)
+    return content.getvalue()
+
+
+def planted(*outputs, shape=(1, 64, 64, 3), dtype=np.float32, quantization=None, names=(), int8=None, **extras):
+    """A model that gives `outputs` whatever it is shown; as int8, if that holds a scale and a zero point."""
+    writer = Writer()
+    writer.input(dtype, shape, quantization, name="image")
+    tensors = []
+    for position, values in enumerate(map(np.asarray, outputs)):
+        name = names[position] if names else f"output_{position}"
+        if int8:
+            values = np.clip(np.round(values / int8[0] + int8[1]), -128, 127).astype(np.int8)
+        tensors.append(
+            writer.constant(values.astype(np.float32) if values.dtype == float else values, None, int8, name=name)
+        )
+    return finish(writer, *tensors, **extras)
+
+
+def mirror(shape, dtype=np.uint8, quantization=None, **extras):
+    """A model that gives its input back."""
+    writer = Writer()
+    image = writer.input(dtype, shape, quantization, name="image")
+    copy = writer.tensor(dtype, shape, quantization)
+    return finish(
+        writer, writer.op("RESHAPE", [image], [copy], table("ReshapeOptions", newShape=list(shape))), **extras
+    )
+
+
+def ultralytics(names, task="detect", **fields):
+    return {"metadata.json": json.dumps({"task": task, "names": dict(enumerate(names)), **fields})}
+
+
+def blank(width, height):
+    return np.zeros((height, width, 3), np.uint8)
+
+
+def overlap(a, b):
+    sides = [max(min(a[i] + a[i + 2], b[i] + b[i + 2]) - max(a[i], b[i]), 0) for i in (0, 1)]
+    return sides[0] * sides[1] / (a[2] * a[3] + b[2] * b[3] - sides[0] * sides[1])

@@ -1,0 +1,199 @@
+"""Pixels to tensor, against NumPy."""
+
+import numpy as np
+import pytest
+
+import junco
+from planted import mirror, planted, ultralytics, unit
+from tflite_writer import Writer, table
+
+
+def seen(content, image, **options):
+    """What the model's input holds after a run."""
+    task = junco.Embedder(content, **options)
+    task.run(image)
+    return task.engine.input(0).copy()[0]
+
+
+def picture(width, height, channels=3, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, channels), np.uint8)
+
+
+def resized(pixels, width, height):
+    """Bilinear between pixels' centres, as in OpenCV and TensorFlow."""
+    for axis, size in enumerate((height, width)):
+        old = pixels.shape[axis]
+        positions = (np.arange(size) + 0.5) * old / size - 0.5
+        weights = np.array([np.interp(positions, np.arange(old), row) for row in np.eye(old)])
+        pixels = np.moveaxis(np.tensordot(weights, pixels, (0, axis)), 0, axis)
+    return pixels
+
+
+@pytest.mark.parametrize("source", [(40, 30), (7, 5), (1, 1), (201, 97)])
+def test_stretching(source):
+    pixels = picture(*source)
+    np.testing.assert_allclose(seen(mirror((1, 19, 23, 3)), pixels), resized(pixels, 23, 19), atol=1)
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_rotation_mirroring_and_a_region(rotation, mirrored):
+    pixels = picture(20, 14)
+    shown = np.rot90(pixels, -rotation // 90)[:, :: -1 if mirrored else 1]
+    image = junco.Image(pixels, rotation=rotation, mirrored=mirrored, region=(3, 1, 9, 6))
+    np.testing.assert_array_equal(image.numpy(), shown)
+    np.testing.assert_array_equal(seen(mirror((1, 6, 9, 3)), image), shown[1:7, 3:12])
+    np.testing.assert_allclose(seen(mirror((1, 11, 5, 3)), image), resized(shown[1:7, 3:12], 5, 11), atol=1)
+
+
+def test_fit_and_fill():
+    pixels = picture(50, 21)
+    fitted = seen(mirror((1, 16, 16, 3)), pixels, aspect="fit")
+    np.testing.assert_allclose(fitted, np.pad(resized(pixels, 16, 7), ((4, 5), (0, 0), (0, 0))), atol=1)
+    np.testing.assert_allclose(
+        seen(mirror((1, 16, 16, 3)), pixels, aspect="fill"), resized(pixels[:, 14:35], 16, 16), atol=1
+    )
+
+
+def test_yolo_gets_grey_bars_again_after_another_aspect():
+    detector = junco.Detector(planted(np.zeros((1, 6, 84))))
+    for detector.aspect, corner in [("fit", 114 / 255), ("stretch", 1), ("fit", 114 / 255)]:
+        detector.run(np.full((10, 20, 3), 255, np.uint8))
+        assert detector.engine.input(0).numpy()[0, 0, 0] == pytest.approx(corner)
+
+
+@pytest.mark.parametrize(
+    ("format", "order"), [("rgb", [0, 1, 2]), ("bgr", [2, 1, 0]), ("rgba", [0, 1, 2, 0]), ("bgra", [2, 1, 0, 0])]
+)
+def test_packed_formats_with_gaps_between_rows(format, order):
+    pixels = picture(9, 6)
+    padded = np.ascontiguousarray(np.pad(pixels[..., order], ((0, 0), (0, 5), (0, 0))))
+    for image in (
+        junco.Image(padded[:, :9], format),
+        junco.Image(padded.tobytes(), format, size=(9, 6), stride=padded.strides[0]),
+    ):
+        np.testing.assert_array_equal(seen(mirror((1, 6, 9, 3)), image), pixels)
+
+
+def test_arrays_with_any_strides():
+    pixels = picture(9, 6)
+    for view in (
+        pixels[::-1],
+        pixels[:, :, ::-1],
+        np.asfortranarray(pixels),
+        np.broadcast_to(pixels[:1], pixels.shape),
+    ):
+        np.testing.assert_array_equal(seen(mirror((1, 6, 9, 3)), view), view)
+
+
+def test_grey_in_and_out_and_other_orders_of_channels():
+    pixels = picture(9, 6)
+    np.testing.assert_array_equal(seen(mirror((1, 6, 9, 3)), pixels[..., 0]), pixels[..., [0, 0, 0]])
+    np.testing.assert_allclose(seen(mirror((1, 6, 9, 1)), pixels)[..., 0], pixels @ (0.299, 0.587, 0.114), atol=0.51)
+    np.testing.assert_array_equal(seen(mirror((1, 3, 6, 9)), pixels, bgr=True), pixels.transpose(2, 0, 1)[::-1])
+    np.testing.assert_array_equal(seen(mirror((1, 6, 9, 4)), pixels), np.dstack([pixels, np.full((6, 9), 255)]))
+
+
+# From Y - black, U - 128 and V - 128, with the standards' published coefficients.
+MATRICES = {
+    "bt601": (16, [[1.164, 0, 1.596], [1.164, -0.392, -0.813], [1.164, 2.017, 0]]),
+    "bt601_full": (0, [[1, 0, 1.402], [1, -0.344, -0.714], [1, 1.772, 0]]),
+    "bt709": (16, [[1.164, 0, 1.793], [1.164, -0.213, -0.533], [1.164, 2.112, 0]]),
+    "bt709_full": (0, [[1, 0, 1.575], [1, -0.187, -0.468], [1, 1.856, 0]]),
+}
+
+
+@pytest.mark.parametrize("format", ["nv12", "nv21", "i420", "yuyv"])
+@pytest.mark.parametrize("colors", MATRICES)
+def test_yuv(format, colors):
+    y, chroma = picture(24, 16, 1), picture(12, 16 if format == "yuyv" else 8, 2, seed=1)
+    if format == "yuyv":
+        planes = [np.dstack([y, chroma.reshape(16, 24)])]
+    else:
+        planes = [
+            y[..., 0],
+            *{"nv12": [chroma], "nv21": [chroma[..., ::-1]], "i420": chroma.transpose(2, 0, 1)}[format],
+        ]
+    flat = b"".join(plane.tobytes() for plane in planes)
+    padded = b"".join(
+        np.pad(rows, ((0, 0), (0, rows.shape[1] // 3))).tobytes() for rows in (p.reshape(len(p), -1) for p in planes)
+    )
+    black, matrix = MATRICES[colors]
+    expected = (np.dstack([resized(y, 15, 11) - black, resized(chroma, 15, 11) - 128]) @ np.transpose(matrix)).clip(
+        0, 255
+    )
+    for image in (
+        junco.Image(planes, format, colors=colors),
+        junco.Image(np.frombuffer(flat, np.uint8).reshape(-1, planes[0][0].size), format, colors=colors),
+        junco.Image(padded, format, size=(24, 16), stride=planes[0][0].size * 4 // 3, colors=colors),
+    ):
+        np.testing.assert_allclose(seen(mirror((1, 11, 15, 3)), image), expected, atol=2)
+
+
+def normalized(mean, deviation):
+    return {"input_tensor_metadata": [{"process_units": [unit("NormalizationOptions", mean=mean, std=deviation)]}]}
+
+
+PIXELS = np.uint8([[[0, 100, 255], [255, 30, 0]]])
+MEAN, DEVIATION = [123.7, 116.3, 103.5], [58.4, 57.1, 57.4]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "extras", "options", "expected"),
+    [
+        (np.float32, {}, {}, PIXELS / 127.5 - 1),
+        (np.float32, {"metadata": normalized(MEAN, DEVIATION)}, {}, (PIXELS - MEAN) / DEVIATION),
+        (np.float32, {"metadata": normalized(MEAN, DEVIATION)}, {"mean": 0, "deviation": 2}, PIXELS / 2),
+        (np.float32, {"files": ultralytics(["a"], "classify")}, {}, PIXELS / 255),
+        (np.int32, {}, {}, PIXELS),
+        (np.int8, {"quantization": (0.02, 3)}, {}, PIXELS - 128.0),
+        (np.uint8, {"quantization": (1 / 128, 128), "metadata": normalized([127.5], [127.5])}, {}, PIXELS),
+        (
+            np.int8,
+            {"quantization": (0.0187, -14), "metadata": normalized(MEAN, DEVIATION)},
+            {},
+            np.round((PIXELS - MEAN) / DEVIATION / 0.0187 - 14).clip(-128, 127),
+        ),
+        (np.int8, {"quantization": (0.5, 0)}, {"mean": 100}, (2 * (PIXELS - 100.0)).clip(-128, 127)),
+        (np.int16, {"quantization": (1 / 32768, 0)}, {}, np.round((PIXELS / 127.5 - 1) * 32768).clip(max=32767)),
+    ],
+)
+def test_normalisation_and_quantisation(dtype, extras, options, expected):
+    np.testing.assert_allclose(seen(mirror((1, 1, 2, 3), dtype, **extras), PIXELS, **options), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("op", "expected"), [("MUL", PIXELS), ("QUANTIZE", PIXELS / 255)])
+def test_the_graph_tells_the_range_of_a_float_input(op, expected):
+    writer = Writer()
+    operands = [writer.input(np.float32, (1, 1, 2, 3)), *[writer.constant(1 / 255, np.float32)] * (op == "MUL")]
+    output = writer.tensor(np.float32) if op == "MUL" else writer.tensor(np.int8, (), (1 / 255, -128))
+    content = writer.finish(writer.op(op, operands, [output], table("MulOptions") if op == "MUL" else None))
+    np.testing.assert_allclose(seen(content, PIXELS), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        ((np.zeros((4, 4, 3)),), {}, "must be uint8"),
+        ((np.zeros((3, 8, 8), np.uint8),), {}, r"shape \[3, 8, 8\]"),
+        ((np.zeros((1, 8, 8, 3), np.uint8),), {}, r"shape \[1, 8, 8, 3\]"),
+        ((picture(4, 4, 4), "bgr"), {}, "does not hold bgr"),
+        ((picture(4, 0),), {}, "cannot be 4 by 0"),
+        ((bytes(23), "nv12"), {"size": (4, 4)}, "plane 1 has 7 bytes"),
+        ((bytes(99), "rgb"), {"size": (4, 4), "stride": 11}, "stride of 11"),
+        ((bytes(99), "rgb"), {}, "need a size"),
+        ((bytes(99), "argb"), {"size": (1, 1)}, "not one of"),
+        ((picture(4, 4),), {"rotation": 45}, "rotation"),
+        ((picture(4, 2),), {"rotation": 90, "region": (0, 0, 4, 2)}, "does not lie inside an image of 2 by 4"),
+    ],
+)
+def test_bad_images(arguments, options, cause):
+    with pytest.raises(junco.Error, match=cause):
+        junco.Image(*arguments, **options)
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 8, 3), (8, 8, 3), (1, 8, 8, 5), (1, 16000)])
+def test_an_input_that_is_no_image_is_refused_with_its_shape(shape):
+    with pytest.raises(junco.Error) as caught:
+        junco.Embedder(mirror(shape))
+    assert str(list(shape)) in str(caught.value)
