@@ -8,6 +8,7 @@ from pathlib import Path
 import chart
 import footprint
 import junco
+import pipeline
 import scaling
 import speed
 
@@ -38,8 +39,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("models", nargs="*", type=Path, help="default: the corpus's speed suite")
     parser.add_argument("--rest", action="store_true", help="the corpus's other models instead")
-    parser.add_argument("--measure", choices=("speed", "footprint", "scaling"), default="speed")
+    parser.add_argument("--measure", choices=("speed", "footprint", "scaling", "pipeline"), default="speed")
     parser.add_argument("--threads", type=int, action="append", help="may be repeated; default: 1 and 2")
+    parser.add_argument("--photo", type=Path, default=CORPUS / "images" / "cat_1080p.jpg", help="for the pipeline")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--no-openvino", action="store_true")
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the speed-ups")
@@ -48,7 +50,10 @@ def main() -> None:
     thread_counts = options.threads or [1, 2]
 
     describe_machine(models[0])
-    if options.measure == "scaling":
+    if options.measure == "pipeline":
+        detector = options.models[0] if options.models else CORPUS / "tflite" / "ssd_mobilenet_v1_u8.tflite"
+        pipeline.compare(detector, options.photo, thread_counts, options.rounds)
+    elif options.measure == "scaling":
         scaling.compare(models, thread_counts, options.rounds)
     elif options.measure == "footprint":
         for threads in thread_counts:
