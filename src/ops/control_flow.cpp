@@ -39,24 +39,34 @@ bool holds(const TensorRef& condition) {
 
 }  // namespace
 
-void If::check(const Operands& in) const {
-  in.id(0);
+void Branch::check(const Operands& in) const {
+  require(!branches.empty(), "it has no branches");
+  require((in[0].dtype() == DType::boolean || in[0].dtype() == DType::int32) && in[0].shape.elements() == 1,
+          "a branch must be chosen by one bool or int32, not {}{}", in[0].dtype(), in[0].shape);
   for (const auto& branch : branches) check_call(in, 1, *branch);
 }
 
-Prediction If::predict(const Operands& in, Callees callees) const {
+Prediction Branch::predict(const Operands& in, Callees callees) const {
   const std::vector<Shape> inputs = shapes_from(in, 1);
-  const auto outputs = callees[0]->predict(inputs);
-  return outputs == callees[1]->predict(inputs) ? outputs : std::nullopt;
+  Prediction outputs = callees[0]->predict(inputs);
+  for (const auto& callee : callees.subspan(1)) {
+    if (callee->predict(inputs) != outputs) outputs.reset();
+  }
+  return outputs;
 }
 
-void If::run(const DynamicCall& call) const {
-  call.callees[holds(call.inputs[0]) ? 0 : 1]->call(call.inputs.subspan(1), call.outputs);
+void Branch::run(const DynamicCall& call) const {
+  const TensorRef& choice = call.inputs[0];
+  const size_t wanted = choice.dtype() == DType::int32 ? *choice.data<uint32_t>() : holds(choice) ? 0 : SIZE_MAX;
+  call.callees[std::min(wanted, branches.size() - 1)]->call(call.inputs.subspan(1), call.outputs);
 }
 
-std::vector<Subgraph> If::subgraphs(const Node& node) const {
+std::vector<Subgraph> Branch::subgraphs(const Node& node) const {
   const std::vector arguments(node.inputs.begin() + (node.inputs.empty() ? 0 : 1), node.inputs.end());
-  return {{branches[0], arguments}, {branches[1], arguments}};
+  std::vector<Subgraph> graphs;
+  graphs.reserve(branches.size());
+  for (const auto& branch : branches) graphs.push_back({branch, arguments});
+  return graphs;
 }
 
 void While::check(const Operands& in) const {

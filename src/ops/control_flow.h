@@ -4,17 +4,17 @@
 
 namespace junco {
 
-/// Runs one of two graphs, by the boolean in input 0, on its other inputs.
-struct If final : Dynamic {
-  If(std::shared_ptr<const Graph> when_true, std::shared_ptr<const Graph> when_false)
-      : branches{std::move(when_true), std::move(when_false)} {}
-  std::string name() const override { return "If"; }
+/// Runs on its other inputs the graph that input 0 chooses. True chooses the first, and an int32 counts from there.
+/// False, and a number out of range, choose the last.
+struct Branch final : Dynamic {
+  explicit Branch(std::vector<std::shared_ptr<const Graph>> branches) : branches(std::move(branches)) {}
+  std::string name() const override { return "Branch"; }
   void check(const Operands& in) const override;
   Prediction predict(const Operands& in, Callees callees) const override;
   void run(const DynamicCall& call) const override;
   std::vector<Subgraph> subgraphs(const Node& node) const override;
 
-  std::array<std::shared_ptr<const Graph>, 2> branches;
+  std::vector<std::shared_ptr<const Graph>> branches;
 };
 
 /// Passes its inputs through `body` for as long as `condition` holds for them. They may change shape on the way.

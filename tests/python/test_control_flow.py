@@ -1,4 +1,4 @@
-"""WHILE, IF and composite ops."""
+"""Loops, branches and composite ops."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -165,6 +165,16 @@ def test_branches_may_give_different_shapes():
     y = branch(w, flag, [x], lambda g, x: apply(g, "TILE", x, [2, 2]), lambda _, x: x)
     x = np.random.default_rng(0).normal(size=(2, 3))
     assert_runs_agree(w.finish(apply(w, "EXP", y)), [[[flag], x] for flag in (True, False, False, True)])
+
+
+def test_a_number_chooses_among_several_branches():
+    w = Writer()
+    graphs = [w.subgraph() for _ in range(3)]
+    for graph, name in zip(graphs, ["NEG", "EXP", "ABS"], strict=True):
+        graph.close(apply(graph, name, graph.input(np.float32, [3]), shape=[3]))
+    options = table("StablehloCaseOptions", branchSubgraphIndices=[graph.index for graph in graphs])
+    y = apply(w, "STABLEHLO_CASE", w.input(np.int32, []), w.input(np.float32, [3]), dtype=np.float32, options=options)
+    assert_runs_agree(w.finish(y), [[choice, [-1, 2, 3]] for choice in (1, 0, 2, -1, 1, 3)], anew=True)
 
 
 def test_shapes_that_a_loop_keeps_are_known_before_it_runs():

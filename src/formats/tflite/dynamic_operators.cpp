@@ -13,7 +13,13 @@ void read_dynamic(OperatorReader& in, Code code) {
   switch (code) {
     case Code::IF: {
       const auto& graphs = in.options<fb::IfOptions>();
-      return in.use(If(subgraph(graphs.then_subgraph_index()), subgraph(graphs.else_subgraph_index())));
+      return in.use(Branch({subgraph(graphs.then_subgraph_index()), subgraph(graphs.else_subgraph_index())}));
+    }
+    case Code::STABLEHLO_CASE: {
+      const std::vector<int> indices = copy_of<int>(in.options<fb::StablehloCaseOptions>().branch_subgraph_indices());
+      std::vector<std::shared_ptr<const Graph>> branches(indices.size());
+      std::ranges::transform(indices, branches.begin(), subgraph);
+      return in.use(Branch(std::move(branches)));
     }
     case Code::WHILE: {
       const auto& graphs = in.options<fb::WhileOptions>();
