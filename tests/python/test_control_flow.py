@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -104,17 +105,6 @@ def test_setting_an_item_checks_its_index_and_may_add_rows():
     fails("runtime", "index 4 is outside", engine.run)
 
 
-def test_a_list_that_is_updated_in_place_is_not_seen_early():
-    def body(g, turn, rows, _):
-        return store_by_update(g, rows, turn, apply(g, "NEG", g.constant(np.ones((1, 2, 3)), np.float32))), rows
-
-    w = Writer()
-    count, rows = w.input(np.int32, []), w.input(np.float32, [5, 2, 3])
-    engine = junco.Engine(w.finish(*loop(w, count, [rows, rows], body)))
-    last, before = engine.run([np.int32(4), np.zeros((5, 2, 3), np.float32)])
-    assert (last[:, 0, 0].tolist(), before[:, 0, 0].tolist()) == ([-1, -1, -1, -1, 0], [-1, -1, -1, 0, 0])
-
-
 def test_carried_values_may_grow():
     def append(g, _, rows):
         last = apply(g, "SUM", rows, [0], options=table("ReducerOptions", keepDims=True))
@@ -129,20 +119,58 @@ def test_carried_values_may_grow():
     assert sum("FULLY_CONNECTED" in step.ops for step in engine.profile()) <= 6
 
 
-def test_carried_values_may_change_places_repeat_or_be_constant():
-    def shuffle(g, _, a, b, c, d, e):
-        total = apply(g, "ADD", a, e)
-        return b, a, total, total, g.constant([1, 2, 3], np.float32)
+def random_program(random, depth):
+    """Steps that each add values to a list of three, and the three of that list that come out."""
+    steps, count = [], 3
+    for kind in random.choice(["add", "update", "constant", "loop", "loop"][: 5 if depth else 3], random.integers(5)):
+        steps.append(
+            (kind, random.integers(count, size=3), random_program(random, depth - 1) if kind == "loop" else None)
+        )
+        count += 3 if kind == "loop" else 1
+    return steps, [own if random.random() < 0.3 else random.integers(max(count - 5, 0), count) for own in range(3)]
 
-    w = Writer()
-    count = w.input(np.int32, [])
-    engine = junco.Engine(w.finish(*loop(w, count, [w.input(np.float32, [3]) for _ in range(5)], shuffle)))
-    inputs = list(np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32))
-    for turns in (1, 4, 0, 5, 2):
-        a, b, c, d, e = inputs
-        for _ in range(turns):
-            a, b, c, d, e = b, a, a + e, a + e, np.float32([1, 2, 3])
-        np.testing.assert_array_equal(engine.run([np.int32(turns), *inputs]), [a, b, c, d, e])
+
+def write_program(program, g, turn, *values):
+    values = list(values)
+    for kind, picked, body in program[0]:
+        a, b, c = (values[each] for each in picked)
+        if kind == "loop":
+            values += loop(g, turn, [a, b, c], partial(write_program, body))
+        elif kind == "update":
+            values.append(store_by_update(g, a, turn, apply(g, "SLICE", b, [3, 0, 0], [1, 1, 2])))
+        else:
+            values.append(apply(g, "ADD", a, b) if kind == "add" else g.constant(np.ones((4, 1, 2)), np.float32))
+    return [values[each] for each in program[1]]
+
+
+def evaluate_program(program, turn, *values):
+    values = list(values)
+    for kind, picked, body in program[0]:
+        a, b, c = (values[each] for each in picked)
+        if kind == "loop":
+            for inner in range(turn):
+                a, b, c = evaluate_program(body, inner, a, b, c)
+            values += [a, b, c]
+        elif kind == "update":
+            values.append(np.where(np.arange(4)[:, None, None] == min(turn, 3), b[3], a))
+        else:
+            values.append(a + b if kind == "add" else np.ones_like(a))
+    return [values[each] for each in program[1]]
+
+
+def test_carried_values_may_change_places_repeat_and_be_updated_in_place():
+    random = np.random.default_rng(0)
+    for _ in range(150):
+        program = [("loop", range(3), random_program(random, 2))], [3, 4, 5]
+        w = Writer()
+        inputs = [w.input(np.int32, []), *(w.input(np.float32, [4, 1, 2]) for _ in range(3))]
+        engine = junco.Engine(w.finish(*write_program(program, w, *inputs)))
+        for turns in (5, 0, 1, 4):
+            values = random.normal(size=(3, 4, 1, 2)).astype(np.float32)
+            np.testing.assert_array_equal(
+                engine.run([np.int32(turns), *values]), evaluate_program(program, turns, *values)
+            )
+            np.testing.assert_array_equal(engine.inputs[1:], values)
 
 
 def test_loops_and_branches_nest():

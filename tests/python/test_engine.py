@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from ai_edge_litert import interpreter as litert
 from ai_edge_litert import schema_py_generated as schema
 
 import junco
@@ -235,3 +236,19 @@ def test_an_op_with_a_surplus_input_is_refused():
     output = w.op("ABS", [w.input(F32, (1,)), w.input(F32, (9,))], [w.tensor(F32)])
     with pytest.raises(junco.Error, match="2 inputs, but takes at most 1"):
         junco.Engine(w.finish(output))
+
+
+def test_a_sparse_constant_is_described_as_litert_describes_it(corpus):
+    path = corpus / "tflite" / "face_detection_sparse_f16.tflite"
+    details = litert.Interpreter(str(path)).get_tensor_details()
+    tensors = junco.Model(path).tensors
+    assert any(tensor.sparsity for tensor in tensors)
+    for tensor, detail in zip(tensors, details, strict=False):
+        expected = detail["sparsity_parameters"]
+        assert (tensor.sparsity is not None) == bool(expected)
+        if tensor.sparsity is not None:
+            assert tensor.sparsity.traversal_order == tuple(expected["traversal_order"])
+            assert [(axis.dense_size, axis.segments, axis.indices) for axis in tensor.sparsity.axes] == [
+                (axis.get("dense_size", 0), tuple(axis.get("array_segments", ())), tuple(axis.get("array_indices", ())))
+                for axis in expected["dim_metadata"]
+            ]
