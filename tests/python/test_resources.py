@@ -99,7 +99,7 @@ def test_variables_are_shared_and_outlast_a_reset_and_a_resize_as_in_litert():
     adder.close()
     getter.variables.reset()
     assert getter.run([]) == [100]
-    fails("invalid_argument", "another Model", lambda: junco.Engine(accumulator(), variables=getter.variables))
+    fails("invalid_argument", "another Model", lambda: junco.Engine(accumulator(), variables=junco.Variables(model)))
 
 
 def test_a_variable_must_be_assigned_and_of_the_right_type():

@@ -55,5 +55,6 @@ void read_elementwise(OperatorReader& in, Code code);
 void read_layer(OperatorReader& in, Code code);
 void read_movement(OperatorReader& in, Code code);
 void read_reduction(OperatorReader& in, Code code);
+void read_stablehlo(OperatorReader& in, Code code);
 
 }  // namespace junco::tflite
