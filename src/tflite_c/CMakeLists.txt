@@ -1,0 +1,10 @@
+add_library(tensorflowlite_c SHARED delegates.cpp graph.cpp interpreter.cpp options.cpp signature_runner.cpp tensor.cpp)
+target_link_libraries(tensorflowlite_c PRIVATE junco_static junco_options)
+target_link_options(tensorflowlite_c PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+set_target_properties(tensorflowlite_c PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# In a folder of its own, so that installing Junco never replaces the real library.
+install(TARGETS tensorflowlite_c DESTINATION lib/junco)
