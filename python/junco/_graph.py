@@ -1,12 +1,12 @@
 """One graph of a model, in LiteRT's life cycle: resize, allocate, fill, run, read."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
+from junco import _junco
 from junco._details import scalar_type, shape_signature
 from junco._engine import Engine, Variables
 from junco._error import Error
@@ -14,8 +14,9 @@ from junco._model import Model, Subgraph
 from junco._tensor import Array, Shape, Tensor, TensorInfo
 
 
-def _not_ready() -> int:
-    raise RuntimeError("the model is not ready; call allocate_tensors() before invoke()")
+class _NotReady:
+    def run(self) -> int:
+        raise RuntimeError("the model is not ready; call allocate_tensors() before invoke()")
 
 
 class Graph:
@@ -27,17 +28,22 @@ class Graph:
         self._variables = variables
         self._threads = threads
         self._keep_all = keep_all
+        self._declared: Subgraph | None = None
         self._engine: Engine | None = None
         self._resized: dict[int, Shape] = {}
         """The inputs that wait for `allocate`, by tensor index."""
         self._tensors: dict[int, Tensor] = {}
-        self.run: Callable[[], int] = _not_ready
-        """The engine's native method, so that `Interpreter.invoke` costs one call. Give its result to `note_run`."""
+        self._views: dict[int, Array] = {}
+        """Of those of `_tensors` that are plain arrays. Small models spend most of their time in `write` and `read`."""
+        self.native: _junco.Engine | _NotReady = _NotReady()
+        """For `Interpreter.invoke` to run in a single call. What `run` returns goes to `note_run`."""
         self.reshaping_runs = 0
 
-    @cached_property
+    @property
     def declared(self) -> Subgraph:
-        return self._model.subgraph(self._index)
+        # `cached_property` would give the object a real dict, which slows every attribute that `invoke` reads.
+        self._declared = self._declared or self._model.subgraph(self._index)
+        return self._declared
 
     def _checked(self, index: int) -> int:
         if not 0 <= operator.index(index) < len(self.declared.tensors):
@@ -60,24 +66,26 @@ class Graph:
         return [self.info(info.index) if info.index in self._resized else info for info in infos]
 
     def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
-        if operator.index(index) not in self.declared.inputs:
-            raise RuntimeError(f"tensor {index} is not an input, so it cannot be resized")
-        info = self.info(index)
-        if shape == info.shape and not strict:
+        if index in self._tensors and self._tensors[index].shape == shape:
             return
+        if not 0 <= operator.index(index) < len(self.declared.tensors):
+            raise RuntimeError(f"there is no tensor {index} to resize")
+        info = self.info(index)
         allowed = shape_signature(info)
         fits = len(shape) == len(allowed) and all(old in (-1, new) for old, new in zip(allowed, shape, strict=True))
         if strict and not fits:
             raise RuntimeError(f"input '{info.name}' can be resized only as {list(allowed)}, not to {list(shape)}")
         if min(shape, default=0) < 0:
             raise RuntimeError(f"input '{info.name}' cannot be resized to {list(shape)}, which has a negative size")
-        if shape != info.shape:
+        # Many programs resize the outputs too, whose shapes follow from the inputs' in any case.
+        if shape != info.shape and index in self.declared.inputs:
             self._resized[info.index] = shape
             self._tensors.pop(info.index, None)
-            self.run = _not_ready
+            self._views.pop(info.index, None)
+            self.native = _NotReady()
 
     def allocate(self) -> None:
-        if self.run is not _not_ready:
+        if not isinstance(self.native, _NotReady):
             return
         shapes = [self.info(index).shape for index in self.declared.inputs]
         if self._engine is None:
@@ -93,14 +101,14 @@ class Graph:
         else:
             self._engine.resize_inputs(shapes)
             self._engine.reset_state()
-        self._resized, self._tensors = {}, {}
-        self.run = self._engine._native.run
+        self._resized, self._tensors, self._views = {}, {}, {}
+        self.native = self._engine._native
 
     def note_run(self, reshaping_runs: int) -> None:
         """Forgets the tensors if the run replaced any."""
         if reshaping_runs != self.reshaping_runs:
             self.reshaping_runs = reshaping_runs
-            self._tensors = {}
+            self._tensors, self._views = {}, {}
 
     def reset_state(self) -> None:
         if self._engine is not None:
@@ -121,20 +129,27 @@ class Graph:
             elements = tensor.numpy().view(scalar_type(tensor.info))
             tensor = Tensor(replace(tensor.info, dtype=elements.dtype), elements)
         self._tensors[index] = tensor
+        if tensor.shape and tensor.info.type_name != "string":
+            self._views[index] = tensor.numpy()
         return tensor
 
     def write(self, index: int, values: ArrayLike) -> None:
+        view = self._views.get(index)
+        if view is not None and type(values) is ndarray and values.dtype is view.dtype and values.shape == view.shape:
+            view[...] = values
+            return
         try:
-            (self._tensors.get(index) or self.tensor(index)).copy_from(values)
+            self.tensor(index).copy_from(values)
         except Error as error:
             raise ValueError(f"Cannot set tensor: {error}") from None
 
     def read(self, index: int, copy: bool = True) -> Array:
         """A constant is always copied. A single number comes as a NumPy scalar."""
-        tensor = self._tensors.get(index)
-        array = None if tensor else self._constant(self._checked(index))
+        if (view := self._views.get(index)) is not None:
+            return view.copy() if copy else view.view()
+        array = None if index in self._tensors else self._constant(self._checked(index))
         if array is None:
-            tensor = tensor or self.tensor(index)
+            tensor = self.tensor(index)
             array = tensor.copy() if copy else tensor.numpy()
         return array if array.ndim or array.dtype == object else array[()]
 

@@ -124,7 +124,7 @@ class Interpreter:
     def invoke(self) -> None:
         """Runs the model, without holding the GIL."""
         graph = self._main
-        if (reshaping_runs := graph.run()) != graph.reshaping_runs:
+        if (reshaping_runs := graph.native.run()) != graph.reshaping_runs:
             graph.note_run(reshaping_runs)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
@@ -226,7 +226,7 @@ class SignatureRunner:
         graph.allocate()
         for name, values in kwargs.items():
             graph.write(self._inputs[name], values)
-        graph.note_run(graph.run())
+        graph.note_run(graph.native.run())
         return {name: graph.read(index) for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:

@@ -127,6 +127,7 @@ def test_the_life_cycle_and_its_misuse():
         it.set_tensor(1, np.float32([5, 6]))
         it.invoke()
         it.resize_tensor_input(1, [3]), it.allocate_tensors()
+        it.resize_tensor_input(2, [7, 2]), it.resize_tensor_input(1, [2]), it.allocate_tensors(), it.tensor(2)().shape
         it.resize_tensor_input(1, [1]), it.allocate_tensors(), it.get_input_details(), it.get_output_details()
         it.tensor(0)().fill(2), it.tensor(1)().fill(3), it.invoke(), it.get_tensor(2)
     """
