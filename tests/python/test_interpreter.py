@@ -311,6 +311,14 @@ def test_an_unknown_op_is_reported_on_allocating(interpreter_type):
         interpreter.allocate_tensors()
 
 
+def test_an_op_of_a_later_version_than_litert_knows_runs():
+    w = Writer()
+    content = w.finish(w.op("NEG", [w.input(np.int32, [1])], [w.tensor(np.int32)], version=99))
+    with pytest.raises(ValueError, match="version '99'"):
+        litert.Interpreter(model_content=content)
+    assert run(ours.Interpreter(model_content=content), [np.int32([4])]) == [-4]
+
+
 def test_delegates_and_registerers_are_refused_with_the_error_that_programs_catch():
     with pytest.raises(ValueError, match=r"libedgetpu.so.1\nJunco does not load delegates"):
         ours.load_delegate("libedgetpu.so.1", {"device": "usb"})
