@@ -175,15 +175,12 @@ class Engine:
             results = self.outputs if chosen is None else [self.outputs[position] for position in chosen]
             return [tensor.copy() for tensor in results]
 
-    def _run(self) -> bool:
-        """Returns whether the run replaced an output or a kept tensor."""
+    def _run(self) -> None:
         count = self._native.run()
-        if count == self._reshaping_runs:
-            return False
-        with self._lock:
-            self._reshaping_runs = count
-            self._outputs = None
-        return True
+        if count != self._reshaping_runs:
+            with self._lock:
+                self._reshaping_runs = count
+                self._outputs = None
 
     def cancel(self) -> None:
         """Makes the run that another thread has in progress, if any, raise an error of the category "cancelled"."""

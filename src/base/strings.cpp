@@ -1,17 +1,20 @@
 #include "base/strings.h"
 
 #include "base/buffer.h"
+#include "junco/dtype.h"
 
 namespace junco {
 
 std::shared_ptr<const std::byte> string_constant(std::vector<std::string> strings) {
   struct Owner {
-    Buffer<StringRef> elements;
+    std::shared_ptr<std::byte> elements;
     std::vector<std::string> strings;
   };
-  const auto owner = std::make_shared<Owner>(Owner{Buffer<StringRef>(strings.size()), std::move(strings)});
-  for (size_t i = 0; i < owner->strings.size(); ++i) owner->elements[i] = &owner->strings[i];
-  return {owner, owner->elements.bytes().get()};
+  const auto owner =
+      std::make_shared<Owner>(Owner{allocate_bytes(strings.size() * size_of(DType::string)), std::move(strings)});
+  auto* element = reinterpret_cast<StringRef*>(owner->elements.get());
+  for (const std::string& string : owner->strings) *element++ = &string;
+  return {owner, owner->elements.get()};
 }
 
 }  // namespace junco
