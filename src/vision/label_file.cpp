@@ -85,7 +85,9 @@ std::optional<int> id_of(const std::string& field) {
   int id = 0;
   const char* end = field.data() + field.size();
   const auto [stop, error] = std::from_chars(field.data(), end, id);
-  return error == std::errc() && stop == end && id >= 0 ? std::optional(id) : std::nullopt;
+  // pandas writes a column of whole numbers with a point if any cell is empty.
+  return error == std::errc() && (stop == end || std::string_view(stop, end) == ".0") && id >= 0 ? std::optional(id)
+                                                                                                 : std::nullopt;
 }
 
 /// The position of `field` among `headings`, whatever its case and spacing; their count if it is not one.
@@ -150,12 +152,22 @@ bool is_filler(const std::string& line) {
   return line.find_first_not_of(" \t,;") == std::string::npos || line[0] == '#';
 }
 
+bool has_odd_quotes(const std::string& line) { return std::ranges::count(line, '"') % 2 == 1; }
+
 /// Gives the entries, or else says what keeps a line from being one.
 std::string read_table(const Lines& lines, const Table& table, std::map<int, std::string>& entries) {
   std::string problem;
   for (size_t number = table.first_line; number < lines.size(); ++number) {
     if (is_filler(lines[number])) continue;
-    const auto entry = table.read(table.separator == ' ' ? trimmed(lines[number]) : lines[number]);
+    std::string record = table.separator == ' ' ? trimmed(lines[number]) : lines[number];
+    // A quoted cell may hold line ends.
+    const bool opens_cell =
+        table.separator != ' ' && record.find(std::string{table.separator, '"'}) != std::string::npos;
+    for (bool is_open = opens_cell && has_odd_quotes(record); is_open; is_open = !has_odd_quotes(lines[number])) {
+      if (++number == lines.size()) return "a quote is never closed";
+      record.append(1, '\n').append(lines[number]);
+    }
+    const auto entry = table.read(record);
     const bool is_new = entry && (entries.insert(*entry).second || entries[entry->first] == entry->second);
     if (is_new || !problem.empty()) continue;
     problem = entry ? text("line {} has id {} again", number + 1, entry->first)

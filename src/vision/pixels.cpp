@@ -1,123 +1,19 @@
-// Pixels to tensor, a line at a time: blend two stored rows, sample along the blend, convert colours, store. Lines
-// follow the stored rows, so that the image is read in order however it is turned. The vectors are those that every
-// x86-64 and AArch64 CPU has; the work is bound by gathering samples, which wider ones would not speed up.
+// Pixels to tensor, a line at a time: sample, convert colours, store. Lines follow the stored rows, so that the image
+// is read in order however it is turned.
 
 #include "junco/pixels.h"
 
-#include <bit>
-#include <cmath>
-#include <cstring>
-#include <limits>
-
-#include "base/arithmetic.h"
 #include "base/fail.h"
-#include "vision/planes.h"
+#include "vision/sampler.h"
+#include "vision/tensor_writer.h"
 
 namespace junco {
 namespace {
 
-constexpr int lanes = 4;
-using Floats = float __attribute__((vector_size(16)));
-using Ints = int32_t __attribute__((vector_size(16)));
-using Pairs = uint16_t __attribute__((vector_size(16)));
-using Line = std::vector<Floats>;
-
-// Blends of two rows are this many times a pixel's value, and so fit 16 bits.
-constexpr int blend_unit = 256;
-
-Floats rounded_within(Floats values, float low, float high) {
-  // Adding this pushes the fraction out of a float.
-  constexpr float shifter = 0x1.8p23f;
-  values = values > low ? values : low;
-  values = values < high ? values : high;
-  return (values + shifter) - shifter;
-}
-
-/// How a stored axis of the image maps to an axis of the tensor.
-struct Axis {
-  int stored_size;
-  bool reversed;
-  int crop_begin;
-  int crop_size;
-  int count;
-
-  /// The sample before output `index`, and the weight of the next, where `shared` pixels have one sample.
-  std::pair<int, float> tap(int index, int shared) const {
-    const double offset = std::clamp((std::min(index, count - 1) + 0.5) * crop_size / count, 0.5, crop_size - 0.5);
-    const double center = reversed ? stored_size - crop_begin - offset : crop_begin + offset;
-    const double position = std::clamp<double>(center / shared - 0.5, 0, divide_up(stored_size, shared) - 1);
-    const auto low = static_cast<int>(position);
-    return {low, static_cast<float>(position - low)};
-  }
-};
-
-/// Samples the components of one plane.
-class PlaneSampler {
- public:
-  PlaneSampler(const Plane& plane, const Axis& across, const Axis& down)
-      : plane_(plane), across_(across), down_(down) {}
-
-  void add(const vision::Component& component, Line& line) {
-    Taps taps{&line, component.step, std::vector<int32_t>(line.size() * lanes), Line(line.size())};
-    for (int x = 0; x < std::ssize(taps.offsets); ++x) {
-      const auto [low, weight] = across_.tap(x, component.across);
-      const int offset = taps.offsets[x] = low * component.step + component.offset;
-      taps.weights[x / lanes][x % lanes] = weight;
-      begin_ = std::min(begin_, offset);
-      end_ = std::max(end_, offset + (weight > 0 ? component.step : 0) + 1);
-    }
-    shared_down_ = component.down;
-    // A sample of no weight may lie one step past the end.
-    blend_.resize(end_ + sizeof(uint32_t));
-    components_.push_back(std::move(taps));
-  }
-
-  void sample(int line) {
-    const auto [row, weight] = down_.tap(line, shared_down_);
-    const uint8_t* upper = plane_.bytes.data() + row * plane_.stride;
-    blend(upper + begin_, upper + (weight > 0 ? plane_.stride : 0) + begin_,
-          static_cast<uint16_t>(std::lrint(weight * blend_unit)), &blend_[begin_], end_ - begin_);
-    for (const Taps& taps : components_) gather(taps);
-  }
-
- private:
-  struct Taps {
-    Line* line;
-    int step;
-    std::vector<int32_t> offsets;
-    Line weights;
-  };
-
-  static void blend(const uint8_t* __restrict upper, const uint8_t* __restrict lower, uint16_t weight,
-                    uint16_t* __restrict blended, int count) {
-    const auto rest = static_cast<uint16_t>(blend_unit - weight);
-    for (int i = 0; i < count; ++i) blended[i] = static_cast<uint16_t>(upper[i] * rest + lower[i] * weight);
-  }
-
-  void gather(const Taps& taps) const {
-    const uint16_t* left = blend_.data();
-    const uint16_t* right = left + taps.step;
-    const int32_t* at = taps.offsets.data();
-    const Floats* weight = taps.weights.data();
-    for (Floats& samples : *taps.line) {
-      const auto pairs = std::bit_cast<Ints>(Pairs{left[at[0]], right[at[0]], left[at[1]], right[at[1]], left[at[2]],
-                                                   right[at[2]], left[at[3]], right[at[3]]});
-      const Floats low = __builtin_convertvector(pairs & 0xffff, Floats);
-      const Floats high = __builtin_convertvector((pairs >> 16) & 0xffff, Floats);
-      samples = (low + (high - low) * *weight++) * (1.0f / blend_unit);
-      at += lanes;
-    }
-  }
-
-  Plane plane_;
-  Axis across_;
-  Axis down_;
-  int shared_down_ = 1;
-  int begin_ = std::numeric_limits<int>::max();  // The bytes of a row that are read.
-  int end_ = 0;
-  std::vector<uint16_t> blend_;
-  std::vector<Taps> components_;
-};
+using vision::Axis;
+using vision::Floats;
+using vision::Line;
+using vision::rounded_within;
 
 void yuv_to_rgb(std::array<Line, 3>& lines, YuvColors colors) {
   const bool high_definition = colors == YuvColors::bt709 || colors == YuvColors::bt709_full;
@@ -129,13 +25,14 @@ void yuv_to_rgb(std::array<Line, 3>& lines, YuvColors colors) {
   const float chroma_scale = full ? 2 : 2 * 255.0f / 224;
   const float green_from_red = red / (1 - red - blue);
   const float green_from_blue = blue / (1 - red - blue);
-  for (size_t i = 0; i < lines[0].size(); ++i) {
-    const Floats luma = (lines[0][i] - black) * luma_scale;
-    const Floats bluer = (lines[1][i] - 128) * (chroma_scale * (1 - blue));
-    const Floats redder = (lines[2][i] - 128) * (chroma_scale * (1 - red));
-    lines[0][i] = luma + redder;
-    lines[1][i] = luma - redder * green_from_red - bluer * green_from_blue;
-    lines[2][i] = luma + bluer;
+  const std::array<Floats*, 3> at{lines[0].data(), lines[1].data(), lines[2].data()};
+  for (size_t i = 0, count = lines[0].size(); i < count; ++i) {
+    const Floats luma = (at[0][i] - black) * luma_scale;
+    const Floats bluer = (at[1][i] - 128) * (chroma_scale * (1 - blue));
+    const Floats redder = (at[2][i] - 128) * (chroma_scale * (1 - red));
+    at[0][i] = luma + redder;
+    at[1][i] = luma - redder * green_from_red - bluer * green_from_blue;
+    at[2][i] = luma + bluer;
   }
 }
 
@@ -145,86 +42,6 @@ void rgb_to_grey(std::array<Line, 3>& lines) {
                   rounded_within(lines[2][i], 0, 255) * 0.114f;
   }
 }
-
-/// Turns lines of pixel values into a tensor's elements.
-template <typename T>
-class TensorWriter {
- public:
-  TensorWriter(const ImageInput& input, const Tensor& tensor)
-      : input_(input),
-        elements_(tensor.as<T>().data()),
-        pixel_step_(input.channels_first ? 1 : input.channels),
-        row_step_(pixel_step_ * input.size.width),
-        channel_step_(input.channels_first ? row_step_ * input.size.height : 1) {
-    for (int channel = 0; channel < input.channels; ++channel) {
-      if (const auto& normalization = input.normalization) {
-        const Quantization quantization = std::is_integral_v<T> ? tensor.quantization() : Quantization{};
-        const double scale =
-            1.0 / normalization->deviation[channel % 3] / (quantization.scale() > 0 ? quantization.scale() : 1);
-        scales_[channel] = static_cast<float>(scale);
-        offsets_[channel] = static_cast<float>(quantization.zero_point() - normalization->mean[channel % 3] * scale);
-      } else if (std::is_same_v<T, int8_t>) {
-        offsets_[channel] = -128;
-      }
-    }
-  }
-
-  /// Writes `count` pixels of a channel from (x, y) on, rightwards or else downwards.
-  void write(const Line& line, int count, int channel, int x, int y, bool downwards) const {
-    T* target = elements_ + channel * channel_step_ + y * row_step_ + x * pixel_step_;
-    const ptrdiff_t step = downwards ? row_step_ : pixel_step_;
-    const float scale = scales_[channel];
-    const float offset = offsets_[channel];
-    const Floats* pixels = line.data();
-    for (; count >= lanes; count -= lanes, target += lanes * step) {
-      const auto values = encode(*pixels++, scale, offset);
-      for (int lane = 0; lane < lanes; ++lane) target[lane * step] = static_cast<T>(values[lane]);
-    }
-    for (int lane = 0; lane < count; ++lane) target[lane * step] = static_cast<T>(encode(*pixels, scale, offset)[lane]);
-  }
-
-  void fill(const Region& region, int channel, float pixel) const {
-    const auto value = static_cast<T>(encode(Floats{} + pixel, scales_[channel], offsets_[channel])[0]);
-    const ptrdiff_t step = pixel_step_;
-    for (int y = region.y; y < region.y + region.height; ++y) {
-      T* target = elements_ + channel * channel_step_ + y * row_step_ + region.x * step;
-      for (int x = 0, width = region.width; x < width; ++x) target[x * step] = value;
-    }
-  }
-
-  void pad_around(const Region& placed) const {
-    const auto [width, height] = input_.size;
-    const int right = placed.x + placed.width;
-    const int bottom = placed.y + placed.height;
-    for (const Region& bar :
-         {Region{0, 0, width, placed.y}, Region{0, bottom, width, height - bottom},
-          Region{0, placed.y, placed.x, placed.height}, Region{right, placed.y, width - right, placed.height}}) {
-      for (int channel = 0; channel < std::min(input_.channels, 3); ++channel) fill(bar, channel, input_.padding);
-    }
-    if (input_.channels == 4) fill({0, 0, width, height}, 3, 255);
-  }
-
- private:
-  static auto encode(Floats pixels, float scale, float offset) {
-    const Floats values = rounded_within(pixels, 0, 255) * scale + offset;
-    if constexpr (std::is_integral_v<T>) {
-      constexpr int64_t exact = 1 << 22;
-      constexpr auto low = static_cast<float>(std::max<int64_t>(std::numeric_limits<T>::min(), -exact));
-      constexpr auto high = static_cast<float>(std::min<int64_t>(std::numeric_limits<T>::max(), exact));
-      return __builtin_convertvector(rounded_within(values, low, high), Ints);
-    } else {
-      return values;
-    }
-  }
-
-  const ImageInput& input_;
-  T* elements_;
-  ptrdiff_t pixel_step_;
-  ptrdiff_t row_step_;
-  ptrdiff_t channel_step_;
-  std::array<float, 4> scales_{1, 1, 1, 1};
-  std::array<float, 4> offsets_{};
-};
 
 template <typename T>
 void convert(const Image& image, const Transform& transform, const ImageInput& input, const Tensor& tensor) {
@@ -240,25 +57,23 @@ void convert(const Image& image, const Transform& transform, const ImageInput& i
   const vision::FormatLayout layout = vision::layout_of(image.format);
   const bool is_grey = image.format == PixelFormat::grey;
   std::array<Line, 3> lines;
-  std::vector<PlaneSampler> samplers;
-  samplers.reserve(layout.planes);
-  for (int plane = 0; plane < layout.planes; ++plane) samplers.emplace_back(image.planes[plane], across, down);
+  std::vector<vision::Sampler> samplers;
   for (int index = 0; index < (is_grey ? 1 : 3); ++index) {
-    lines[index].resize(divide_up(across.count, lanes));
-    samplers[layout.components[index].plane].add(layout.components[index], lines[index]);
+    const vision::Component& component = layout.components[index];
+    if (!samplers.empty() && samplers.back().take(component, lines[index])) continue;
+    samplers.emplace_back(image.planes[component.plane], component, across, down).take(component, lines[index]);
+  }
+  std::array<const Floats*, 3> channels{};
+  for (int channel = 0; channel < 3; ++channel) {
+    channels[channel] = lines[is_grey || input.channels == 1 ? 0 : input.bgr ? 2 - channel : channel].data();
   }
 
-  const TensorWriter<T> writer(input, tensor);
-  writer.pad_around(placed);
+  vision::TensorWriter<T> writer(input, tensor, placed, transposed);
   for (int line = 0; line < down.count; ++line) {
-    for (PlaneSampler& sampler : samplers) sampler.sample(line);
+    for (vision::Sampler& sampler : samplers) sampler.sample(line);
     if (layout.is_yuv) yuv_to_rgb(lines, image.colors);
     if (input.channels == 1 && !is_grey) rgb_to_grey(lines);
-    for (int channel = 0; channel < std::min(input.channels, 3); ++channel) {
-      const int index = is_grey || input.channels == 1 ? 0 : input.bgr ? 2 - channel : channel;
-      writer.write(lines[index], across.count, channel, placed.x + (transposed ? line : 0),
-                   placed.y + (transposed ? 0 : line), transposed);
-    }
+    writer.write(line, channels);
   }
 }
 

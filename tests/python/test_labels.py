@@ -60,6 +60,7 @@ FORMS = {
     "csv": lines("{id},{name}"),
     "csv with quotes": lines('"{id}",{name}', quote=quoted),
     "csv with a header": lines("{id},{name}", header="id,name\n", quote=quoted),
+    "csv with points": lines("{id}.0,{name}", header="id,name\n"),
     "csv with a foreign header": lines("{id};{name}", header="Nummer;Bezeichnung\n"),
     "csv with a title": lines("{id};{name};", header="My classes;;\n;;\nID;Name;\n", quote=quoted) + ";;\n",
     "csv with more columns": lines("{id},/m/0,{name}", header="index,mid,display_name\n", quote=quoted),
@@ -87,6 +88,7 @@ def test_names_that_look_like_something_else(file, names):
 
 def test_explicit_ids_win_and_may_leave_classes_out(file):
     assert names_for(file("3 dog\n0 cat\n")) == ["cat", "1", "2", "dog"]
+    assert names_for(file('id,name\n0,"big\ncat"\n3,dog\n')) == ["big\ncat", "1", "2", "dog"]
     assert names_for(file("cat\n\n\ndog\n")) == ["cat", "1", "2", "dog"]
 
 
