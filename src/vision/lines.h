@@ -15,8 +15,13 @@ using Line = std::vector<Floats>;
 constexpr float shifter = 0x1.8p23f;
 
 inline Floats within(Floats values, float low, float high) {
+#if defined(__x86_64__)
+  // g++ 12 makes four instructions of each comparison.
+  return __builtin_ia32_minps(__builtin_ia32_maxps(values, Floats{} + low), Floats{} + high);
+#else
   values = values > low ? values : low;
   return values < high ? values : high;
+#endif
 }
 
 inline Floats rounded_within(Floats values, float low, float high) {

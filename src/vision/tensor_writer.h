@@ -41,9 +41,9 @@ class TensorWriter {
     for (const Region& bar :
          {Region{0, 0, width, placed.y}, Region{0, bottom, width, height - bottom},
           Region{0, placed.y, placed.x, placed.height}, Region{right, placed.y, width - right, placed.height}}) {
-      for (int channel = 0; channel < std::min(channels_, 3); ++channel) fill(bar, channel, input.padding);
+      fill(bar, input.padding);
     }
-    if (channels_ == 4) fill({0, 0, width, height}, 3, UINT8_MAX);
+    if (channels_ == 4) fill(placed, 0);
   }
 
   void write(int line, const std::array<const Floats*, 3>& pixels) {
@@ -128,13 +128,18 @@ class TensorWriter {
       std::memcpy(target + at * step, staged + at * Group, Group * sizeof(T));
   }
 
-  void fill(const Region& region, int channel, float pixel) const {
-    std::array<T, lanes> values{};
-    store(values.data(), codes_[channel % 3](Floats{} + pixel));
-    const ptrdiff_t step = pixel_step_;
-    for (int y = region.y; y < region.y + region.height; ++y) {
-      T* target = elements_ + channel * channel_step_ + y * row_step_ + region.x * step;
-      for (int x = 0, width = region.width; x < width; ++x) target[x * step] = values[0];
+  /// With grey, and an opaque alpha.
+  void fill(const Region& region, float grey) const {
+    if (region.width == 0 || region.height == 0) return;
+    T* corner = elements_ + region.y * row_step_ + region.x * pixel_step_;
+    for (int channel = 0; channel < channels_; ++channel) {
+      std::array<T, lanes> values{};
+      store(values.data(), codes_[channel % 3](Floats{} + (channel == 3 ? UINT8_MAX : grey)));
+      for (int x = 0; x < region.width; ++x) corner[channel * channel_step_ + x * pixel_step_] = values[0];
+    }
+    for (int plane = 0; plane < channels_ / pixel_step_; ++plane) {
+      T* first = corner + plane * channel_step_;
+      for (int y = 1; y < region.height; ++y) std::copy_n(first, region.width * pixel_step_, first + y * row_step_);
     }
   }
 
