@@ -38,6 +38,10 @@ endif()
 include(cmake/kernels.cmake)
 include(cmake/libraries.cmake)
 
+if(NOT SKBUILD)
+  add_subdirectory(src/tflite_c)
+endif()
+
 if(JUNCO_CLI)
   file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
   add_executable(junco_cli ${cli_sources})

@@ -31,7 +31,7 @@ run_test() {
   if (($# == 0)); then
     "$venv/bin/pytest" -m 'not slow'
   else
-    need_packages "${emulator_packages[@]}"
+    need_packages "${slow_test_packages[@]}"
     "$venv/bin/pytest"
     for preset in sanitize threads aarch64; do
       build_preset $preset

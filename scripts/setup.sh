@@ -13,7 +13,7 @@ test_packages=(
   googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h
   clang-format:clang-format clang-tidy:clang-tidy ffmpeg:ffmpeg
 )
-emulator_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++)
+slow_test_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++ mono-mcs:mcs mono-runtime:mono)
 
 venv=build/venv
 

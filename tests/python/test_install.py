@@ -21,7 +21,17 @@ PROGRAM = """
 #include <junco/junco.h>
 #include <iostream>
 
-int main(int, char** arguments) {
+int main(int count, char** arguments) {
+  if (count > 2) {
+    const junco::Image image = junco::read_image(arguments[2]);
+    junco::Classifier classifier(arguments[1], {.threshold = 0.0f, .aspect = junco::Aspect::fit});
+    const auto classes = classifier.run_async(image).get();
+    const auto video = junco::VideoWriter::open("drawn.mp4", 25);
+    video->write({junco::draw(image, classes)});
+    video->finish();
+    std::cout << classes.size() << " classes " << junco::VideoReader::open("drawn.mp4")->frame_count() << " frame";
+    return 0;
+  }
   junco::Engine engine(junco::Model::load(arguments[1]), {.device = "auto", .threads = 2});
   engine.run();
   std::cout << engine.output("scores").as<float>().size();
@@ -46,6 +56,9 @@ def test_a_cmake_project_finds_the_installed_library(tmp_path):
     output_of("cmake", "--build", "build", folder=tmp_path)
     assert output_of("build/user", EXAMPLE, folder=tmp_path) == "4 caught"
 
+    assert output_of("build/user", EXAMPLE, EXAMPLE.with_name("picture.png"), folder=tmp_path) == "4 classes 1 frame"
+    assert "frame 0" in output_of("prefix/bin/junco", "classify", EXAMPLE, "drawn.mp4", folder=tmp_path)
+
     dynamic = output_of("readelf", "-d", next(tmp_path.glob("prefix/lib*/**/libjunco.so")), folder=tmp_path)
     needed = {line.split("[")[1].split(".")[0] for line in dynamic.splitlines() if "NEEDED" in line}
     assert {name for name in needed if not name.startswith("ld-")} <= {"libstdc++", "libm", "libgcc_s", "libc"}
@@ -59,6 +72,9 @@ def test_a_plain_pip_install(tmp_path):
     script = f"import junco; print(junco.Engine({str(EXAMPLE)!r}).output(0).shape)"
     assert output_of("venv/bin/python", "-c", script, folder=tmp_path) == "(1, 4)\n"
     assert "scores" in output_of("venv/bin/junco", "inspect", EXAMPLE, folder=tmp_path)
+    script = f"import junco; junco.write_video('in.mp4', [{str(EXAMPLE.with_name('picture.png'))!r}])"
+    output_of("venv/bin/python", "-c", script, folder=tmp_path)
+    assert "frame 0" in output_of("venv/bin/junco", "classify", EXAMPLE, "in.mp4", folder=tmp_path)
 
 
 def test_the_run_script_works_from_any_folder(tmp_path):
