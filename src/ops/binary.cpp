@@ -22,7 +22,7 @@ static_assert(names.size() == static_cast<size_t>(BinaryKind::logical_or) + 1);
 
 /// The elements of a tensor of shape `from`, repeated to the output's shape if they must be.
 template <typename T>
-const T* spread(const T* elements, const Shape& from, const Call& call, size_t size = sizeof(T)) {
+const T* spread(const T* elements, const Shape& from, const Call& call, size_t size) {
   const TensorRef& output = call.output();
   if (from.elements() == output.elements()) return elements;
   std::byte* repeated = call.scratch.take<std::byte>(output.elements() * size).data();
@@ -49,7 +49,7 @@ class Pieces {
       std::ranges::fill(piece, T{*elements});
       elements_ = piece;
     } else {
-      elements_ = {spread(elements, operand.shape(), call), static_cast<size_t>(call.output().elements())};
+      elements_ = {spread(elements, operand.shape(), call, sizeof(T)), static_cast<size_t>(call.output().elements())};
     }
   }
 
@@ -69,8 +69,9 @@ class Pieces {
 /// For the types that have no working type.
 template <typename T, typename Result, typename Function>
 void map_pairs(const Call& call, const Function& function) {
-  const T* a = spread(call.inputs[0].data<T>(), call.inputs[0].shape(), call);
-  const T* b = spread(call.inputs[1].data<T>(), call.inputs[1].shape(), call);
+  const size_t size = size_of(call.inputs[0].dtype());
+  const T* a = spread(call.inputs[0].data<T>(), call.inputs[0].shape(), call, size);
+  const T* b = spread(call.inputs[1].data<T>(), call.inputs[1].shape(), call, size);
   std::transform(a, a + call.output().elements(), b, call.output().data<Result>(), function);
 }
 
@@ -178,7 +179,7 @@ void Select::run(const Call& call) const {
                       : size == 2 ? choose<uint16_t>
                       : size == 4 ? choose<uint32_t>
                                   : choose<uint64_t>;
-  kernel(spread(call.inputs[0].data<uint8_t>(), condition, call),
+  kernel(spread(call.inputs[0].data<uint8_t>(), condition, call, 1),
          spread(call.inputs[1].bytes, call.inputs[1].shape(), call, size),
          spread(call.inputs[2].bytes, call.inputs[2].shape(), call, size), output.bytes, output.elements());
 }

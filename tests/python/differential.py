@@ -168,23 +168,13 @@ class Oracle:
 ORACLE = Oracle()
 
 
-def run_in_junco(content, feeds, runs, answer):
-    """Junco's Python package holds bfloat16, which NumPy lacks, as the bits in a uint16."""
-    feeds = [feed.view("uint16") if feed.dtype == "bfloat16" else feed for feed in feeds]
-    outputs = run(ours.Interpreter(model_content=content), feeds, runs)
-    return [
-        mine.view("bfloat16") if theirs.dtype == "bfloat16" else mine
-        for mine, theirs in zip(outputs, answer, strict=True)
-    ]
-
-
 def differences(case, outputs, runs):
     """How far Junco is from each of LiteRT's paths that run the model, until one is within `distance`'s unit."""
     content = case.finish(*outputs)
     quantized = [case.graph.tensors[index].quantization is not None for index in outputs]
     actual = None
     for answer in ORACLE.answers(content, case.feeds, runs):
-        actual = actual or run_in_junco(content, case.feeds, runs, answer)
+        actual = actual or run(ours.Interpreter(model_content=content), case.feeds, runs)
         yield max(distance(*triple) for triple in zip(actual, answer, quantized, strict=True))
 
 

@@ -73,8 +73,8 @@ def prelu(c, name):
 
 def division(c, name):
     left, right = shapes_of_pair(c)
-    # LiteRT gives the lowest number for a quantised dividend of exactly minus one step.
-    dividends = c.data(left, 0 if c.type.quantized else -2, rescaled=True)
+    # LiteRT overflows on a quantised dividend that is one step from zero.
+    dividends = c.data(left, 0.1 if c.type.quantized else -2, rescaled=True)
     divisors = c.values(right, 0.5, 2)
     if divisors.dtype.kind in "iuf" and not c.type.quantized:
         divisors = np.where(divisors == 0, 1, divisors) * c.random.choice([-1, 1], right)
