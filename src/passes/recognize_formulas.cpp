@@ -26,6 +26,14 @@ class Matcher {
     return node != nullptr && node->as<Unary>()->kind == kind ? node->inputs[0] : no_value;
   }
 
+  /// x if `id` is max(x, 0), else `id`.
+  ValueId before_relu(ValueId id) const {
+    const Node* node = editor_.producer<Unary>(id);
+    const Unary* op = node != nullptr ? node->as<Unary>() : nullptr;
+    const bool is_relu = op != nullptr && op->kind == UnaryKind::clamp && op->alpha == 0 && op->beta == INFINITY;
+    return is_relu ? node->inputs[0] : id;
+  }
+
   /// The operands, if `id` is a binary op of `kind`. Of a sum or product, a constant or else the smaller comes second.
   Pair binary(ValueId id, BinaryKind kind) const {
     return operands(editor_.producer(behind_reshapes(editor_, id)), kind);
@@ -58,8 +66,8 @@ class NormMatcher : public Matcher {
   std::optional<float> epsilon_in(ValueId id, UnaryKind kind) const {
     const auto [variance, epsilon] = binary(unary(id, kind), BinaryKind::add);
     if (epsilon == no_value || !editor_[epsilon].constant || editor_[epsilon].shape.elements() != 1) return {};
-    // Keras takes off the squared mean of the centred numbers, which is zero but for rounding.
-    const auto [plain, correction] = binary(variance, BinaryKind::subtract);
+    // Keras takes off the squared mean of the centred numbers, which is zero but for rounding, and stops at zero.
+    const auto [plain, correction] = binary(before_relu(variance), BinaryKind::subtract);
     const bool corrected = is_centered(row_mean_of(unary(correction, UnaryKind::square))) && is_per_row(correction);
     const ValueId squares = row_mean_of(corrected ? plain : variance);
     const auto [left, right] = binary(squares, BinaryKind::multiply);

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "ops/binary.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
@@ -37,8 +39,10 @@ ValueId normalized(RandomGraph& g, ValueId x, int32_t axis) {
                           : form == 1 ? g.add(Unary(UnaryKind::square), {centered})
                                       : binary(g, K::multiply, centered, centered);
   ValueId variance = mean(g, squares, axis);
-  if (g.chance())
-    variance = binary(g, K::subtract, variance, g.add(Unary(UnaryKind::square), {mean(g, centered, axis)}));
+  if (g.chance()) {
+    const ValueId correction = g.add(Unary(UnaryKind::square), {mean(g, centered, axis)});
+    variance = g.add(Unary(UnaryKind::clamp, 0, INFINITY), {binary(g, K::subtract, variance, correction)});
+  }
   variance = binary(g, K::add, variance, g.scalar(1e-3f));
   if (g.chance(0.3f)) return binary(g, K::divide, centered, g.add(Unary(UnaryKind::sqrt), {variance}));
   ValueId factor = g.add(Unary(UnaryKind::rsqrt), {variance});
