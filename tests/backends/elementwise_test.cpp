@@ -16,8 +16,9 @@ Shape rows_of_channels(RandomGraph& g) { return {g.number(1, 3), g.pick({1, 7, 1
 
 TEST(Elementwise, Unary) {
   using K = UnaryKind;
-  for (const K kind : {K::abs, K::clamp, K::elu, K::exp, K::gelu, K::gelu_tanh, K::hard_swish, K::leaky_relu, K::log,
-                       K::logistic, K::negate, K::rsqrt, K::silu, K::sqrt, K::square, K::tanh}) {
+  for (const K kind : {K::abs,       K::ceil,       K::clamp,      K::cos,  K::elu,      K::exp,    K::floor, K::gelu,
+                       K::gelu_tanh, K::hard_swish, K::leaky_relu, K::log,  K::logistic, K::negate, K::round, K::rsqrt,
+                       K::sign,      K::silu,       K::sin,        K::sqrt, K::square,   K::tanh}) {
     for_seeds(12, [&](RandomGraph& g) {
       const DType dtype = g.dtype();
       const float reach = g.pick({0.01f, 3.0f, 12.0f, 120.0f});

@@ -11,9 +11,12 @@ template <UnaryKind Kind>
 JUNCO_INLINE F32 apply(F32 x, F32 alpha, F32 beta) {
   switch (Kind) {
     case UnaryKind::abs: return abs(x);
+    case UnaryKind::ceil: return -floor(-x);
     case UnaryKind::clamp: return clamp(x, alpha, beta);
+    case UnaryKind::cos: return sine(x, 0.5);
     case UnaryKind::elu: return x < 0.0f ? expm1(x) : x;
     case UnaryKind::exp: return exp(x);
+    case UnaryKind::floor: return floor(x);
     case UnaryKind::gelu: {
       const F32 tail = erfc_of_magnitude(x * 0.70710678f);
       return 0.5f * x * (x < 0.0f ? tail : 2.0f - tail);
@@ -25,8 +28,11 @@ JUNCO_INLINE F32 apply(F32 x, F32 alpha, F32 beta) {
     case UnaryKind::log: return log(x);
     case UnaryKind::logistic: return logistic(x);
     case UnaryKind::negate: return -x;
+    case UnaryKind::round: return round(x);
     case UnaryKind::rsqrt: return 1.0f / sqrt(x);
+    case UnaryKind::sign: return abs(x) > 0.0f ? with_sign_of(x, splat(1.0f)) : x;
     case UnaryKind::silu: return silu(x);
+    case UnaryKind::sin: return sine(x, 0);
     case UnaryKind::sqrt: return sqrt(x);
     case UnaryKind::square: return x * x;
     default: return tanh(x);
@@ -55,8 +61,9 @@ UnaryKernel find_unary(UnaryKind kind) {
 
 inline UnaryKernel unary_kernel(UnaryKind kind) {
   using K = UnaryKind;
-  return find_unary<K::abs, K::clamp, K::elu, K::exp, K::gelu, K::gelu_tanh, K::hard_swish, K::leaky_relu, K::log,
-                    K::logistic, K::negate, K::rsqrt, K::silu, K::sqrt, K::square, K::tanh>(kind);
+  return find_unary<K::abs, K::ceil, K::clamp, K::cos, K::elu, K::exp, K::floor, K::gelu, K::gelu_tanh, K::hard_swish,
+                    K::leaky_relu, K::log, K::logistic, K::negate, K::round, K::rsqrt, K::sign, K::silu, K::sin,
+                    K::sqrt, K::square, K::tanh>(kind);
 }
 
 template <BinaryKind Kind>

@@ -19,6 +19,14 @@ JUNCO_INLINE F32 with_sign_of(F32 sign, F32 magnitude) {
 /// NaN stays NaN.
 JUNCO_INLINE F32 clamp(F32 x, F32 low, F32 high) { return min(high, max(low, x)); }
 
+/// To the nearest whole number, ties to even. Floats from 2^23 on are whole.
+JUNCO_INLINE F32 round(F32 x) { return abs(x) < 0x1p23f ? with_sign_of(x, (abs(x) + 0x1p23f) - 0x1p23f) : x; }
+
+JUNCO_INLINE F32 floor(F32 x) {
+  const F32 nearest = round(x);
+  return nearest > x ? nearest - 1.0f : nearest;
+}
+
 /// Horner's rule, from the highest coefficient down.
 template <typename... Rest>
 JUNCO_INLINE F32 polynomial(F32 x, float highest, Rest... rest) {
@@ -102,6 +110,18 @@ JUNCO_INLINE F32 log(F32 x) {
       fma(to_float(e), splat(0.693147181f), s * polynomial(s * s, 2.0f / 9, 2.0f / 7, 0.4f, 2.0f / 3, 2.0f));
   const F32 special = x == 0.0f ? splat(-infinity) : x < 0.0f ? splat(__builtin_nanf("")) : x;
   return ((x > 0.0f) & (x < infinity)) ? result : special;
+}
+
+/// sin(x + pi * `phase`). Whole turns are taken off in doubles, which keeps it accurate up to |x| of about 1e9.
+JUNCO_INLINE F32 sine(F32 x, double phase) {
+  typedef double F64 __attribute__((vector_size(2 * sizeof(F32))));  // NOLINT(modernize-use-using)
+  const F64 half_turns = __builtin_convertvector(x, F64) * 0.3183098861837907 + phase;
+  // A sum with 1.5 * 2^52 is a whole number, and one with twice that is an even one.
+  const F32 from_whole = __builtin_convertvector(half_turns - ((half_turns + 0x1.8p52) - 0x1.8p52), F32);
+  const F32 from_even = __builtin_convertvector(half_turns - ((half_turns + 0x1.8p53) - 0x1.8p53), F32);
+  const F32 r = min(splat(0.5f), abs(from_whole)) * 3.14159265f;
+  return with_sign_of(
+      from_even, r * polynomial(r * r, -1.0f / 39916800, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1.0f));
 }
 
 }  // namespace
