@@ -182,11 +182,14 @@ class ConvStep final : public LineStep {
 
   const DynamicCode* stage_by_row(Rows input, Rows operands, int64_t count, Scratch& scratch) const {
     const std::span<DynamicCode> codes = scratch.take<DynamicCode>(count);
+    // In three passes the rows' long chains of reductions and divisions overlap.
+    const std::span<float> bounds = scratch.take<float>(2 * count);
+    std::ranges::fill(bounds, 0);
     for (int64_t row = 0; row < count; ++row) {
-      float min = 0;
-      float max = 0;
-      gemm_.isa().vector->widen_range(from(input, row), {1, geometry_.inputs}, &min, &max);
-      codes[row] = gemm_.dynamic_code(min, max);
+      gemm_.isa().vector->widen_range(from(input, row), {1, geometry_.inputs}, &bounds[2 * row], &bounds[2 * row + 1]);
+    }
+    for (int64_t row = 0; row < count; ++row) codes[row] = gemm_.dynamic_code(bounds[2 * row], bounds[2 * row + 1]);
+    for (int64_t row = 0; row < count; ++row) {
       gemm_.stage(from(input, row), from(operands, row), {1, geometry_.inputs}, codes[row], scratch);
     }
     return codes.data();
