@@ -1,0 +1,29 @@
+#pragma once
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "junco/image.h"
+#include "python/common.h"
+
+namespace junco {
+
+using Pair = std::array<int, 2>;
+using Quad = std::array<int, 4>;
+
+inline Size size_from(const Pair& pair) { return {pair[0], pair[1]}; }
+inline Region region_from(const Quad& quad) { return {quad[0], quad[1], quad[2], quad[3]}; }
+inline nb::tuple to_python(Size size) { return nb::make_tuple(size.width, size.height); }
+
+/// A view of a `junco.Image`'s pixels, which that keeps alive.
+Image image_from(nb::handle image);
+
+void bind_media(nb::module_& module);
+
+}  // namespace junco
