@@ -11,7 +11,7 @@ build_packages=(
 python_packages=(python3-venv:python3 python3-dev:python3-config ca-certificates:python3)
 test_packages=(
   googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h
-  clang-format:clang-format clang-tidy:clang-tidy ffmpeg:ffmpeg
+  clang-format:clang-format clang-tidy-22:clang-tidy-22 ffmpeg:ffmpeg
 )
 slow_test_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++ mono-mcs:mcs mono-runtime:mono)
 

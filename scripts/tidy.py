@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# Older versions also go through the system's headers, which more than doubles their time.
+TIDY = "clang-tidy-22"
 
 
 def commands_in(folders: list[str]) -> list[dict[str, str]]:
@@ -25,7 +27,7 @@ def commands_in(folders: list[str]) -> list[dict[str, str]]:
 def is_clean(entry: dict[str, str]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
-        command = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option", "-p", folder, entry["file"]]
+        command = [TIDY, "--quiet", "--extra-arg=-Wno-unknown-warning-option", "-p", folder, entry["file"]]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout, result.stderr, flush=True)
