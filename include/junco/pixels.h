@@ -41,7 +41,7 @@ struct Normalization {
 struct ImageInput {
   size_t position = 0;  ///< Among the model's inputs.
   Size size;
-  int channels = 3;  ///< 1, 3, or 4 with an opaque alpha.
+  int channels = 3;  ///< 1, 3 or 4.
   bool channels_first = false;
   bool bgr = false;
   DType dtype = DType::uint8;
@@ -49,6 +49,7 @@ struct ImageInput {
   /// Applied before the tensor's quantisation. Without one, pixels are stored as they are, less 128 in int8.
   std::optional<Normalization> normalization = {};
   uint8_t padding = 0;  ///< The grey of the bars.
+  uint8_t alpha = 255;  ///< All that a fourth channel holds.
 };
 
 /// Turns, crops, scales (bilinearly), normalises and quantises `image` into `tensor`, in one pass.

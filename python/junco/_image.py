@@ -84,7 +84,7 @@ class Image:
         region: tuple[int, int, int, int] | None = None,
     ) -> None:
         parts = [pixels] if isinstance(pixels, np.ndarray | bytes | bytearray | memoryview) else list(pixels)
-        shape = parts[0].shape if isinstance(parts[0], np.ndarray) else ()
+        shape = parts[0].shape if parts and isinstance(parts[0], np.ndarray) else ()
         channels = shape[2] if len(shape) == 3 else 1
         by_channels: dict[int, PixelFormat] = {1: "grey", 3: "rgb", 4: "rgba"}
         if format is None and len(shape) in (2, 3):
@@ -153,8 +153,8 @@ def _from_pil(picture: "PIL.Image.Image") -> Image:
 
     picture = ImageOps.exif_transpose(picture)
     # PIL would clip 16-bit samples rather than scale them.
-    if picture.mode.startswith("I;16"):
-        return Image(np.round(np.asarray(picture) / 257).astype(np.uint8))
+    if picture.mode.startswith("I"):
+        return Image(np.round(np.asarray(picture) / 257).clip(0, 255).astype(np.uint8))
     return Image(np.asarray(picture if picture.mode in ("L", "RGB", "RGBA") else picture.convert("RGBA")))
 
 

@@ -89,7 +89,13 @@ def dequantize(tensor: Tensor) -> NDArray[np.float32]:
 
 
 def _names(given: str | int | Sequence[str | int]) -> list[str]:
-    return [str(given)] if isinstance(given, str | int) else [str(name) for name in given]
+    return [str(given)] if isinstance(given, str | int | np.integer) else [str(name) for name in given]
+
+
+def _label_names(labels: Sequence[str] | Mapping[int, str]) -> list[str]:
+    if not isinstance(labels, Mapping):
+        return _names(labels)
+    return [labels.get(id, "") for id in range(max(labels, default=-1) + 1)]
 
 
 class VisionTask(abc.ABC, Generic[Result]):
@@ -108,7 +114,7 @@ class VisionTask(abc.ABC, Generic[Result]):
         threshold: float | None = None,
         top: int | None = None,
         aspect: Aspect | None = None,
-        labels: PathLike | Sequence[str] | None = None,
+        labels: PathLike | Sequence[str] | Mapping[int, str] | None = None,
         allow: str | int | Sequence[str | int] = (),
         deny: str | int | Sequence[str | int] = (),
         device: str = "cpu",
@@ -131,7 +137,7 @@ class VisionTask(abc.ABC, Generic[Result]):
             "top": top,
             "aspect": None if aspect is None else position_of(aspect, Aspect),
             "labels": labels if isinstance(labels, str | os.PathLike) else "",
-            "label_names": [] if labels is None or isinstance(labels, str | os.PathLike) else _names(labels),
+            "label_names": [] if labels is None or isinstance(labels, str | os.PathLike) else _label_names(labels),
             "allow": _names(allow),
             "deny": _names(deny),
             "device": device,
@@ -163,7 +169,7 @@ class VisionTask(abc.ABC, Generic[Result]):
         self._lock = threading.Lock()  # For the three below.
         self._closed = False
         self._stops: set[_vision.Stop] = set()
-        self._worker: concurrent.futures.ThreadPoolExecutor | None = None
+        self._workers: dict[int, concurrent.futures.Executor] = {}  # By process, as a fork has no threads.
 
     def set_up_inputs(self) -> None:
         """Called before the first run. It is the place to fill inputs other than the image, which start as zeros."""
@@ -205,8 +211,9 @@ class VisionTask(abc.ABC, Generic[Result]):
             future.add_done_callback(lambda _: deliver(functools.partial(done, future)) if deliver else done(future))
         with self._lock:
             if not self._closed:
-                self._worker = self._worker or concurrent.futures.ThreadPoolExecutor(1, "junco")
-                self._worker.submit(self._complete, future, held, stop)
+                if os.getpid() not in self._workers:
+                    self._workers[os.getpid()] = concurrent.futures.ThreadPoolExecutor(1, "junco")
+                self._workers[os.getpid()].submit(self._complete, future, held, stop)
                 return future
         future.cancel()
         return future
@@ -269,8 +276,8 @@ class VisionTask(abc.ABC, Generic[Result]):
             self._closed = True
             for stop in self._stops:
                 stop.request()
-            if self._worker is not None:
-                self._worker.shutdown(wait=False)
+            if worker := self._workers.get(os.getpid()):
+                worker.shutdown(wait=False)
         # A stage cannot wait for itself; a later call frees the engine.
         if self._runner != threading.get_ident():
             with self._turn:

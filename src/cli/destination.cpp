@@ -3,26 +3,39 @@
 #include <fmt/format.h>
 #include <strings.h>
 
-#include <set>
-
 #include "junco/error.h"
 
 namespace junco::cli {
 
+namespace {
+
 namespace fs = std::filesystem;
 
-Destination::Destination(Kind kind, const fs::path& path, const std::vector<Input>& inputs, bool has_many)
+[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorCategory::invalid_argument, message); }
+
+fs::path resolved(const fs::path& path) {
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+}
+
+}  // namespace
+
+void Claims::read(const fs::path& path) { purposes_.emplace(resolved(path), ""); }
+
+void Claims::write(const fs::path& path, const std::string& purpose) {
+  const std::string& holder = purposes_.emplace(resolved(path), purpose).first->second;
+  if (holder.empty()) refuse(path.string() + " is an input, and would be lost; write somewhere else");
+  if (holder != purpose) refuse(fmt::format("both {} and {} would be written to {}", holder, purpose, path.string()));
+}
+
+Destination::Destination(Kind kind, const fs::path& path, const std::vector<Input>& inputs, bool has_many,
+                         Claims& claims)
     : kind_(kind),
       is_folder_(has_many || fs::is_directory(path) || !path.has_filename() ||
                  (kind == Kind::masks && inputs[0].is_video)) {
-  const auto refuse = [](const std::string& message) { throw Error(ErrorCategory::invalid_argument, message); };
-  if (is_folder_ && has_image_extension(path) && !fs::is_directory(path)) {
-    refuse(path.string() + " is one picture, but there is one for each input or frame; name a folder");
+  if (is_folder_ && (has_image_extension(path) || has_video_extension(path)) && !fs::is_directory(path)) {
+    refuse(path.string() + " is one file, but there is one for each input or frame; name a folder");
   }
-  std::error_code ignored;
-  std::set<fs::path> sources;
-  for (const Input& input : inputs) sources.insert(fs::weakly_canonical(input.source, ignored));
-  std::map<fs::path, const Input*> writers;
   for (const Input& input : inputs) {
     if (!input.problem.empty()) continue;
     fs::path target = is_folder_ ? path / input.name : path;
@@ -34,11 +47,7 @@ Destination::Destination(Kind kind, const fs::path& path, const std::vector<Inpu
       refuse(target.string() +
              (kind == Kind::masks ? " does not end in .png" : " does not end in .jpg, .png, .bmp or .webp"));
     }
-    const fs::path resolved = fs::weakly_canonical(target, ignored);
-    if (sources.contains(resolved)) refuse(target.string() + " is an input, and would be lost; write somewhere else");
-    if (const Input* other = writers.emplace(resolved, &input).first->second; other->source != input.source) {
-      refuse(fmt::format("both {} and {} would be written to {}", other->source, input.source, target.string()));
-    }
+    claims.write(target, (kind == Kind::masks ? "the mask of " : "the drawing of ") + input.source);
     paths_[&input] = target;
   }
 }

@@ -6,6 +6,18 @@
 
 namespace junco::cli {
 
+/// Keeps a command from writing over what it reads, or twice to one file.
+class Claims {
+ public:
+  void read(const std::filesystem::path& path);
+
+  /// Throws if `path` is read, or is written for another `purpose`.
+  void write(const std::filesystem::path& path, const std::string& purpose);
+
+ private:
+  std::map<std::filesystem::path, std::string> purposes_;  // Empty for what is read.
+};
+
 /// Where the pictures that are made of the inputs go: into one file for one input, and otherwise into a folder.
 class Destination {
  public:
@@ -14,8 +26,8 @@ class Destination {
     masks,     ///< A PNG for each picture or frame.
   };
 
-  /// Throws if a file would replace an input, or be written twice.
-  Destination(Kind kind, const std::filesystem::path& path, const std::vector<Input>& inputs, bool has_many);
+  Destination(Kind kind, const std::filesystem::path& path, const std::vector<Input>& inputs, bool has_many,
+              Claims& claims);
 
   void write(const Feed::Item& item, const Image& image);
 

@@ -13,15 +13,28 @@ namespace fs = std::filesystem;
 
 constexpr size_t most_waiting = 2;
 
-bool has_video_extension(const fs::path& path) {
-  constexpr std::array extensions{".mp4", ".m4v", ".mov", ".mkv",  ".webm", ".avi",   ".mpg",  ".mpeg", ".ts", ".mts",
-                                  ".flv", ".wmv", ".3gp", ".h264", ".h265", ".mjpeg", ".mjpg", ".y4m",  ".gif"};
+bool has_extension(const fs::path& path, std::initializer_list<const char*> extensions) {
   return std::ranges::any_of(extensions,
                              [&](const char* known) { return strcasecmp(known, path.extension().c_str()) == 0; });
 }
 
-void list_folder(const fs::path& root, const fs::path& below, const std::vector<std::string>& skipped,
-                 std::vector<Input>& inputs) {
+/// Pictures that cannot be read are reported, not passed over.
+bool is_named_as_picture(const fs::path& path) {
+  return has_image_extension(path) || has_extension(path, {".tif", ".tiff", ".heic", ".heif", ".avif"});
+}
+
+/// For a file whose name does not tell, anything but a picture is left to FFmpeg.
+bool is_video(const fs::path& path) {
+  if (has_video_extension(path) || is_named_as_picture(path)) return has_video_extension(path);
+  try {
+    read_image(path, 1);
+  } catch (const Error& error) {
+    return error.category() == ErrorCategory::unsupported;
+  }
+  return false;
+}
+
+void list_folder(const fs::path& root, const fs::path& below, std::vector<Input>& inputs) {
   const fs::path folder = root / below;
   std::error_code problem;
   std::vector<fs::directory_entry> entries;
@@ -33,12 +46,10 @@ void list_folder(const fs::path& root, const fs::path& below, const std::vector<
   std::ranges::sort(entries);
   for (const fs::directory_entry& entry : entries) {
     const fs::path name = entry.path().filename();
-    const auto is_entry = [&](const std::string& path) { return fs::equivalent(path, entry, problem); };
-    if (name.string().starts_with('.') || (entry.is_directory(problem) && std::ranges::any_of(skipped, is_entry)))
-      continue;
+    if (name.string().starts_with('.')) continue;
     if (entry.is_directory(problem)) {
-      if (!entry.is_symlink(problem)) list_folder(root, below / name, skipped, inputs);
-    } else if (has_image_extension(name) || has_video_extension(name)) {
+      if (!entry.is_symlink(problem)) list_folder(root, below / name, inputs);
+    } else if (is_named_as_picture(name) || has_video_extension(name)) {
       inputs.push_back({entry.path(), below / name, has_video_extension(name)});
     }
   }
@@ -46,7 +57,12 @@ void list_folder(const fs::path& root, const fs::path& below, const std::vector<
 
 }  // namespace
 
-std::vector<Input> list_inputs(const std::vector<std::string>& arguments, const std::vector<std::string>& skipped) {
+bool has_video_extension(const fs::path& path) {
+  return has_extension(path, {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi",  ".mpg",   ".mpeg", ".ts",  ".mts",
+                              ".flv", ".wmv", ".ogv", ".3gp", ".h264", ".h265", ".mjpeg", ".mjpg", ".y4m", ".gif"});
+}
+
+std::vector<Input> list_inputs(const std::vector<std::string>& arguments) {
   std::vector<Input> inputs;
   for (const std::string& argument : arguments) {
     std::error_code ignored;
@@ -54,12 +70,12 @@ std::vector<Input> list_inputs(const std::vector<std::string>& arguments, const 
     const fs::path name = fs::path(argument).filename();
     if (fs::is_directory(status)) {
       const size_t before = inputs.size();
-      list_folder(argument, {}, skipped, inputs);
+      list_folder(argument, {}, inputs);
       if (inputs.size() == before) inputs.push_back({argument, name, false, argument + " holds no pictures or videos"});
     } else if (fs::is_character_file(status) || (!fs::exists(status) && argument.find("://") != std::string::npos)) {
       inputs.push_back({argument, "stream.mp4", true});
     } else {
-      inputs.push_back({argument, name, has_video_extension(name)});
+      inputs.push_back({argument, name, is_video(argument)});
     }
   }
   return inputs;

@@ -19,8 +19,10 @@ struct Input {
   std::string problem = {};  ///< Why it cannot be read, if that is known already.
 };
 
-/// Folders become the pictures and videos in them and below them, in order, without hidden ones and without `skipped`.
-std::vector<Input> list_inputs(const std::vector<std::string>& arguments, const std::vector<std::string>& skipped);
+/// Folders become the pictures and videos in them and below them, in order, without hidden ones.
+std::vector<Input> list_inputs(const std::vector<std::string>& arguments);
+
+bool has_video_extension(const std::filesystem::path& path);
 
 /// Reads inputs on a thread of its own, a little ahead of their use.
 class Feed {

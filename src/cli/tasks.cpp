@@ -24,13 +24,6 @@ void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-std::optional<Destination> destination(Destination::Kind kind, const std::string& path, const TaskArguments& arguments,
-                                       const std::vector<Input>& inputs) {
-  if (path.empty()) return std::nullopt;
-  const bool has_many = arguments.inputs.size() > 1 || inputs[0].source != arguments.inputs[0];
-  return Destination(kind, path, inputs, has_many);
-}
-
 template <typename Task>
 class Job {
  public:
@@ -38,9 +31,16 @@ class Job {
       : arguments_(arguments),
         json_(common.json),
         task_(common.model, task_options(common, arguments)),
-        inputs_(list_inputs(arguments.inputs, {arguments.draw, arguments.mask})),
-        drawings_(destination(Destination::Kind::drawings, arguments.draw, arguments, inputs_)),
-        masks_(destination(Destination::Kind::masks, arguments.mask, arguments, inputs_)) {
+        inputs_(list_inputs(arguments.inputs)) {
+    Claims claims;
+    claims.read(common.model);
+    claims.read(arguments.options.labels);
+    for (const Input& input : inputs_) claims.read(input.source);
+    const bool has_many = arguments.inputs.size() > 1 || inputs_[0].source != arguments.inputs[0];
+    if (!arguments.draw.empty())
+      drawings_.emplace(Destination::Kind::drawings, arguments.draw, inputs_, has_many, claims);
+    if (!arguments.mask.empty()) masks_.emplace(Destination::Kind::masks, arguments.mask, inputs_, has_many, claims);
+    if (!arguments.trace.empty()) claims.write(arguments.trace, "the trace");
     if (task_.engine().inputs().size() > 1) {
       throw Error(ErrorCategory::invalid_argument,
                   common.model + " has inputs beside the image, which only a subclass of the task can fill");

@@ -21,10 +21,12 @@ constexpr int quality = 90;
   fail(ErrorCategory::invalid_argument, "JPEG: {}", message.data());
 }
 
-/// libjpeg would make up the missing part of a picture. Its other warnings are of harmless things.
+/// libjpeg would make up the missing part of a picture. Its other warnings are of harmless things, as is a missing end
+/// marker unless more scans could have followed.
 void on_message(j_common_ptr codec, int /*level*/) {
   const int code = codec->err->msg_code;
-  if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) throw_error(codec);
+  const bool lacks_scans = code == JWRN_JPEG_EOF && reinterpret_cast<j_decompress_ptr>(codec)->progressive_mode != 0;
+  if (lacks_scans || code == JWRN_HIT_MARKER) throw_error(codec);
 }
 
 template <typename Struct>

@@ -50,7 +50,8 @@ Image decode_png(Bytes bytes, int64_t pixel_limit) {
   std::vector<uint8_t*> rows(canvas.image.size.height);
   for (size_t y = 0; y < rows.size(); ++y) rows[y] = canvas.row(y);
   png_read_image(png, rows.data());
-  png_read_end(png, reader.info);
+  // EXIF may follow the pixels; a file that just ends there has lost none of them.
+  if (bytes.size() > sizeof(png_uint_32)) png_read_end(png, reader.info);
   png_uint_32 size = 0;
   png_bytep exif = nullptr;
   if (png_get_eXIf_1(png, reader.info, &size, &exif) != 0) orient(canvas.image, {exif, size});

@@ -16,11 +16,8 @@ std::optional<Anchors> blaze_anchors(Size input, const Shape& boxes) {
   const auto width = static_cast<float>(input.width);
   const auto height = static_cast<float>(input.height);
   for (const Grids& grids : {Grids{{8, 2}, {16, 6}}, Grids{{4, 1}}, Grids{{8, 2}, {16, 2}, {32, 6}}}) {
-    Anchors anchors{.classes = 1,
-                    .box_columns = boxes[2],
-                    .scales = {width, height, width, height},
-                    .y_first = false,
-                    .logits = true};
+    Anchors anchors{
+        .box_columns = boxes[2], .scales = {width, height, width, height}, .y_first = false, .logits = true};
     for (const auto& [stride, repeats] : grids) {
       const int64_t columns = divide_up(input.width, stride);
       const int64_t rows = divide_up(input.height, stride);

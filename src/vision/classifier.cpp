@@ -45,7 +45,7 @@ struct ClassDecoder {
   bool is_binary = false;           // One score, for the second of two names.
   std::optional<bool> logits = {};  // If unknown, the numbers tell.
   std::optional<Calibration> calibration = {};
-  Labels labels = {};
+  Labels labels = Labels();
   float threshold = 0;
   size_t top = 0;
 };

@@ -15,10 +15,13 @@ BoxLayout layout_of(Survey& survey) {
       looks_like_pose_estimator(survey) && survey.metadata.keypoints == 0 && survey.options.layout.empty();
   if (!yolo_output(survey) || is_other_pose) refuse_as_other_kind(survey, "a detector");
   const YoloTable table = YoloTable::of(survey, survey.metadata.keypoints * survey.metadata.keypoint_columns);
-  return {[table](std::span<const Tensor> outputs, float threshold) {
-            return table.candidates(Reals(outputs[table.position], table.shape), threshold);
-          },
-          {table.classes},
+  const auto find = [table](std::span<const Tensor> outputs, float threshold) {
+    const YoloTable sized = table.sized_for(outputs[table.position]);
+    return sized.candidates(Reals(outputs[table.position], sized.shape), threshold);
+  };
+  const auto named = static_cast<int64_t>(survey.metadata.labels ? survey.metadata.labels->size() : 0);
+  return {find,
+          {table.classes > 0 ? table.classes : named, Classes::Kind::yolo},
           YoloTable::usual_threshold,
           table.overlap()};
 }

@@ -1,7 +1,5 @@
 #include "vision/image_input.h"
 
-#include <cmath>
-
 #include "base/fail.h"
 
 namespace junco::vision {
@@ -26,68 +24,6 @@ size_t image_position(const Survey& survey, const std::vector<TensorInfo>& input
     survey.refuse(text("has the inputs {}; name the one for the image with the option `input`", join(described)));
   }
   return std::ranges::find_if(inputs, could_be) - inputs.begin();
-}
-
-Normalization spanning(float low, float high) {
-  const float deviation = 255 / (high - low);
-  const float mean = 0 - low * deviation;
-  return {{mean, mean, mean}, {deviation, deviation, deviation}};
-}
-
-/// What the graph's first steps say of a float input's range: a model may scale pixels itself, or quantise them.
-std::optional<Normalization> implied_by_graph(const Survey& survey, int index) {
-  const Model& model = survey.model;
-  if (!survey.options.signature.empty()) return std::nullopt;
-  for (const NodeInfo& node : model.nodes()) {
-    const auto operand = std::ranges::find(node.inputs, index);
-    if (operand == node.inputs.end() || node.outputs.empty()) continue;
-    if (node.op == "TRANSPOSE" || node.op == "RESHAPE" || node.op == "CAST" || node.op.starts_with("RESIZE_")) {
-      index = node.outputs[0];
-      continue;
-    }
-    if (node.op == "QUANTIZE") {
-      const TensorInfo info = model.tensors()[node.outputs[0]];
-      if (size_of(info.dtype) != 1 || !std::isnormal(info.quantization.scale())) break;
-      const auto zero = static_cast<float>(info.quantization.zero_point() + (info.dtype == DType::int8 ? 128 : 0));
-      return spanning(-zero * info.quantization.scale(), (255 - zero) * info.quantization.scale());
-    }
-    if (node.inputs.size() != 2) break;
-    int other = node.inputs[operand == node.inputs.begin() ? 1 : 0];
-    // Half-precision constants reach their readers through a DEQUANTIZE.
-    for (const NodeInfo& widening : model.nodes()) {
-      if (widening.op == "DEQUANTIZE" && widening.outputs == std::vector{other} && !widening.inputs.empty())
-        other = widening.inputs[0];
-    }
-    const std::optional<Tensor> constant = other < 0 ? std::nullopt : model.constant(other);
-    if (!constant || constant->shape().elements() < 1 || constant->shape().elements() > 4) break;
-    if (constant->dtype() != DType::float32 && constant->dtype() != DType::float16) break;
-    const float size = std::abs(dequantize(*constant)[0]);
-    const bool is_large = size > 30 && (node.op == "DIV" || node.op == "SUB" || node.op == "ADD");
-    if (is_large || (size > 0 && size < 1.0f / 30 && node.op == "MUL")) return Normalization{};
-    break;
-  }
-  return std::nullopt;
-}
-
-/// Whether quantising these real numbers comes to something else than the pixels themselves, yet fits the type.
-bool calls_for_requantizing(const Normalization& normalization, const TensorInfo& info) {
-  if (info.quantization.empty() || !(info.quantization.scale() > 0)) return false;
-  const auto zero = static_cast<float>(info.quantization.zero_point() + (info.dtype == DType::int8 ? 128 : 0));
-  bool differs = false;
-  for (int channel = 0; channel < 3; ++channel) {
-    for (const float pixel : {0.0f, 255.0f}) {
-      const float stored =
-          (pixel - normalization.mean[channel]) / normalization.deviation[channel] / info.quantization.scale() + zero;
-      if (stored < -16 || stored > 255 + 16) return false;
-      differs = differs || std::abs(stored - pixel) > 2;
-    }
-  }
-  return differs;
-}
-
-std::string numbers_text(const std::array<float, 3>& numbers) {
-  return std::ranges::count(numbers, numbers[0]) == 3 ? text("{:g}", numbers[0])
-                                                      : text("[{:g}, {:g}, {:g}]", numbers[0], numbers[1], numbers[2]);
 }
 
 }  // namespace
@@ -149,36 +85,6 @@ ImageInput find_image_input(Survey& survey, std::map<std::string, Shape>& shapes
                    channels_first ? "NCHW" : "NHWC", info.dtype),
               lacks_size);
   return input;
-}
-
-void choose_normalization(Survey& survey, const Conventions& conventions) {
-  const TaskOptions& options = survey.options;
-  const TensorInfo info = survey.engine.input(survey.input.position).info();
-  const bool holds_pixels = size_of(info.dtype) == 1 || (info.dtype != DType::float32 && info.quantization.empty());
-  std::optional<Normalization> chosen = survey.metadata_of(info).normalization;
-  bool assumed = false;
-  if (!options.mean.empty() || !options.deviation.empty()) {
-    chosen = chosen.value_or(Normalization{});
-    for (size_t channel = 0; channel < 3; ++channel) {
-      if (!options.mean.empty()) chosen->mean[channel] = options.mean[channel % options.mean.size()];
-      if (!options.deviation.empty())
-        chosen->deviation[channel] = options.deviation[channel % options.deviation.size()];
-    }
-  } else if (holds_pixels) {
-    if (!chosen && conventions.is_firm) chosen = spanning(conventions.low, conventions.high);
-    if (chosen && !calls_for_requantizing(*chosen, info)) chosen.reset();
-  } else if (!chosen) {
-    // A quantised graph's range is only that of the pictures that it was calibrated on.
-    const std::optional<Normalization> implied = implied_by_graph(survey, info.index);
-    if (implied && (!conventions.is_firm || implied->deviation[0] < 2)) chosen = implied;
-    assumed = !chosen && survey.metadata.ultralytics_task.empty();
-    chosen = chosen.value_or(spanning(conventions.low, conventions.high));
-  }
-  survey.input.normalization = chosen;
-  survey.note(
-      "pixels",
-      chosen ? text("(pixel - {}) / {}", numbers_text(chosen->mean), numbers_text(chosen->deviation)) : "as they are",
-      assumed);
 }
 
 }  // namespace junco::vision

@@ -132,7 +132,7 @@ std::optional<Table> table_with_header(const Lines& lines) {
     for (const char separator : separators) {
       Lines fields = fields_of(separator == ' ' ? trimmed(lines[number]) : lines[number], separator);
       while (!fields.empty() && fields.back().empty()) fields.pop_back();
-      if (fields.size() < 2) continue;
+      if (fields.size() < 2 || id_of(fields[0])) continue;
       const auto best = [&](std::initializer_list<std::string_view> headings) {
         const auto rank = [&](const std::string& field) { return heading_rank(field, headings); };
         const auto found = std::ranges::min_element(fields, {}, rank);
@@ -195,10 +195,11 @@ LabelFile parse_lines(const Lines& lines, const std::string& origin) {
         file.by_id = std::move(entries);
         return file;
       }
-      // Nearly all lines have ids, which is no accident of the names.
+      // Nearly all lines seem to have ids. Only a count that fits the model shows them to be names after all.
       if (first_line == 1 && entries.size() > 3 && std::ssize(entries) * 4 >= filled * 3) {
         entries.clear();
-        refuse("{}: {}", origin, read_table(lines, {separator}, entries));
+        file.problem = read_table(lines, {separator}, entries);
+        return file;
       }
     }
   }

@@ -15,6 +15,8 @@ struct LabelFile {
   std::map<int, std::string> by_id = {};
   bool counts_from_one = false;  ///< As a .pbtxt label map does, where 0 is the background.
 
+  std::string problem = {};  ///< With one of the few lines that keep it from being read by ids.
+
   size_t size() const { return by_id.empty() ? lines.size() : by_id.size(); }
 };
 

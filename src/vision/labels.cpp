@@ -1,5 +1,7 @@
 #include "vision/labels.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <charconv>
 #include <optional>
@@ -21,8 +23,17 @@ constexpr int64_t imagenet_names = 1000;
 constexpr int ignored_segment = 255;
 
 bool is_background(const std::string& name) {
-  constexpr std::array names{"???", "background", "Background", "__background__", "_background_", "unlabeled", "dummy"};
-  return std::ranges::count(names, name) > 0;
+  constexpr std::array names{"???", "background", "__background__", "_background_", "bg", "unlabeled", "dummy",
+                             "n/a", "none"};
+  return std::ranges::any_of(names, [&](const char* known) { return strcasecmp(known, name.c_str()) == 0; });
+}
+
+/// Takes off what makes 91 names of COCO's 90: a background of any name, or the paper's last class, which has no
+/// pictures.
+void trim_coco(Names& names) {
+  if (std::ssize(names) != coco_ids + 1) return;
+  if (names[0] == "person") return names.pop_back();
+  if (names[1] == "person") names.erase(names.begin());
 }
 
 void open_coco_gaps(Names& names) {
@@ -35,6 +46,7 @@ void close_coco_gaps(Names& names) {
 
 std::optional<Names> fit_to_ssd(Names names, int64_t count) {
   if (is_background(names[0])) names.erase(names.begin());
+  trim_coco(names);
   const auto suits = [&](int64_t size) { return count == size || count == size + 1; };
   if (std::ssize(names) == coco_names && (suits(coco_ids) || (count == 0 && names[0] == "person")))
     open_coco_gaps(names);
@@ -46,7 +58,13 @@ std::optional<Names> fit_list(Names names, Classes classes) {
   const int64_t count = classes.count;
   if (names.empty()) return std::nullopt;
   if (classes.kind == Kind::ssd) return fit_to_ssd(names, count);
+  if (classes.kind == Kind::yolo && count == 0) {
+    if (names[0] == "???") names.erase(names.begin());
+    trim_coco(names);
+    if (std::ssize(names) == coco_ids && names[0] == "person") close_coco_gaps(names);
+  }
   if (count == 0 || std::ssize(names) == count) return names;
+  trim_coco(names);
   if (std::ssize(names) > count && (is_background(names[0]) || count == imagenet_names)) names.erase(names.begin());
   if (std::ssize(names) == coco_ids && count == coco_names) close_coco_gaps(names);
   if (std::ssize(names) == coco_names && (count == coco_ids || count == coco_ids + 1)) open_coco_gaps(names);
@@ -66,6 +84,21 @@ std::optional<Names> fit_lines(Names lines, Classes classes) {
   return fit_list(lines, classes);
 }
 
+/// ImageNet's or COCO's names in order. Ids that merely count them say no more than their positions would.
+std::optional<Names> well_known_list(const LabelFile& file, Classes classes) {
+  const auto size = std::ssize(file.by_id);
+  if (size == 0) return std::nullopt;
+  const auto& [first_id, first_name] = *file.by_id.begin();
+  const int64_t span = int64_t{file.by_id.rbegin()->first} - first_id + 1;
+  const bool is_coco =
+      first_name == "person" && (size == coco_names || size == coco_ids) && (span == size || span == coco_ids);
+  const bool is_imagenet = (size == imagenet_names || size == imagenet_names + 1) && span == size;
+  if (first_id != (file.counts_from_one ? 1 : 0) || !(is_coco || is_imagenet)) return std::nullopt;
+  Names names;
+  for (const auto& [id, name] : file.by_id) names.push_back(name);
+  return fit_list(names, classes);
+}
+
 std::optional<std::map<int, std::string>> fit_ids(const LabelFile& file, Classes classes) {
   const int64_t count = classes.count;
   const auto& [first_id, first_name] = *file.by_id.begin();
@@ -83,22 +116,18 @@ std::optional<std::map<int, std::string>> fit_ids(const LabelFile& file, Classes
   const int last = names.rbegin()->first;
   // Whether or not `count` takes in a background, such ids can only be counted from one.
   if (is_ssd && names.begin()->first == 1 && last == count - 1) return std::nullopt;
-  if (last < count) return names;
-  if (count != coco_names || std::ssize(names) != coco_names || last - names.begin()->first != coco_ids - 1)
-    return std::nullopt;
-  std::map<int, std::string> in_order;
-  for (const auto& [id, name] : names) in_order.emplace(in_order.size(), name);
-  return in_order;
+  return last < count ? std::optional(names) : std::nullopt;
 }
 
 }  // namespace
 
-Labels::Labels(const LabelFile& file, Classes classes) {
+Labels::Labels(const LabelFile& file, Classes classes) : count_(classes.count) {
   const std::string offered =
       classes.kind == Kind::ssd ? text("{} or {}", classes.count - 1, classes.count) : text("{}", classes.count);
-  if (!file.by_id.empty()) {
-    if (auto names = fit_ids(file, classes)) {
-      names_ = *std::move(names);
+  std::optional<Names> names = well_known_list(file, classes);
+  if (!names && !file.by_id.empty()) {
+    if (auto by_id = fit_ids(file, classes)) {
+      names_ = *std::move(by_id);
       return;
     }
     // Numbers that count up are ids; any others may be how the names begin, as in "20 cent".
@@ -109,7 +138,10 @@ Labels::Labels(const LabelFile& file, Classes classes) {
            file.origin, first, last, offered);
     }
   }
-  const std::optional<Names> names = fit_lines(file.lines, classes);
+  if (!file.problem.empty() && std::ssize(file.lines) != classes.count) {
+    fail(ErrorCategory::invalid_argument, "{}: {}", file.origin, file.problem);
+  }
+  if (!names) names = fit_lines(file.lines, classes);
   if (!names) {
     fail(ErrorCategory::invalid_argument,
          "{} has {} names, but the model has {} classes; to name only some, begin each line with its id", file.origin,
@@ -135,7 +167,8 @@ std::set<int> Labels::ids_of(const std::vector<std::string>& wanted) const {
     }
     int id = -1;
     const char* end = label.data() + label.size();
-    if (named.empty() && std::from_chars(label.data(), end, id).ptr == end && id >= 0) named.insert(id);
+    if (named.empty() && std::from_chars(label.data(), end, id).ptr == end && id >= 0 && (count_ == 0 || id < count_))
+      named.insert(id);
     if (named.empty()) fail(ErrorCategory::invalid_argument, "no class is called '{}'", label);
     ids.merge(named);
   }

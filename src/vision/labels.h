@@ -10,6 +10,7 @@ namespace junco::vision {
 struct Classes {
   enum class Kind {
     plain,
+    yolo,      ///< It has no background class, and counts COCO's from 0 to 79.
     segments,  ///< Class 0 is the background.
     ssd,       ///< Ids start at the first real class, and `count` may or may not take in a background.
   };
@@ -21,7 +22,7 @@ struct Classes {
 /// A name for each of a model's classes, and which of them the user wants.
 class Labels {
  public:
-  Labels() = default;
+  explicit Labels(int64_t count = 0) : count_(count) {}
 
   /// Throws, with both counts, if the names do not fit the classes.
   Labels(const LabelFile& file, Classes classes);
@@ -35,6 +36,7 @@ class Labels {
  private:
   std::set<int> ids_of(const std::vector<std::string>& wanted) const;
 
+  int64_t count_;
   std::map<int, std::string> names_;
   std::set<int> allowed_;
   std::set<int> denied_;

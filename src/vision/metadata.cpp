@@ -85,8 +85,7 @@ Anchors anchors_of(const flatbuffers::Vector<uint8_t>& data) {
   const fb::SsdAnchorsOptions* options = stored.ssd_anchors_options();
   require(decoding != nullptr && options != nullptr && options->fixed_anchors_schema() != nullptr,
           "its DETECTOR_METADATA is incomplete");
-  Anchors anchors{.classes = decoding->num_classes(),
-                  .box_columns = decoding->num_coords(),
+  Anchors anchors{.box_columns = decoding->num_coords(),
                   .scales = {decoding->x_scale(), decoding->y_scale(), decoding->w_scale(), decoding->h_scale()},
                   .exponential = decoding->apply_exponential_on_box_size(),
                   .logits = decoding->sigmoid_score()};

@@ -35,7 +35,6 @@ struct Anchors {
   };
 
   std::vector<Anchor> anchors;
-  int64_t classes = 0;
   int64_t box_columns = 0;
   std::array<float, 4> scales = {};  ///< That x, y, width and height are divided by.
   bool y_first = true;

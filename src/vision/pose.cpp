@@ -55,7 +55,7 @@ std::optional<std::pair<int64_t, int64_t>> yolo_keypoints(const Survey& survey, 
   if (!metadata.ultralytics_task.empty() && metadata.ultralytics_task != "pose") return std::nullopt;
   const Shape& shape = survey.outputs[*position].shape;
   const int64_t columns = shape[2] == coco_columns + 6 ? coco_columns : std::min(shape[1], shape[2]) - 5;
-  const bool has_many_names = survey.label_file && std::ssize(survey.label_file->lines) > 1;
+  const bool has_many_names = survey.label_file && survey.label_file->size() > 1;
   const bool fits = is_expected ? columns > 0 && columns % 3 == 0 : columns == coco_columns && !has_many_names;
   return fits ? std::optional(std::pair(columns / 3, int64_t{3})) : std::nullopt;
 }
@@ -107,9 +107,10 @@ PoseLayout posenet_layout(Survey& survey, const std::array<size_t, 4>& roles) {
 }
 
 PoseLayout yolo_layout(Survey& survey, int64_t keypoints, int64_t columns) {
-  const YoloTable table = YoloTable::of(survey, keypoints * columns);
-  const std::optional<float> overlap = survey.options.overlap ? survey.options.overlap : table.overlap();
+  const YoloTable known = YoloTable::of(survey, keypoints * columns);
+  const std::optional<float> overlap = survey.options.overlap ? survey.options.overlap : known.overlap();
   const auto find = [=](std::span<const Tensor> outputs, float threshold) {
+    const YoloTable table = known.sized_for(outputs[known.position]);
     const Reals numbers(outputs[table.position], table.shape);
     std::vector<Candidate> candidates = table.candidates(numbers, threshold);
     // Rows of zeros pad an end-to-end table.

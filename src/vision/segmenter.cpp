@@ -108,7 +108,7 @@ struct SegmentDecoder {
   Shape shape;
   Grid grid;
   Kind kind = Kind::scores;
-  Labels labels = {};
+  Labels labels = Labels();
   float threshold = 0;
   size_t top = 0;
 };
@@ -144,7 +144,10 @@ Segmenter::Decoder choose_segmenter(Survey& survey) {
   }
   if (decoder.kind == Kind::mask && !survey.label_file)
     survey.label_file = {"convention", {"background", "foreground"}};
-  survey.adopt(conventions_or(survey, {.low = decoder.kind == Kind::mask ? 0.0f : -1.0f}));
+  // MediaPipe's segmenters take 0 to 1. A fourth channel is for the last frame's mask, and may be left empty.
+  survey.input.alpha = 0;
+  survey.adopt(
+      conventions_or(survey, {.low = decoder.kind == Kind::mask || survey.input.channels == 4 ? 0.0f : -1.0f}));
   const Size size = decoder.grid.size;
   survey.note("layout", text("{}, {} by {}",
                              decoder.kind == Kind::mask      ? "mask"

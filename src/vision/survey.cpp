@@ -25,6 +25,15 @@ const TaskOptions& checked(const TaskOptions& options) {
   return options;
 }
 
+/// An output whose shape depends on data has the file's ones in place of its sizes until the first run.
+bool awaits_shape(const Tensor& output) {
+  const Shape& signature = output.info().shape_signature;
+  for (int axis = 1; axis < std::min(signature.rank(), output.shape().rank()); ++axis) {
+    if (signature[axis] == -1 && output.shape()[axis] == 1) return true;
+  }
+  return false;
+}
+
 std::optional<vision::LabelFile> label_file_of(const TaskOptions& options, const vision::Metadata& metadata) {
   if (!options.labels.empty()) return vision::read_labels(options.labels);
   if (!options.label_names.empty()) return vision::LabelFile{"the list of labels", options.label_names};
@@ -39,6 +48,10 @@ Survey::Survey(const Model& source, const TaskOptions& chosen)
       metadata(vision::read_metadata(model)),
       label_file(label_file_of(options, metadata)),
       engine(make_engine()) {
+  if (std::ranges::any_of(output_tensors(), awaits_shape)) {
+    engine.run();
+    engine.reset_state();
+  }
   for (const Tensor& tensor : output_tensors()) outputs.push_back(tensor.info());
   adopt({});
   for (const std::string& problem : metadata.problems) findings.push_back({"ignored", problem});
@@ -82,7 +95,7 @@ void Survey::adopt(const Conventions& conventions) {
 }
 
 vision::Labels Survey::labels_for(vision::Classes classes) {
-  vision::Labels labels;
+  vision::Labels labels(classes.count);
   note("labels", "none");
   if (label_file) {
     // A model's own list may stop short of its classes, and should never keep it from being used.

@@ -10,7 +10,7 @@ namespace junco {
 struct Conventions {
   float low = -1;  ///< The real numbers for black and white.
   float high = 1;
-  bool is_firm = false;  ///< Whether that range holds even for an 8-bit input that is quantised for another.
+  bool is_firm = false;  ///< Whether that range holds whatever the graph or its quantisation suggests.
   Aspect aspect = Aspect::stretch;
   uint8_t padding = 0;
 };

@@ -17,6 +17,7 @@ class TensorWriter {
   TensorWriter(const ImageInput& input, const Tensor& tensor, const Region& placed, bool transposed)
       : elements_(tensor.as<T>().data()),
         channels_(input.channels),
+        alpha_(input.alpha),
         pixel_step_(input.channels_first ? 1 : input.channels),
         row_step_(pixel_step_ * input.size.width),
         channel_step_(input.channels_first ? row_step_ * input.size.height : 1),
@@ -128,13 +129,12 @@ class TensorWriter {
       std::memcpy(target + at * step, staged + at * Group, Group * sizeof(T));
   }
 
-  /// With grey, and an opaque alpha.
   void fill(const Region& region, float grey) const {
     if (region.width == 0 || region.height == 0) return;
     T* corner = elements_ + region.y * row_step_ + region.x * pixel_step_;
     for (int channel = 0; channel < channels_; ++channel) {
       std::array<T, lanes> values{};
-      store(values.data(), codes_[channel % 3](Floats{} + (channel == 3 ? UINT8_MAX : grey)));
+      store(values.data(), codes_[channel % 3](Floats{} + (channel == 3 ? alpha_ : grey)));
       for (int x = 0; x < region.width; ++x) corner[channel * channel_step_ + x * pixel_step_] = values[0];
     }
     for (int plane = 0; plane < channels_ / pixel_step_; ++plane) {
@@ -145,6 +145,7 @@ class TensorWriter {
 
   T* elements_;
   int channels_;
+  float alpha_;
   ptrdiff_t pixel_step_;
   ptrdiff_t row_step_;
   ptrdiff_t channel_step_;

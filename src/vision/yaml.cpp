@@ -22,11 +22,14 @@ LabelFile labels_of(const YAML::Node& names, const std::string& origin) {
     for (const YAML::Node& name : names) file.lines.push_back(name.as<std::string>());
   } else if (names.IsMap()) {
     for (const auto& entry : names) {
-      // Keras's ImageNet index has a WordNet id and then the name.
-      const YAML::Node& value = entry.second;
-      file.by_id[entry.first.as<int>()] = (value.IsSequence() ? value[value.size() - 1] : value).as<std::string>();
+      // Keras's `class_indices` go from name to id, and its ImageNet index has a WordNet id before each name.
+      const bool is_reversed = entry.first.as<int>(-1) < 0;
+      const YAML::Node& name = is_reversed ? entry.first : entry.second;
+      file.by_id[(is_reversed ? entry.second : entry.first).as<int>()] =
+          (name.IsSequence() ? name[name.size() - 1] : name).as<std::string>();
     }
   }
+  std::erase_if(file.by_id, [](const auto& entry) { return entry.first < 0; });
   if (file.lines.empty() && file.by_id.empty()) fail(ErrorCategory::invalid_argument, "{} holds no names", origin);
   return file;
 }

@@ -58,8 +58,7 @@ std::optional<size_t> yolo_output(const Survey& survey) {
   const Shape& shape = table->shape;
   const bool is_map = shape == Shape{1, survey.input.size.height, survey.input.size.width};
   const bool is_real = table->dtype == DType::float32 || (holds_numbers(table->dtype) && !table->quantization.empty());
-  const bool is_table =
-      shape[0] == 1 && shape.elements() > 0 && shape[2] >= 5 && (shape[1] >= 5 || shape[2] == 6 || shape[2] == 57);
+  const bool is_table = shape[0] == 1 && shape[2] >= 5 && (shape[1] >= 5 || shape[2] == 6 || shape[2] == 57);
   return is_table && is_real && !is_map ? std::optional<size_t>(table - outputs.begin()) : std::nullopt;
 }
 
@@ -92,6 +91,12 @@ YoloTable YoloTable::of(Survey& survey, int64_t extra_columns) {
   survey.note("layout", table.kind == Kind::end_to_end
                             ? text("{}, up to {} boxes", name, table.rows)
                             : text("{}, {} anchors, {} classes", name, table.rows, table.classes));
+  return table;
+}
+
+YoloTable YoloTable::sized_for(const Tensor& output) const {
+  YoloTable table = *this;
+  if (kind == Kind::end_to_end && output.shape().rank() == 3) table.rows = table.shape[1] = output.shape()[1];
   return table;
 }
 

@@ -24,6 +24,9 @@ struct YoloTable {
   /// Works out the layout, for rows that end in `extra_columns` of keypoints, and adopts YOLO's conventions.
   static YoloTable of(Survey& survey, int64_t extra_columns);
 
+  /// This layout with as many rows as `output` has now. Those of an end-to-end table may change from run to run.
+  YoloTable sized_for(const Tensor& output) const;
+
   std::vector<Candidate> candidates(const Reals& numbers, float threshold) const;
   std::optional<float> overlap() const { return kind == Kind::end_to_end ? std::nullopt : std::optional(0.45f); }
 

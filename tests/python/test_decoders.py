@@ -22,6 +22,8 @@ def test_the_best_five_classes_unless_asked_otherwise():
     assert len(classify(content, top=0)) == 7
     assert classify(content, threshold=0.25) == [("1", 0.5), ("3", 0.25)]
     assert classify(content, labels=list("abcdefg"), deny=["b", 3], top=1) == [("c", 0.1)]
+    with pytest.raises(junco.Error, match="no class is called '7'"):
+        classify(content, allow=np.int64(7))
 
 
 def test_logits_become_probabilities():

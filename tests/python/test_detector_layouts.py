@@ -155,6 +155,20 @@ def test_yolo_end_to_end(scale):
     assert_finds(planted(end_to_end_rows(scale)))
 
 
+def test_an_end_to_end_table_whose_length_depends_on_the_picture():
+    writer = Writer()
+    image = writer.input(np.float32, (1, SIDE, SIDE, 3))
+    brightest = writer.op("REDUCE_MAX", [image, writer.constant([0, 1, 2, 3], np.int32)], [writer.tensor(np.float32)])
+    is_found = writer.op("LESS", [writer.constant([0.2, 0.4, 0.6], np.float32), brightest], [writer.tensor(bool)])
+    rows = writer.op("WHERE", [is_found], [writer.tensor(np.int64)])
+    found = writer.op(
+        "GATHER_ND", [writer.constant(end_to_end_rows()[0], np.float32), rows], [writer.tensor(np.float32)]
+    )
+    table = writer.tensor(np.float32, (1, 1, 1), shapeSignature=[1, -1, -1])
+    detector = junco.Detector(writer.finish(writer.op("EXPAND_DIMS", [found, writer.constant(0, np.int32)], [table])))
+    assert [len(detector.run(blank(8, 8) + grey)) for grey in (255, 0, 128)] == [3, 0, 2]
+
+
 def test_tensors_decide_and_not_metadata_or_the_name(tmp_path):
     path = tmp_path / "yolo26n_int8.tflite"
     path.write_bytes(planted(yolo_rows(CELLS).transpose(0, 2, 1), files=ultralytics(NAMES, end2end=True)))
@@ -196,7 +210,7 @@ def test_mediapipe_anchors_from_the_metadata(classes):
         x, y, width, height = centered(corners)
         offsets[0, row] = (y - 0.25) / 0.2 * 3, (x - 0.5) / 0.4 * 2, np.log(height / 0.2) * 5, np.log(width / 0.4) * 4
         logits[0, row, id] = np.log(score / (1 - score))
-    decoding = {"num_classes": classes, "num_coords": 4, "x_scale": 2, "y_scale": 3, "w_scale": 4, "h_scale": 5}
+    decoding = {"num_coords": 4, "x_scale": 2, "y_scale": 3, "w_scale": 4, "h_scale": 5}
     options = {
         "ssd_anchors_options": {"fixed_anchors_schema": {"anchors": [anchor] * 9}},
         "tensors_decoding_options": decoding | {"apply_exponential_on_box_size": True, "sigmoid_score": True},

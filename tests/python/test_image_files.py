@@ -88,6 +88,12 @@ def test_a_truncated_file_is_an_error_and_so_is_one_past_the_limit(format):
         junco.read_image(content, max_pixels=41 * 30 - 1)
 
 
+@pytest.mark.parametrize(("format", "end_marker"), [("JPEG", 2), ("PNG", 12)])
+def test_a_file_that_lacks_only_its_end_marker(format, end_marker):
+    content = saved(smooth(), format)
+    np.testing.assert_array_equal(junco.read_image(content[:-end_marker]).numpy(), junco.read_image(content).numpy())
+
+
 def test_a_huge_header_is_refused_by_default():
     content = bytearray(saved(smooth(), "PNG"))
     struct.pack_into(">II", content, 16, 900_000, 900_000)

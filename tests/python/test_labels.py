@@ -68,6 +68,7 @@ FORMS = {
     "out of order": "".join(reversed(lines("{id} {name}").splitlines(keepends=True))),
     "json list": json.dumps(NAMES),
     "json mapping": json.dumps(dict(enumerate(NAMES)), indent=1),
+    "names to ids": json.dumps({name: id for id, name in enumerate(NAMES)}),
     "python dict": repr(dict(enumerate(NAMES))),
     "yolo data set": lines("  {id}: '{name}'", header="path: data\nnames:\n"),
     "label map": lines("item {{ # a note\r\n name: '/m/0'\n id: {id}\n display_name: '{name}'\n k {{ id: 9 }} }}", 1),
@@ -96,6 +97,14 @@ def test_imagenet_with_and_without_a_background(file):
     names = [f"n{id}" for id in range(1000)]
     assert names_for(file("\n".join(names)), 1001) == ["background", *names]
     assert names_for(file("\n".join(["nothing", *names])), 1000) == names
+    assert names_for(file(json.dumps({id: ["wordnet", name] for id, name in enumerate(names)})), 1001)[1:] == names
+
+
+def test_coins_and_numbered_classes(file):
+    coins = [f"{value} cent" for value in (1, 2, 5, 10, 20, 50)] + ["1 euro", "2 euro"]
+    assert names_for(file("\n".join(coins)), 8) == coins
+    assert names_for(file("0  Class 1\n1  Class 2\n"), 2) == ["Class 1", "Class 2"]
+    assert names_for({1: "b", 0: "a"}, 2) == ["a", "b"]
 
 
 COCO_FORMS = {
@@ -103,6 +112,10 @@ COCO_FORMS = {
     "90 lines": "\n".join(COCO.get(id, "n/a") for id in range(90)),
     "a leading ???": "\n".join(COCO.get(id, "???") for id in range(-1, 90)),
     "ids": "\n".join(f"{id} {name}" for id, name in COCO.items()),
+    "a background of another name": "\n".join(["BG", *(COCO.get(id, "N/A") for id in range(90))]),
+    "the paper's 91": "\n".join(COCO.get(id, "hair brush") for id in range(91)),
+    "ids that count to 80": "\n".join(f"{id} {name}" for id, name in enumerate(COCO.values())),
+    "ids that count to 90": "\n".join(f"{id} {COCO.get(id, 'n/a')}" for id in range(90)),
     "label map": "\n".join(f'item {{ id: {id + 1} name: "{name}" }}' for id, name in COCO.items()),
 }
 
@@ -111,6 +124,8 @@ COCO_FORMS = {
 def test_coco_fits_models_of_80_classes_and_of_90(file, form):
     assert ssd_names(file(COCO_FORMS[form])) == ["person", "thing12", "thing89"]
     assert names_for(file(COCO_FORMS[form]), 80) == list(COCO.values())
+    end_to_end = planted(np.pad([[[0, 0, 1, 1, 0.9, 11]]], ((0, 0), (0, 299), (0, 0))))
+    assert junco.Detector(end_to_end, labels=file(COCO_FORMS[form])).run(blank(4, 4))[0].label == "thing12"
 
 
 @pytest.mark.parametrize(
@@ -122,7 +137,8 @@ def test_coco_fits_models_of_80_classes_and_of_90(file, form):
         ("id,name\n0,a\nb\n", "line 3 has no id and name: b"),
         ("id,name\n0,a\n0,b\n", "line 3 has id 0 again"),
         ("item { id: 1 name: 'a' ", "braces"),
-        ('{"a": 1}', "not a list of names"),
+        ('{"a": "b"}', "not a list of names"),
+        ("0 a\n1 b\n2 c\n3 d\n4 e\nf\n", "line 6 has no id"),
         ("\n\n", "holds no names"),
         (lines("{name}").encode("cp1252"), "is not UTF-8"),
     ],

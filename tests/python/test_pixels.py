@@ -146,6 +146,7 @@ MEAN, DEVIATION = [123.7, 116.3, 103.5], [58.4, 57.1, 57.4]
         (np.float32, {"metadata": normalized(MEAN, DEVIATION)}, {"mean": 0, "deviation": 2}, PIXELS / 2),
         (np.float32, {"files": ultralytics(["a"], "classify")}, {}, PIXELS / 255),
         (np.int32, {}, {}, PIXELS),
+        (np.uint8, {"quantization": (1, 0), "metadata": normalized([127.5], [127.5])}, {}, PIXELS),
         (np.int8, {"quantization": (0.02, 3)}, {}, PIXELS - 128.0),
         (np.uint8, {"quantization": (1 / 128, 128), "metadata": normalized([127.5], [127.5])}, {}, PIXELS),
         (
@@ -162,13 +163,34 @@ def test_normalisation_and_quantisation(dtype, extras, options, expected):
     np.testing.assert_allclose(seen(mirror((1, 1, 2, 3), dtype, **extras), PIXELS, **options), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("op", "expected"), [("MUL", PIXELS), ("QUANTIZE", PIXELS / 255)])
-def test_the_graph_tells_the_range_of_a_float_input(op, expected):
+@pytest.mark.parametrize(
+    ("op", "constant", "expected"),
+    [
+        ("MUL", 1 / 255, PIXELS),
+        ("SUB", MEAN, PIXELS),
+        ("CONV_2D", np.full((2, 1, 1, 3), 0.004), PIXELS),
+        ("CONV_2D", np.full((2, 1, 1, 3), 0.9), PIXELS / 127.5 - 1),
+        ("MUL", 2, PIXELS / 255),
+        ("SUB", [0.485, 0.456, 0.406], PIXELS / 255),
+        ("QUANTIZE", None, PIXELS / 255),
+    ],
+)
+def test_the_graph_tells_the_range_of_a_float_input(op, constant, expected):
     writer = Writer()
-    operands = [writer.input(np.float32, (1, 1, 2, 3)), *[writer.constant(1 / 255, np.float32)] * (op == "MUL")]
-    output = writer.tensor(np.float32) if op == "MUL" else writer.tensor(np.int8, (), (1 / 255, -128))
-    content = writer.finish(writer.op(op, operands, [output], table("MulOptions") if op == "MUL" else None))
-    np.testing.assert_allclose(seen(content, PIXELS), expected, atol=1e-5)
+    operands = [writer.input(np.float32, (1, 1, 2, 3)), writer.constant([3], np.int32)]
+    operands = [writer.op("REVERSE_V2", operands, [writer.tensor(np.float32)])]
+    operands += [] if constant is None else [writer.constant(constant, np.float32)]
+    output = writer.tensor(np.int8, (), (1 / 255, -128)) if constant is None else writer.tensor(np.float32)
+    options = table("Conv2DOptions", strideW=1, strideH=1) if op == "CONV_2D" else None
+    np.testing.assert_allclose(
+        seen(writer.finish(writer.op(op, operands, [output], options)), PIXELS), expected, atol=1e-5
+    )
+
+
+def test_a_segmenter_gets_no_earlier_mask_in_its_fourth_channel():
+    segmenter = junco.Segmenter(planted(np.zeros((1, 2, 2, 2)), shape=(1, 2, 2, 4)))
+    segmenter.run(np.full((2, 2, 3), 51, np.uint8))
+    assert segmenter.engine.input(0).numpy()[0, 1, 1].tolist() == pytest.approx([0.2, 0.2, 0.2, 0])
 
 
 @pytest.mark.parametrize(

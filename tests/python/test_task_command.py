@@ -92,6 +92,9 @@ def test_masks_for_several_inputs(folder):
         (["in/a.jpg", "--draw", "in/../in/a.jpg"], "is an input"),
         (["in", "--draw", "in"], "is an input"),
         (["in", "--draw", "out.jpg"], "name a folder"),
+        (["in", "--draw", "out.mp4"], "name a folder"),
+        (["in", "--draw", "out", "--mask", "out"], "would be written to out/b.PNG"),
+        (["in/a.jpg", "--trace", "halves.tflite"], "is an input"),
         (["in/a.jpg", "--draw", "out.tiff"], "does not end in"),
         (["in/a.jpg", "--mask", "out.jpg"], "does not end in .png"),
         (["in/a.jpg", "--draw", "absent/out.jpg"], "cannot write absent/out.jpg"),
@@ -142,9 +145,13 @@ def test_a_trace_has_the_stages_and_the_steps_inside_them(folder):
 def test_a_progress_bar_shows_on_a_terminal():
     ours, theirs = pty.openpty()
     subprocess.run([COMMAND, "classify", "colors.tflite", "in"], stdout=subprocess.DEVNULL, stderr=theirs, check=True)
-    shown = os.read(ours, 4096)
-    os.close(ours)
     os.close(theirs)
+    shown = b""
+    # A terminal that has been closed ends in an error.
+    with contextlib.suppress(OSError):
+        while piece := os.read(ours, 4096):
+            shown += piece
+    os.close(ours)
     assert b"100%  3 done" in shown
     assert shown.endswith(b"\r\x1b[K")
 
@@ -190,6 +197,15 @@ def test_drawing_on_a_video(name):
     )
     np.testing.assert_allclose(frames[:, 40, 50], COLORS * 2, atol=12)
     assert frames[:, 0, 0].max() < 90
+
+
+def test_files_without_extensions_are_known_by_their_contents(folder):
+    make_video("video", "-f", "mp4")
+    (folder / "in" / "a.jpg").rename("picture")
+    assert [line.get("frame") for line in json_lines("embed", "colors.tflite", "picture", "video", "--frames", 1)] == [
+        None,
+        0,
+    ]
 
 
 def test_a_damaged_video_is_reported(folder):

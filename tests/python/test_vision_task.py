@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import multiprocessing
 import subprocess
 import sys
 import threading
@@ -142,6 +143,15 @@ def test_a_callback_may_close_its_task():
     task, closed = Total(mirror((1, 1, 1, 3))), threading.Event()
     task.run_async(WHITE, lambda _: (task.close(), closed.set()))
     assert closed.wait(10)
+
+
+def test_asynchronous_runs_work_after_a_fork():
+    task = Total(mirror((1, 1, 1, 3)))
+    task.run_async(WHITE).result()
+    child = multiprocessing.get_context("fork").Process(target=lambda: task.run_async(WHITE).result(10))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_threads_take_turns():

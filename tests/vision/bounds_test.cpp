@@ -89,7 +89,7 @@ TEST(Labels, AnyTextGivesAnErrorOrNames) {
   for (int round = 0; round < 5000; ++round) {
     std::string source;
     for (int count = dice(0, 14); count > 0; --count) source += pieces[dice(0, pieces.size() - 1)];
-    const vision::Classes classes{dice(0, 3), static_cast<vision::Classes::Kind>(dice(0, 2))};
+    const vision::Classes classes{dice(0, 3), static_cast<vision::Classes::Kind>(dice(0, 3))};
     try {
       ASSERT_FALSE(vision::Labels(vision::parse_labels(source, "text"), classes)[0].empty()) << source;
       ++fitted;
