@@ -68,7 +68,7 @@ void add_model_options(CLI::App& command, TaskOptions& options) {
 }
 
 struct TaskCommand {
-  std::string_view name;
+  const char* name;
   const char* summary;
   int (*run)(const Common&, const TaskArguments&);
 };
@@ -145,7 +145,7 @@ int run_command_line(int count, char** arguments) {
 
   TaskArguments task_arguments;
   for (const TaskCommand& task : task_commands) {
-    add_task_options(*add_command(app, task.name.data(), task.summary, common), task.name, task_arguments);
+    add_task_options(*add_command(app, task.name, task.summary, common), task.name, task_arguments);
   }
 
   bool graph = false;
@@ -177,7 +177,7 @@ int run_command_line(int count, char** arguments) {
     return wrong_usage;
   }
   for (const TaskCommand& task : task_commands) {
-    if (app.got_subcommand(task.name.data())) return task.run(common, task_arguments);
+    if (app.got_subcommand(task.name)) return task.run(common, task_arguments);
   }
   if (*inspecting) inspect(common, task_options(common, task_arguments), graph);
   if (*running) run(common, run_options);

@@ -82,7 +82,7 @@ Json nested(std::span<const T> elements, const Shape& shape, int axis) {
 
 template <typename Visit>
 void visit_elements(const Tensor& tensor, const Visit& visit) {
-  const auto attempt = [&]<typename... T>(T... /*types*/) {
+  const auto attempt = [&]<typename... T>(const T&... /*types*/) {
     return ((tensor.dtype() == dtype_of<T>() && (visit(tensor.as<const T>()), true)) || ...);
   };
   if (!attempt(float{}, double{}, int8_t{}, int16_t{}, int32_t{}, int64_t{}, uint8_t{}, uint16_t{}, uint32_t{},

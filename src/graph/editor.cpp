@@ -96,6 +96,7 @@ bool Editor::fold(const Primitive& op, const Node& node) {
   const Scratch::Frame frame(scratch_);
   std::vector<TensorRef> inputs;
   std::vector<TensorRef> outputs;
+  inputs.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
     // Kernels write only to outputs and to state, and state is never constant.
     inputs.push_back(id == no_value ? TensorRef{}

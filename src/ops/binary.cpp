@@ -26,7 +26,7 @@ const T* spread(const T* elements, const Shape& from, const Call& call, size_t s
   const TensorRef& output = call.output();
   if (from.elements() == output.elements()) return elements;
   std::byte* repeated = call.scratch.take<std::byte>(output.elements() * size).data();
-  copy_repeated(elements, from, repeated, output.shape(), size);
+  copy_repeated(static_cast<const void*>(elements), from, repeated, output.shape(), size);
   return reinterpret_cast<const T*>(repeated);
 }
 

@@ -116,6 +116,7 @@ Prediction Routine::predict(std::span<const Shape> inputs) {
       stage.outputs[position]->resize((*shapes)[position]);
   }
   std::vector<Shape> outputs;
+  outputs.reserve(graph.outputs.size());
   for (const ValueId id : graph.outputs) outputs.push_back(graph[id].shape);
   return outputs;
 }

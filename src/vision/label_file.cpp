@@ -196,7 +196,7 @@ LabelFile parse_lines(const Lines& lines, const std::string& origin) {
         return file;
       }
       // Nearly all lines seem to have ids. Only a count that fits the model shows them to be names after all.
-      if (first_line == 1 && entries.size() > 3 && std::ssize(entries) * 4 >= filled * 3) {
+      if (first_line == 1 && entries.size() > 3 && (std::ssize(entries) + 1) * 4 >= filled * 3) {
         entries.clear();
         file.problem = read_table(lines, {separator}, entries);
         return file;

@@ -17,8 +17,7 @@ struct RunQueue::Shared {
       lock.unlock();
       try {
         job();
-      } catch (...) {
-        // Only a user's callback can throw, and there is nobody to tell.
+      } catch (...) {  // NOLINT(bugprone-empty-catch): only a user's callback can throw, and there is nobody to tell.
       }
       job = nullptr;
       lock.lock();
