@@ -10,6 +10,7 @@
 #include "ops/pool.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
+#include "ops/transpose.h"
 #include "support/random_graph.h"
 
 namespace junco {
@@ -215,6 +216,26 @@ TEST(MatMul, ConstantWeights) {
                    transposed ? 0 : 1, depth);
     g.expect_agreement({g.add_tail(g.add(MatMul(transposed), operands, type), 1)},
                        {"gemm", dynamic ? dynamic_tolerance : 2e-5f});
+  });
+}
+
+TEST(MatMul, HeadsAreReadWhereTheyLie) {
+  for_seeds(80, [](RandomGraph& g) {
+    const ElementType type = g.type(g.dtype());
+    const auto heads_first = [&](const Shape& shape, std::vector<int> order) {
+      return g.add(Transpose(std::move(order)), {g.input(type, shape)});
+    };
+    const int64_t heads = g.number(2, 4);
+    const int64_t depth = g.channels();
+    const int64_t keys = g.number(5, 40);
+    const bool transposed = g.chance();
+    const ValueId queries = heads_first({g.number(1, 2), g.number(5, 40), heads, depth}, {0, 2, 1, 3});
+    const bool stored_by_key = g.chance();
+    const ValueId others =
+        heads_first({1, stored_by_key ? keys : depth, g.pick<int64_t>({1, heads}), stored_by_key ? depth : keys},
+                    transposed == stored_by_key ? std::vector{0, 2, 1, 3} : std::vector{0, 2, 3, 1});
+    g.expect_agreement({g.add(MatMul(transposed), {queries, others}, g.type(type.dtype, 8))},
+                       {.kernel = "batched", .most_steps = depth > 1 ? 1u : 3u});
   });
 }
 

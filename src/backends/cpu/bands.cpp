@@ -107,7 +107,8 @@ class BandStep final : public Step {
 /// Whether `reader` should take what `writer` gives it in bands: that is large, and the lines under one window are not.
 bool pays_in_bands(const LineStep& writer, const LineStep& reader) {
   const Raster& raster = writer.target;
-  return raster == reader.source && raster.pixels() * raster.pixel_size >= least_banded_bytes &&
+  return reader.reads_in_order && raster == reader.source &&
+         raster.pixels() * raster.pixel_size >= least_banded_bytes &&
          (reader.slide.span(reader.filter_height) - 1) * raster.line_size() <= level2_bytes / 2;
 }
 

@@ -54,6 +54,7 @@ class LineStep : public Step {
   int64_t filter_height = 1;
   int64_t least_pixels = 1;  ///< Below this many in a call, `compute` is wasteful.
   bool joins_bands = true;
+  bool reads_in_order = true;  ///< Whether the first input lies as `source` says. If not, it can only start a chain.
 
  protected:
   LineStep(const Claim& claim, const char* name)
