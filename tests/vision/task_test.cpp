@@ -146,14 +146,14 @@ TEST(VisionTask, SurvivesCancelAndCloseAtAnyMoment) {
 
 TEST(VisionTask, ACallbackMayDestroyItsTask) {
   auto task = std::make_unique<Held>();
-  std::promise<void> destroyed;
-  task->run_async(triangle(), [&](const Future<Classes>& /*future*/) {
+  const auto destroyed = std::make_shared<std::promise<void>>();
+  task->run_async(triangle(), [&task, destroyed](const Future<Classes>& /*future*/) {
     task.reset();
-    destroyed.set_value_at_thread_exit();
+    destroyed->set_value();
   });
   const Future<Classes> later = task->run_async(triangle());
   task->go.count_down();
-  destroyed.get_future().wait();
+  destroyed->get_future().wait();
   EXPECT_TRUE(was_cancelled(later));
 }
 
