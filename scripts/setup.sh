@@ -17,6 +17,9 @@ slow_test_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-g
 
 venv=build/venv
 
+# pip would call the same compiler by another name, which ccache takes for another compiler.
+export CXX=${CXX:-c++}
+
 is_installed() {
   local package=${1%%:*} sign=${1#*:}
   if command -v dpkg-query >/dev/null; then
