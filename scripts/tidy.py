@@ -11,6 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Older versions also go through the system's headers, which more than doubles their time.
 TIDY = "clang-tidy-22"
+# The flags are g++'s, and libstdc++ 12's own stable_sort calls a deprecated function. g++ still reports our uses.
+EXTRA_ARGUMENTS = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
 
 
 def commands_in(folders: list[str]) -> list[dict[str, str]]:
@@ -27,7 +29,7 @@ def commands_in(folders: list[str]) -> list[dict[str, str]]:
 def is_clean(entry: dict[str, str]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
-        command = [TIDY, "--quiet", "--extra-arg=-Wno-unknown-warning-option", "-p", folder, entry["file"]]
+        command = [TIDY, "--quiet", *EXTRA_ARGUMENTS, "-p", folder, entry["file"]]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout, result.stderr, flush=True)

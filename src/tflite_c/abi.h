@@ -82,26 +82,26 @@ struct TfLiteXNNPackDelegateOptions {
 };
 
 struct TfLiteGpuDelegateOptionsV2 {
-  int32_t is_precision_loss_allowed = 0;
-  int32_t inference_preference = 0;
-  int32_t inference_priority1 = 1;
-  int32_t inference_priority2 = 0;
-  int32_t inference_priority3 = 0;
-  int64_t experimental_flags = 1;
-  int32_t max_delegated_partitions = 1;
-  const char* serialization_dir = nullptr;
-  const char* model_token = nullptr;
+  int32_t is_precision_loss_allowed;
+  int32_t inference_preference;
+  int32_t inference_priority1;
+  int32_t inference_priority2;
+  int32_t inference_priority3;
+  int64_t experimental_flags;
+  int32_t max_delegated_partitions;
+  const char* serialization_dir;
+  const char* model_token;
 };
 
 struct TfLiteNnapiDelegateOptions {
-  int execution_preference = -1;
-  const char* accelerator_name = nullptr;
-  const char* cache_dir = nullptr;
-  const char* model_token = nullptr;
-  int disallow_nnapi_cpu = 1;
-  int allow_fp16 = 0;
-  int max_number_delegated_partitions = 3;
-  void* nnapi_support_library_handle = nullptr;
+  int execution_preference;
+  const char* accelerator_name;
+  const char* cache_dir;
+  const char* model_token;
+  int disallow_nnapi_cpu;
+  int allow_fp16;
+  int max_number_delegated_partitions;
+  void* nnapi_support_library_handle;
 };
 
 struct TfLiteExternalDelegateOptions {

@@ -68,7 +68,9 @@ TFLITE_C_API void TfLiteXNNPackDelegateWeightsCacheDelete(WeightsCache* cache) {
 /// An older name for the same, which the Unity binding imports.
 TFLITE_C_API void TfLiteXNNPackWeightsCacheDelete(WeightsCache* cache) { delete cache; }
 
-TFLITE_C_API TfLiteGpuDelegateOptionsV2 TfLiteGpuDelegateOptionsV2Default() { return {}; }
+TFLITE_C_API TfLiteGpuDelegateOptionsV2 TfLiteGpuDelegateOptionsV2Default() {
+  return {.inference_priority1 = 1, .experimental_flags = 1, .max_delegated_partitions = 1};
+}
 
 TFLITE_C_API TfLiteDelegate* TfLiteGpuDelegateV2Create(const TfLiteGpuDelegateOptionsV2* /*options*/) {
   return create({"Junco has no GPU delegate; the model runs on the CPU"});
@@ -76,7 +78,9 @@ TFLITE_C_API TfLiteDelegate* TfLiteGpuDelegateV2Create(const TfLiteGpuDelegateOp
 
 TFLITE_C_API void TfLiteGpuDelegateV2Delete(TfLiteDelegate* delegate) { destroy(delegate); }
 
-TFLITE_C_API TfLiteNnapiDelegateOptions TfLiteNnapiDelegateOptionsDefault() { return {}; }
+TFLITE_C_API TfLiteNnapiDelegateOptions TfLiteNnapiDelegateOptionsDefault() {
+  return {.execution_preference = -1, .disallow_nnapi_cpu = 1, .max_number_delegated_partitions = 3};
+}
 
 TFLITE_C_API TfLiteDelegate* TfLiteNnapiDelegateCreate(const TfLiteNnapiDelegateOptions* /*options*/) {
   return create({no_nnapi});
