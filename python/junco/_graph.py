@@ -11,7 +11,7 @@ from junco._details import scalar_type, shape_signature
 from junco._engine import Engine, Variables
 from junco._error import Error
 from junco._model import Model, Subgraph
-from junco._tensor import Array, Shape, Tensor, TensorInfo
+from junco._tensor import Array, Shape, Tensor, TensorInfo, info_from
 
 
 class _NotReady:
@@ -28,6 +28,7 @@ class Graph:
         self._variables = variables
         self._threads = threads
         self._keep_all = keep_all
+        self._tensor_count, self.inputs, self.outputs = model._native.outline(index)
         self._declared: Subgraph | None = None
         self._engine: Engine | None = None
         self._resized: dict[int, Shape] = {}
@@ -41,23 +42,27 @@ class Graph:
 
     @property
     def declared(self) -> Subgraph:
+        """Loading and running do without this: with a scale for each channel, it takes megabytes."""
         # `cached_property` would give the object a real dict, which slows every attribute that `invoke` reads.
         self._declared = self._declared or self._model.subgraph(self._index)
         return self._declared
 
+    def _declared_info(self, index: int) -> TensorInfo:
+        return info_from(self._model._native.tensor_info(index, self._index))
+
     def _checked(self, index: int) -> int:
-        if not 0 <= operator.index(index) < len(self.declared.tensors):
-            raise ValueError(f"there is no tensor {index}; subgraph {self._index} has {len(self.declared.tensors)}")
+        if not 0 <= operator.index(index) < self._tensor_count:
+            raise ValueError(f"there is no tensor {index}; subgraph {self._index} has {self._tensor_count}")
         return int(index)
 
     def info(self, index: int) -> TensorInfo:
         """With the shape that the tensor has now."""
         index = self._checked(index)
         if index in self._resized:
-            return replace(self.declared.tensors[index], shape=self._resized[index])
+            return replace(self._declared_info(index), shape=self._resized[index])
         if self._engine is None:
-            return self.declared.tensors[index]
-        if index in self.declared.inputs or index in self.declared.outputs:
+            return self._declared_info(index)
+        if index in self.inputs or index in self.outputs:
             return self.tensor(index).info
         return self._engine.tensor_infos()[index]
 
@@ -68,7 +73,7 @@ class Graph:
     def resize(self, index: int, shape: Shape, strict: bool = False) -> None:
         if index in self._tensors and self._tensors[index].shape == shape:
             return
-        if not 0 <= operator.index(index) < len(self.declared.tensors):
+        if not 0 <= operator.index(index) < self._tensor_count:
             raise RuntimeError(f"there is no tensor {index} to resize")
         info = self.info(index)
         allowed = shape_signature(info)
@@ -78,7 +83,7 @@ class Graph:
         if min(shape, default=0) < 0:
             raise RuntimeError(f"input '{info.name}' cannot be resized to {list(shape)}, which has a negative size")
         # Many programs resize the outputs too, whose shapes follow from the inputs' in any case.
-        if shape != info.shape and index in self.declared.inputs:
+        if shape != info.shape and index in self.inputs:
             self._resized[info.index] = shape
             self._tensors.pop(info.index, None)
             self._views.pop(info.index, None)
@@ -87,7 +92,7 @@ class Graph:
     def allocate(self) -> None:
         if not isinstance(self.native, _NotReady):
             return
-        shapes = [self.info(index).shape for index in self.declared.inputs]
+        shapes = [self.info(index).shape for index in self.inputs]
         if self._engine is None:
             keys = {signature.subgraph: signature.key for signature in self._model.signatures}
             self._engine = Engine(
@@ -155,5 +160,7 @@ class Graph:
 
     def _constant(self, index: int) -> Array | None:
         values = self._model.constant(index, self._index)
-        info = self.declared.tensors[index]
-        return values.view(scalar_type(info)) if values is not None and info.type_name == "bfloat16" else values
+        if values is None:
+            return None
+        info = self._declared_info(index)
+        return values.view(scalar_type(info)) if info.type_name == "bfloat16" else values

@@ -143,10 +143,10 @@ class Interpreter:
         return len(self._graphs)
 
     def get_input_details(self) -> list[Details]:
-        return [self._get_tensor_details(index, 0) for index in self._main.declared.inputs]
+        return [self._get_tensor_details(index, 0) for index in self._main.inputs]
 
     def get_output_details(self) -> list[Details]:
-        return [self._get_tensor_details(index, 0) for index in self._main.declared.outputs]
+        return [self._get_tensor_details(index, 0) for index in self._main.outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         return [tensor_details(info, self._compress_zero_points) for info in self._graph(subgraph_index).infos()]

@@ -141,6 +141,13 @@ void bind_model(nb::module_& module) {
              const SubgraphInfo& graph = model.subgraph(index);
              return nb::make_tuple(list_of(graph.tensors), list_of(graph.nodes), graph.inputs, graph.outputs);
            })
+      .def("outline",
+           [](const Model& model, size_t index) {
+             const SubgraphInfo& graph = model.subgraph(index);
+             return nb::make_tuple(graph.tensors.size(), graph.inputs, graph.outputs);
+           })
+      .def("tensor_info", [](const Model& model, size_t index,
+                             size_t subgraph) { return fields_of(model.subgraph(subgraph).tensors.at(index)); })
       .def("metadata",
            [](const Model& model) {
              nb::dict dict;
