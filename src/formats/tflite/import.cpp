@@ -4,7 +4,6 @@
 #include "base/fail.h"
 #include "formats/tflite/operators.h"
 #include "formats/tflite/schema.h"
-#include "formats/tflite/sparse.h"
 #include "formats/tflite/tensors.h"
 
 namespace junco::tflite {
@@ -106,11 +105,9 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
   ImportedGraph imported;
   Graph& graph = imported.graph;
   std::vector<std::string> obstacles;
-  for (const fb::Tensor* tensor : tables_of(source.tensors())) {
-    const auto index = static_cast<int>(graph.values.size());
+  for (int index = 0; index < static_cast<int>(flatbuffers::VectorLength(source.tensors())); ++index) {
     ImportedTensor read = with_context([&] { return text("tensor {}", index); },
                                        [&] { return import_tensor(model_.file, model_.stored, source, index); });
-    if (tensor->sparsity() != nullptr) read.info.sparsity = std::make_shared<Sparsity>(describe(*tensor->sparsity()));
     graph.values.push_back(std::move(read.value));
     imported.tensors.push_back(std::move(read.info));
     obstacles.push_back(std::move(read.obstacle));

@@ -17,8 +17,8 @@ struct Level {
   int64_t size = 0;
   int64_t stride = 0;  // In the dense tensor.
   bool compressed = false;
-  std::vector<int32_t> segments;
-  std::vector<int32_t> indices;
+  std::span<const int32_t> segments;
+  std::span<const int32_t> indices;
 };
 
 std::vector<int32_t> numbers_of(fb::SparseIndexVector type, const void* table) {
@@ -101,9 +101,9 @@ Sparsity describe(const fb::SparsityParameters& sparsity) {
   return described;
 }
 
-std::shared_ptr<const std::byte> densify(const fb::SparsityParameters& sparsity, const Value& value,
+std::shared_ptr<const std::byte> densify(const Sparsity& sparsity, const Value& value,
                                          std::span<const std::byte> stored) {
-  const std::vector<Level> levels = levels_of(describe(sparsity), value.shape);
+  const std::vector<Level> levels = levels_of(sparsity, value.shape);
   const size_t size = size_of(value.dtype());
   std::shared_ptr<std::byte> dense = allocate_bytes(value.byte_size());
   if (value.byte_size() == 0) return dense;

@@ -11,7 +11,7 @@ namespace junco::tflite {
 Sparsity describe(const fb::SparsityParameters& sparsity);
 
 /// The dense elements of a sparse tensor whose stored ones are `stored`.
-std::shared_ptr<const std::byte> densify(const fb::SparsityParameters& sparsity, const Value& value,
+std::shared_ptr<const std::byte> densify(const Sparsity& sparsity, const Value& value,
                                          std::span<const std::byte> stored);
 
 }  // namespace junco::tflite

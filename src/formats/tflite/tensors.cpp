@@ -67,11 +67,12 @@ Quantization usable(const Quantization& declared, DType dtype) {
 }
 
 std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::span<const std::byte> bytes,
-                                                 const fb::Tensor& tensor, const Value& value) {
+                                                 const fb::Tensor& tensor, const Value& value,
+                                                 const Sparsity* sparsity) {
   if (value.dtype() == DType::unknown) return file.share(bytes.data());
   if (value.dtype() == DType::string) return import_strings(bytes, value.shape.elements());
   if (packed_bits(tensor.type()) > 0) return unpack(tensor.type(), bytes, value.shape.elements());
-  if (tensor.sparsity() != nullptr) return densify(*tensor.sparsity(), value, bytes);
+  if (sparsity != nullptr) return densify(*sparsity, value, bytes);
   require(bytes.size() >= value.byte_size(), "it has {} bytes of data, but {}{} needs {}", bytes.size(), value.dtype(),
           value.shape, value.byte_size());
   if (reinterpret_cast<uintptr_t>(bytes.data()) % size_of(value.dtype()) == 0) return file.share(bytes.data());
@@ -108,7 +109,8 @@ ImportedTensor import_stored(const FileBytes& file, const fb::Model& model, cons
   Value value{.type = {info.dtype, usable(info.quantization, info.dtype)},
               .shape = info.shape,
               .is_state = tensor.is_variable()};
-  if (is_constant) value.constant = import_constant(file, bytes, tensor, value);
+  if (tensor.sparsity() != nullptr) info.sparsity = std::make_shared<Sparsity>(describe(*tensor.sparsity()));
+  if (is_constant) value.constant = import_constant(file, bytes, tensor, value, info.sparsity.get());
   return {std::move(value), std::move(info), std::move(obstacle)};
 }
 
