@@ -137,14 +137,12 @@ void correct_weight_types(OperatorReader& in) {
 }
 
 void read_layer(OperatorReader& in, Code code) {
-  if (in.node.op) return;
   use_layer(in, code);
   const auto is_half = [&](ValueId id) { return id != no_value && in.graph[id].dtype() == DType::float16; };
   // A lookup would widen its whole table.
   if (in.node.op && code != Code::EMBEDDING_LOOKUP && std::ranges::any_of(in.node.inputs, is_half)) {
     in.use(InFloat32(in.node.op, in.node.origin));
   }
-  read_recurrent(in, code);
 }
 
 }  // namespace junco::tflite

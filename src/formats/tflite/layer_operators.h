@@ -7,7 +7,4 @@ namespace junco::tflite {
 /// Old converters labelled the signed 8-bit weights of float layers UINT8, and LiteRT reads them as signed.
 void correct_weight_types(OperatorReader& in);
 
-/// The part of `read_layer` that knows the layers with a state.
-void read_recurrent(OperatorReader& in, Code code);
-
 }  // namespace junco::tflite

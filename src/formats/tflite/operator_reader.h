@@ -54,6 +54,7 @@ void read_dynamic(OperatorReader& in, Code code);
 void read_elementwise(OperatorReader& in, Code code);
 void read_layer(OperatorReader& in, Code code);
 void read_movement(OperatorReader& in, Code code);
+void read_recurrent(OperatorReader& in, Code code);
 void read_reduction(OperatorReader& in, Code code);
 void read_stablehlo(OperatorReader& in, Code code);
 

@@ -74,9 +74,10 @@ void import_operator(const FileOperator& source, Node node, Graph& graph) {
         require_usable(source, node.inputs);
         return inline_call(graph, node, *source.subgraph(decomposition));
       }
-      for (const auto read :
-           {read_dynamic, read_elementwise, read_layer, read_movement, read_reduction, read_stablehlo})
-        read(reader, code);
+      for (const auto read : {read_dynamic, read_elementwise, read_layer, read_movement, read_recurrent, read_reduction,
+                              read_stablehlo}) {
+        if (!node.op) read(reader, code);
+      }
       activation = activation_of(reader.activation);
     }
     if (node.op) {
