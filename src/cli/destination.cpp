@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 #include <strings.h>
 
-#include "junco/error.h"
+#include "cli/output.h"
 
 namespace junco::cli {
 
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorCategory::invalid_argument, message); }
 
 fs::path resolved(const fs::path& path) {
   std::error_code ignored;

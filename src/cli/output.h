@@ -14,6 +14,8 @@ using Json = nlohmann::ordered_json;
 /// Text from a file, with its control characters, which could break a line or drive the terminal, replaced.
 std::string printable(std::string_view text);
 
+[[noreturn]] inline void refuse(const std::string& message) { throw Error(ErrorCategory::invalid_argument, message); }
+
 void print_error(std::string_view message) noexcept;
 std::string json_text(const Json& json);
 void print_json(const Json& json);

@@ -12,8 +12,6 @@ namespace {
 
 using Arrays = std::vector<std::pair<std::string, Tensor>>;
 
-[[noreturn]] void refuse(const std::string& message) { throw Error(ErrorCategory::invalid_argument, message); }
-
 void fill(const Tensor& input, const std::string& name, const std::string& file, const Common& common,
           const RunOptions& options) {
   std::error_code missing;

@@ -98,9 +98,7 @@ bool Editor::fold(const Primitive& op, const Node& node) {
   std::vector<TensorRef> outputs;
   inputs.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
-    // Kernels write only to outputs and to state, and state is never constant.
-    inputs.push_back(id == no_value ? TensorRef{}
-                                    : TensorRef{&graph_[id], const_cast<std::byte*>(graph_[id].constant.get())});
+    inputs.push_back(id == no_value ? TensorRef{} : constant_ref(graph_[id]));
   }
   for (const ValueId id : node.outputs) {
     const std::shared_ptr<std::byte> elements = allocate_bytes(graph_[id].byte_size());

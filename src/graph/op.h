@@ -67,6 +67,9 @@ struct TensorRef {
   }
 };
 
+/// A constant as an input. Kernels write only to outputs and to state, and state is never constant.
+inline TensorRef constant_ref(const Value& value) { return {&value, const_cast<std::byte*>(value.constant.get())}; }
+
 /// One call of a reference kernel.
 struct Call {
   std::span<const TensorRef> inputs;

@@ -57,8 +57,7 @@ class Tabulator {
       if (id == no_value || editor[id].type.quantization.per_axis() || editor[id].is_state) return nullptr;
       if (editor[id].constant) {
         if (editor[id].shape.elements() != 1) return nullptr;
-        inputs.push_back(
-            {&values.emplace_back(Value{editor[id].type, {}}), const_cast<std::byte*>(editor[id].constant.get())});
+        inputs.push_back(constant_ref(values.emplace_back(Value{editor[id].type, {}, editor[id].constant})));
         continue;
       }
       if (editor[id].type.is_byte()) known_.try_emplace(id, Samples{id, identity_});

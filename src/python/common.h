@@ -2,9 +2,13 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <string_view>
+
+#include "junco/engine.h"
 
 namespace nb = nanobind;
 
@@ -13,6 +17,15 @@ namespace junco {
 /// Text from a model need not be valid UTF-8.
 inline nb::str decoded(std::string_view text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+template <typename Range>
+nb::tuple tuple_of(const Range& numbers) {
+  return nb::tuple(nb::cast(std::vector(numbers.begin(), numbers.end())));
+}
+
+inline nb::tuple to_python(const StepProfile& step) {
+  return nb::make_tuple(decoded(step.ops), step.kernel, tuple_of(step.shape), step.macs, step.time.count());
 }
 
 /// An array of bytes that keeps `owner` alive.

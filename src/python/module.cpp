@@ -21,11 +21,6 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-template <typename Range>
-nb::tuple tuple_of(const Range& numbers) {
-  return nb::tuple(nb::cast(std::vector(numbers.begin(), numbers.end())));
-}
-
 template <typename Value>
 nb::dict dict_of(const std::map<std::string, Value>& map) {
   nb::dict dict;
@@ -223,10 +218,7 @@ void bind_engine(nb::module_& module) {
            [](SharedEngine& self) {
              nb::list list;
              const auto profile = [](Engine& engine, const std::stop_token& stop) { return engine.profile(stop); };
-             for (const StepProfile& step : self.with_stop(profile)) {
-               list.append(
-                   nb::make_tuple(decoded(step.ops), step.kernel, tuple_of(step.shape), step.macs, step.time.count()));
-             }
+             for (const StepProfile& step : self.with_stop(profile)) list.append(to_python(step));
              return list;
            })
       .def("resize_inputs",

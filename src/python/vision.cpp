@@ -40,11 +40,6 @@ nb::tuple to_python(const Keypoint& point) {
 nb::tuple to_python(const Finding& finding) {
   return nb::make_tuple(finding.topic, decoded(finding.value), finding.assumed);
 }
-nb::tuple to_python(const StepProfile& step) {
-  return nb::make_tuple(decoded(step.ops), step.kernel,
-                        nb::tuple(nb::cast(std::vector(step.shape.begin(), step.shape.end()))), step.macs,
-                        step.time.count());
-}
 nb::tuple to_python(const Pose& pose);
 nb::object to_python(std::vector<float> embedding) { return array_of(std::move(embedding)); }
 

@@ -5,17 +5,13 @@
 #include <stop_token>
 #include <vector>
 
-#include "base/fail.h"
+#include "base/stop.h"
 #include "base/thread_pool.h"
 #include "junco/engine.h"
 
 namespace junco {
 
 using Clock = std::chrono::steady_clock;
-
-inline void throw_if_stopped(const std::stop_token& stop) {
-  if (stop.stop_requested()) fail(ErrorCategory::cancelled, "the run was cancelled");
-}
 
 /// The times of one run's steps, in the order in which they first ran.
 struct Profile {

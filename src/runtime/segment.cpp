@@ -20,8 +20,7 @@ Frame::Frame(Graph source)
     : graph(std::move(source)), last_reads(graph.values.size(), -1), from_shapes(graph.values.size()) {
   for (Value& value : graph.values) {
     Slot& slot = slots.emplace_back(value);
-    // Ops never write to their constant inputs.
-    if (value.constant) slot.view({&value, const_cast<std::byte*>(value.constant.get())});
+    if (value.constant) slot.view(constant_ref(value));
     if (value.is_state) slot.resize(value.shape);
   }
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {

@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "vision/boxes.h"
 #include "vision/families.h"
+#include "vision/yolo.h"
 
 namespace junco::vision {
 namespace {
@@ -85,7 +86,7 @@ BoxLayout distribution_layout(Survey& survey) {
     }
     return candidates;
   };
-  return {find, {classes}, 0.25f, 0.45f};
+  return {find, {classes}, YoloTable::usual_threshold, YoloTable::usual_overlap};
 }
 
 }  // namespace junco::vision

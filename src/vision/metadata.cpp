@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/flat_vectors.h"
 #include "metadata_generated.h"
 #include "vision/yaml.h"
 
@@ -38,11 +39,6 @@ class Attachments {
  private:
   std::unique_ptr<zip_t, void (*)(zip_t*)> archive_{nullptr, zip_discard};
 };
-
-template <typename Table>
-std::vector<const Table*> tables_of(const flatbuffers::Vector<flatbuffers::Offset<Table>>* stored) {
-  return stored == nullptr ? std::vector<const Table*>() : std::vector<const Table*>(stored->begin(), stored->end());
-}
 
 /// `copy` must outlive the result. It gives the tables their alignment, which the model's buffer may lack.
 template <typename Root>

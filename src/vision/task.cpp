@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "base/stop.h"
 #include "vision/run_queue.h"
 #include "vision/survey.h"
 
@@ -12,10 +13,6 @@ namespace junco {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-void check_going(const std::stop_token& stop) {
-  if (stop.stop_requested()) fail(ErrorCategory::cancelled, "the run was cancelled");
-}
 
 [[noreturn]] void fail_as_closed() { fail(ErrorCategory::invalid_state, "the task is closed"); }
 
@@ -97,8 +94,8 @@ void TaskBase::run_stages(const Image& image, const std::stop_token& stop,
 
   const std::lock_guard turn(state.run_mutex);
   // `either` may hear of it a moment later than `close` goes on.
-  check_going(state.closing.get_token());
-  check_going(token);
+  throw_if_stopped(state.closing.get_token());
+  throw_if_stopped(token);
   state.runner = std::this_thread::get_id();
   const std::unique_ptr<State, void (*)(State*)> leave(&state, [](State* left) { left->runner = std::thread::id(); });
   if (!state.has_set_up) set_up_inputs();
@@ -117,7 +114,7 @@ void TaskBase::run_stages(const Image& image, const std::stop_token& stop,
     state.survey.engine.run_cancellable(token);
   }
   timing.infer = lap();
-  check_going(token);
+  throw_if_stopped(token);
   decode(transform);
   timing.decode = lap();
   const std::lock_guard lock(state.mutex);

@@ -20,6 +20,7 @@ struct YoloTable {
   };
 
   static constexpr float usual_threshold = 0.25f;
+  static constexpr float usual_overlap = 0.45f;
 
   /// Works out the layout, for rows that end in `extra_columns` of keypoints, and adopts YOLO's conventions.
   static YoloTable of(Survey& survey, int64_t extra_columns);
@@ -28,7 +29,9 @@ struct YoloTable {
   YoloTable sized_for(const Tensor& output) const;
 
   std::vector<Candidate> candidates(const Reals& numbers, float threshold) const;
-  std::optional<float> overlap() const { return kind == Kind::end_to_end ? std::nullopt : std::optional(0.45f); }
+  std::optional<float> overlap() const {
+    return kind == Kind::end_to_end ? std::nullopt : std::optional(usual_overlap);
+  }
 
   float at(const Reals& numbers, int64_t row, int64_t column) const {
     return numbers[transposed ? column * rows + row : row * columns + column];

@@ -3,17 +3,15 @@
 import io
 import json
 import subprocess
-import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
-from support import ROOT
+from support import COMMAND, ROOT
 from tflite_writer import Writer, table
 
-COMMAND = Path(sys.executable).parent / "junco"
 SCHEMA = ROOT / "src" / "vision" / "metadata.fbs"
 
 

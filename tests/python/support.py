@@ -1,6 +1,7 @@
 """Paths, and the comparison of Junco with LiteRT on a model."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from ai_edge_litert import interpreter as litert
 from junco import interpreter as ours
 
 ROOT = Path(__file__).resolve().parents[2]
+COMMAND = Path(sys.executable).with_name("junco")
 EXAMPLE = ROOT / "examples" / "shapes" / "model.tflite"
 CORPUS = Path(os.environ.get("JUNCO_CORPUS") or ROOT.parent / "shared" / "corpus")
 PATHS = ("AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF")

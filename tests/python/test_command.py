@@ -3,7 +3,6 @@
 import json
 import platform
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +10,9 @@ import pytest
 from PIL import Image
 
 import junco
-from support import EXAMPLE, ROOT
+from support import COMMAND, EXAMPLE, ROOT
 from tflite_writer import Writer
 
-COMMAND = Path(sys.executable).with_name("junco")
 PICTURE = np.asarray(Image.open(EXAMPLE.with_name("picture.png")))[None]
 
 

@@ -17,7 +17,8 @@ import pytest
 from PIL import Image
 
 import junco
-from planted import COMMAND, json_lines, mirror, planted, run_command
+from planted import json_lines, mirror, planted, run_command
+from support import COMMAND
 
 COLORS = [(200, 30, 30), (30, 200, 30), (30, 30, 200)]
 

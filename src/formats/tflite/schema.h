@@ -1,24 +1,4 @@
 #pragma once
 
-#include <vector>
-
+#include "base/flat_vectors.h"
 #include "tflite_generated.h"
-
-namespace junco::tflite {
-
-/// A copy of an optional vector of the file, which is empty if the vector is absent.
-template <typename T, typename Stored>
-std::vector<T> copy_of(const flatbuffers::Vector<Stored>* stored) {
-  std::vector<T> values;
-  if (stored == nullptr) return values;
-  values.reserve(stored->size());
-  for (flatbuffers::uoffset_t i = 0; i < stored->size(); ++i) values.push_back(stored->Get(i));
-  return values;
-}
-
-template <typename Table>
-std::vector<const Table*> tables_of(const flatbuffers::Vector<flatbuffers::Offset<Table>>* stored) {
-  return copy_of<const Table*>(stored);
-}
-
-}  // namespace junco::tflite

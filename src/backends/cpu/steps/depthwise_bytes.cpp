@@ -25,8 +25,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     std::memset(zeros_.data(), types.input.quantization.zero_point(), zeros_.size());
 
     Scratch scratch;
-    const std::span<int64_t> filter =
-        read_centered({&claim.input(1), const_cast<std::byte*>(claim.constant(1))}, scratch);
+    const std::span<int64_t> filter = read_centered(constant_ref(claim.input(1)), scratch);
     for (int64_t channel = 0; channel < channels_; ++channel) {
       int64_t bias = claim.constant(2) == nullptr ? 0 : claim.input(2).data<int32_t>()[channel];
       for (int64_t tap = 0; tap < filter_height * taps_; ++tap) bias -= zero_ * filter[tap * channels_ + channel];

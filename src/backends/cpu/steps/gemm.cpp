@@ -133,6 +133,13 @@ void Gemm::pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte
   isa_->vector->transpose(word)(operands, {packed + panel.offset, width * word}, {width, segments_ * depth_});
 }
 
+Buffer<std::byte> Gemm::pack(const WeightMatrix& weights) const {
+  Buffer<std::byte> packed(packed_size_);
+  Scratch scratch;
+  pack(weights, packed.data(), scratch);
+  return packed;
+}
+
 void Gemm::pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const {
   std::memset(packed, 0, panels_.front().offset);
   if (weights.bias != nullptr) std::memcpy(packed, weights.bias + weights.first_channel * 4, columns_ * 4);

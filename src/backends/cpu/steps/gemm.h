@@ -58,6 +58,8 @@ class Gemm {
   int64_t array_size() const { return round_up(columns_, vector_room / 4) * 4; }
   int64_t packed_size() const { return packed_size_; }
   void pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const;
+  /// The same into memory of its own, for `Claim::share`.
+  Buffer<std::byte> pack(const WeightMatrix& weights) const;
 
   /// The code that spreads [min, max], which holds zero, over the operands' range.
   DynamicCode dynamic_code(float min, float max) const;

@@ -13,17 +13,13 @@ void append(const Claim& claim, int position, std::vector<float>& numbers) {
   if (claim.constant(position) == nullptr) return;
   const auto count = static_cast<size_t>(claim.input(position).shape.elements());
   numbers.resize(numbers.size() + count);
-  read_real({&claim.input(position), const_cast<std::byte*>(claim.constant(position))}, std::span(numbers).last(count));
+  read_real(constant_ref(claim.input(position)), std::span(numbers).last(count));
 }
 
 PackedWeights pack(const Claim& claim, const Gemm& gemm, std::span<const float> weights, std::span<const float> bias) {
-  Scratch scratch;
-  const Buffer<std::byte> packed(gemm.packed_size());
-  gemm.pack({.data = std::as_bytes(weights).data(),
-             .pitch = gemm.depth() * float_size,
-             .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()},
-            packed.data(), scratch);
-  return claim.share(packed);
+  return claim.share(gemm.pack({.data = std::as_bytes(weights).data(),
+                                .pitch = gemm.depth() * float_size,
+                                .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()}));
 }
 
 void multiply(const Gemm& gemm, const PackedWeights& weights, Rows input, Rows output, int64_t rows,

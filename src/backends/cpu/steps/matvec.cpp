@@ -24,10 +24,7 @@ class MatVecStep final : public Step {
     code_ = tail_.byte_code();
     has_row_ops_ = tail_.has_row_ops();
     takes_pitch = true;
-    const Buffer<std::byte> packed(gemm.packed_size());
-    Scratch scratch;
-    gemm.pack(weights, packed.data(), scratch);
-    packed_ = claim.share(packed);
+    packed_ = claim.share(gemm.pack(weights));
   }
 
   void run(const Context& context) const override {

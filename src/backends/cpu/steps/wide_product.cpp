@@ -31,8 +31,7 @@ class WideStep : public Step {
     }
     if (claim.constant(2) != nullptr) {
       Scratch scratch;
-      const TensorRef bias{&claim.input(2), const_cast<std::byte*>(claim.constant(2))};
-      std::ranges::copy(read_stored<int64_t>(bias, scratch), biases_.begin());
+      std::ranges::copy(read_stored<int64_t>(constant_ref(claim.input(2)), scratch), biases_.begin());
     }
     for (int64_t column = 0; column < columns_; ++column) {
       scales_.push_back(requantization_scale(claim.input(0).type, claim.input(1).type, claim.output().type, column));
@@ -120,12 +119,10 @@ class WideGemmStep final : public WideStep {
     kernel = "gemm (16 bits)";
     const auto* matmul = claim.node().as<MatMul>();
     const bool by_depth = matmul != nullptr && !matmul->transpose_b;
-    Scratch scratch;
     for_each_piece({0, depth_}, longest_sum, vector_room, [&](Range range) {
       const Gemm gemm(claim.isa(), {.weights = {DType::int8, {{1}, {0}}}}, columns_, 1, range.size());
-      const Buffer<std::byte> packed(gemm.packed_size());
-      gemm.pack({claim.constant(1) + range.begin * (by_depth ? columns_ : 1), by_depth ? columns_ : depth_, by_depth},
-                packed.data(), scratch);
+      const Buffer<std::byte> packed = gemm.pack(
+          {claim.constant(1) + range.begin * (by_depth ? columns_ : 1), by_depth ? columns_ : depth_, by_depth});
       pieces_.push_back({range, gemm, claim.share(packed)});
       cycles += 2 * pixels() * gemm.cycles_per_row();
     });
