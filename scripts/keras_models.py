@@ -83,6 +83,15 @@ def enliven(model: Any, samples: NDArray[Any]) -> None:
         raise RuntimeError(f"the output of {model.name} hardly depends on its input")
 
 
+def alive(make: Callable[[], Any]) -> tuple[Any, NDArray[Any]]:
+    """A model with seeded weights whose output depends on its input, and samples of that input."""
+    keras.utils.set_random_seed(0)
+    model = make()
+    samples = samples_for(model)
+    enliven(model, samples)
+    return model, samples
+
+
 def convert(model: Any, samples: NDArray[Any], form: str) -> bytes:
     for layer in model.layers:
         if isinstance(layer, keras.layers.GRU):
@@ -111,10 +120,7 @@ def main() -> None:
         paths = {form: folder / f"{make.__name__}_{form}.tflite" for form in FORMS}
         missing = [form for form in FORMS if not paths[form].exists()]
         if missing:
-            keras.utils.set_random_seed(0)
-            model = make()
-            samples = samples_for(model)
-            enliven(model, samples)
+            model, samples = alive(make)
             for form in missing:
                 paths[form].write_bytes(convert(model, samples, form))
 
