@@ -2,6 +2,9 @@
 
 #include "graph/editor.h"
 #include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/pad.h"
+#include "ops/reduce.h"
 #include "ops/reshape.h"
 #include "ops/slice.h"
 #include "ops/unary.h"
@@ -48,43 +51,88 @@ bool join_transposes(const Node& node, Editor& editor) {
   return true;
 }
 
-/// op(transpose(x), ...) = transpose(op(x, ...)), where each other input is transposed alike or is constant.
-bool sink_past_elementwise(const Node& node, Editor& editor) {
-  const auto sinkable = std::ranges::find_if(
-      node.inputs, [&](ValueId id) { return editor.producer<Transpose>(id) != nullptr && editor.uses(id) == 1; });
-  if (sinkable == node.inputs.end() || editor[*sinkable].shape != editor[node.output()].shape) return false;
-  const Node& transpose = *editor.producer(*sinkable);
-  const std::vector<int>& order = transpose.as<Transpose>()->order;
-  const auto follows = [&](ValueId id) {
-    const Node* other = editor.producer<Transpose>(id);
-    return id != no_value && (editor[id].constant || (other != nullptr && other->as<Transpose>()->order == order));
-  };
-  if (!std::ranges::all_of(node.inputs, follows)) return false;
+/// Whether a transpose takes NHWC to NCHW, or does the like at another rank.
+bool is_to_channels_first(const Node& node) {
+  const std::vector<int>& order = node.as<Transpose>()->order;
+  return order.size() >= 3 && order[0] == 0 && order[1] == std::ssize(order) - 1 &&
+         std::is_sorted(order.begin() + 2, order.end());
+}
 
+std::vector<int> inverse_of(const std::vector<int>& order) {
   std::vector<int> inverse(order.size());
   for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
-  Node moved = node;
-  for (ValueId& id : moved.inputs) {
-    if (editor[id].constant) {
-      Shape shape = editor[id].shape;
-      while (shape.rank() < std::ssize(order)) shape.insert(0, 1);
-      id = editor.emit(Transpose(inverse), {reshaped(editor, id, shape)});
-    } else {
-      id = editor.producer(id)->inputs[0];
-    }
-  }
+  return inverse;
+}
+
+/// Emits `moved` in place of `node`, and then `transpose` of its result.
+void emit_before(const Node& transpose, Node moved, const Node& node, Editor& editor) {
   moved.outputs = {editor.add_value({.type = editor[node.output()].type})};
   editor.emit(moved);
   editor.emit({transpose.op, moved.outputs, node.outputs, transpose.origin});
+}
+
+/// op(transpose(x), ...) = transpose(op(x, ...)), where each other input is transposed alike or is constant. The op is
+/// elementwise or a concatenation. To be `eager` is to do it whatever else reads the transpose, and whatever it takes
+/// to transpose the other inputs back.
+bool sink_past_all(const Node& node, Editor& editor, bool eager) {
+  const auto* concat = node.as<Concat>();
+  const auto sinkable = std::ranges::find_if(node.inputs, [&](ValueId id) {
+    const Node* transpose = editor.producer<Transpose>(id);
+    return transpose != nullptr && (eager ? is_to_channels_first(*transpose) : editor.uses(id) == 1) &&
+           (concat != nullptr || editor[id].shape == editor[node.output()].shape);
+  });
+  if (sinkable == node.inputs.end()) return false;
+  const Node transpose = *editor.producer(*sinkable);
+  const std::vector<int>& order = transpose.as<Transpose>()->order;
+  const auto is_alike = [&](ValueId id) {
+    const Node* other = editor.producer<Transpose>(id);
+    return other != nullptr && other->as<Transpose>()->order == order;
+  };
+  const auto follows = [&](ValueId id) { return id != no_value && (eager || editor[id].constant || is_alike(id)); };
+  if (!std::ranges::all_of(node.inputs, follows)) return false;
+
+  Node moved = node;
+  if (concat != nullptr) moved.op = std::make_shared<Concat>(order[concat->axis]);
+  for (ValueId& id : moved.inputs) {
+    if (is_alike(id)) {
+      id = editor.producer(id)->inputs[0];
+    } else {
+      Shape shape = editor[id].shape;
+      while (shape.rank() < std::ssize(order)) shape.insert(0, 1);
+      id = editor.emit(Transpose(inverse_of(order)), {reshaped(editor, id, shape)});
+    }
+  }
+  emit_before(transpose, moved, node, editor);
   return true;
 }
 
-bool sink_past_slice(const Node& node, Editor& editor) {
+bool sink_past_pad(const Node& node, const Node& transpose, Editor& editor) {
+  const Pad& pad = *node.as<Pad>();
+  Pad moved(pad.mode);
+  for (int axis = 0; const int source : transpose.as<Transpose>()->order) {
+    moved.before[source] = pad.before[axis];
+    moved.after[source] = pad.after[axis++];
+  }
+  emit_before(transpose, {std::make_shared<Pad>(moved), {transpose.inputs[0], node.input(1)}, {}, node.origin}, node,
+              editor);
+  return true;
+}
+
+bool sink_past_reduce(const Node& node, const Node& transpose, Editor& editor) {
+  const Reduce& reduce = *node.as<Reduce>();
+  const auto axes = std::span(transpose.as<Transpose>()->order).subspan(reduce.first, reduce.last - reduce.first);
+  if (axes.empty() || std::ranges::max(axes) - std::ranges::min(axes) >= std::ssize(axes)) return false;
+  const auto moved = std::make_shared<Reduce>(reduce.kind, std::ranges::min(axes), std::ranges::max(axes) + 1);
+  emit_before(transpose, {moved, transpose.inputs, {}, node.origin}, node, editor);
+  return true;
+}
+
+bool sink_past_slice(const Node& node, Editor& editor, bool eager) {
   const ValueId input = node.inputs[0];
   const Node* transpose = editor.producer<Transpose>(input);
   const Slice& slice = *node.as<Slice>();
   // Each reader comes to transpose its own piece, which must not add up to more work.
-  if (transpose == nullptr || slice.shape.elements() * editor.uses(input) > editor[input].shape.elements())
+  if (transpose == nullptr || (!eager && slice.shape.elements() * editor.uses(input) > editor[input].shape.elements()))
     return false;
   Slice moved = slice;
   for (int axis = 0; axis < slice.shape.rank(); ++axis) {
@@ -97,15 +145,50 @@ bool sink_past_slice(const Node& node, Editor& editor) {
   return true;
 }
 
+bool is_elementwise(const Node& node) {
+  return node.as<Unary>() != nullptr || node.as<Lookup>() != nullptr || node.as<Binary>() != nullptr;
+}
+
 bool cancel(const Node& node, Editor& editor) {
   if (node.as<Transpose>() != nullptr) return join_transposes(node, editor);
-  if (node.as<Slice>() != nullptr) return sink_past_slice(node, editor);
-  const bool elementwise = node.as<Unary>() != nullptr || node.as<Lookup>() != nullptr || node.as<Binary>() != nullptr;
-  return elementwise && sink_past_elementwise(node, editor);
+  if (node.as<Slice>() != nullptr) return sink_past_slice(node, editor, false);
+  return is_elementwise(node) && sink_past_all(node, editor, false);
+}
+
+bool sink_eagerly(const Node& node, Editor& editor) {
+  if (node.as<Transpose>() != nullptr) return join_transposes(node, editor);
+  if (is_elementwise(node) || node.as<Concat>() != nullptr) return sink_past_all(node, editor, true);
+  const Node* transpose = editor.producer<Transpose>(node.input(0));
+  if (transpose == nullptr || !is_to_channels_first(*transpose)) return false;
+  if (node.as<Slice>() != nullptr) return sink_past_slice(node, editor, true);
+  if (node.as<Pad>() != nullptr) return sink_past_pad(node, *transpose, editor);
+  return node.as<Reduce>() != nullptr && sink_past_reduce(node, *transpose, editor);
+}
+
+int64_t transposed_elements(const Graph& graph) {
+  int64_t count = 0;
+  for (const Node& node : graph.nodes)
+    count += node.as<Transpose>() != nullptr ? graph[node.output()].shape.elements() : 0;
+  return count;
 }
 
 }  // namespace
 
 void cancel_transposes(Graph& graph) { Editor::rewrite(graph, cancel); }
+
+void move_channels_last(Graph& graph) {
+  const auto leaves_layer = [&](const Node& node) {
+    return node.as<Transpose>() != nullptr && is_to_channels_first(node) && graph[node.output()].type.is_float();
+  };
+  if (std::ranges::none_of(graph.nodes, leaves_layer)) return;
+  // No single step shows whether sinking a transpose with several readers will pay, so the outcomes are compared.
+  Graph eager = graph;
+  Editor::rewrite(eager, sink_eagerly);
+  for (Graph* outcome : {&graph, &eager}) {
+    cancel_transposes(*outcome);
+    simplify_movement(*outcome);
+  }
+  if (transposed_elements(eager) < transposed_elements(graph)) graph = std::move(eager);
+}
 
 }  // namespace junco

@@ -6,6 +6,7 @@
 #include "ops/binary.h"
 #include "ops/control_flow.h"
 #include "ops/gather.h"
+#include "ops/lists.h"
 #include "ops/matmul.h"
 #include "ops/reshape.h"
 #include "passes/passes.h"
@@ -70,6 +71,19 @@ const Node* picker_of(const Graph& body, const Node& node) {
              : nullptr;
 }
 
+/// The same for a product of an item of a list and a constant matrix, which applies to the whole list as it is.
+const Node* list_picker_of(const Graph& body, const Node& node) {
+  const auto* product = node.as<BatchMatMul>();
+  if (product == nullptr || product->transpose_a || node.inputs.size() != 2 || node.outputs.size() != 1 ||
+      node.inputs[1] == no_value || !body[node.inputs[1]].constant || body[node.inputs[1]].shape.rank() != 2) {
+    return nullptr;
+  }
+  const Node* picker = producer(body, node.input(0));
+  if (picker == nullptr || picker->as<GetItems>() == nullptr || !is_counter(body, picker->input(1))) return nullptr;
+  const size_t position = position_of(body, picker->input(0));
+  return position < body.inputs.size() && body.outputs[position] == picker->input(0) ? picker : nullptr;
+}
+
 /// Appends to `graph` what can be done before `loop`, and makes the loop take the results as further inputs.
 void hoist(Node& loop, Graph& graph) {
   Graph condition = *loop.as<While>()->condition;
@@ -78,7 +92,8 @@ void hoist(Node& loop, Graph& graph) {
   fold_constants(body);
   std::vector<Node> nodes;
   for (const Node& node : body.nodes) {
-    const Node* picker = picker_of(body, node);
+    const auto* layer = node.as<FullyConnected>();
+    const Node* picker = layer != nullptr ? picker_of(body, node) : list_picker_of(body, node);
     const ValueId sequence = picker != nullptr ? loop.inputs[position_of(body, picker->inputs[0])] : no_value;
     if (sequence == no_value || graph[sequence].type != body[picker->inputs[0]].type) {
       nodes.push_back(node);
@@ -86,8 +101,7 @@ void hoist(Node& loop, Graph& graph) {
     }
     const Value results{body[node.output()].type};
     const ValueId bias = node.input(2) != no_value ? graph.add(body[node.inputs[2]]) : no_value;
-    const auto& layer = *node.as<FullyConnected>();
-    graph.nodes.push_back({std::make_shared<EachStep>(layer),
+    graph.nodes.push_back({layer != nullptr ? std::make_shared<EachStep>(*layer) : node.op,
                            {sequence, graph.add(body[node.inputs[1]]), bias},
                            {graph.add(results)},
                            node.origin});
@@ -96,9 +110,11 @@ void hoist(Node& loop, Graph& graph) {
     condition.inputs.push_back(condition.add(results));
     body.inputs.push_back(body.add(results));
     body.outputs.push_back(body.inputs.back());
-    const ValueId picked = layer.keep_axes ? node.output() : body.add(results);
-    nodes.push_back({picker->op, {body.inputs.back(), picker->inputs[1]}, {picked}, picker->origin});
-    if (layer.keep_axes) continue;
+    const bool keeps_axes = layer == nullptr || layer->keep_axes;
+    const ValueId picked = keeps_axes ? node.output() : body.add(results);
+    nodes.push_back(
+        {std::make_shared<Gather>(0, 0), {body.inputs.back(), picker->inputs[1]}, {picked}, picker->origin});
+    if (keeps_axes) continue;
     nodes.push_back({std::make_shared<ReshapeTo>(std::vector<int64_t>{-1, body[node.inputs[1]].shape[0]}),
                      {picked},
                      node.outputs,

@@ -54,10 +54,16 @@ void fold_constants(Graph& graph) {
   });
 }
 
+void simplify(Graph& graph) {
+  for (const auto pass : {dilate_convs, simplify_movement, recognize_formulas, recognize_activations,
+                          move_channels_last, fold_scales, fold_padding}) {
+    pass(graph);
+  }
+}
+
 void optimize(Graph& graph) {
-  for (const auto pass :
-       {dilate_convs, simplify_movement, recognize_formulas, tabulate, fold_padding, merge_split_convs,
-        hoist_pooled_channels, lower_convs, cancel_transposes, simplify_movement}) {
+  for (const auto pass : {simplify, tabulate, merge_split_convs, hoist_pooled_channels, lower_convs, cancel_transposes,
+                          simplify_movement}) {
     pass(graph);
   }
 }

@@ -33,7 +33,10 @@ void recognize_list_updates(Graph& graph);
 /// For the same: moves reads of variables up and assignments down, so that they cut the graph in fewer places.
 void group_variable_ops(Graph& graph);
 
-/// Runs the passes below on a resolved graph.
+/// Runs on a resolved graph those of the passes below whose results a file can express.
+void simplify(Graph& graph);
+
+/// Runs them all.
 void optimize(Graph& graph);
 
 /// Turns a convolution between `SpaceToBatch` and `BatchToSpace` into a dilated one. It looks for them as they expand,
@@ -48,6 +51,16 @@ void cancel_transposes(Graph& graph);
 
 /// Recognises SiLU and layer normalisation in their decomposed forms, and powers that are products or roots.
 void recognize_formulas(Graph& graph);
+
+/// Recognises GELU, hard swish, PReLU, leaky ReLU and clamps in their decomposed forms.
+void recognize_activations(Graph& graph);
+
+/// In a graph that transposes images to and from NCHW around its layers, makes the ops between work on NHWC too.
+void move_channels_last(Graph& graph);
+
+/// Folds arithmetic with a constant for each channel, such as a bias or batch normalisation, into the float convolution
+/// or matrix product before it.
+void fold_scales(Graph& graph);
 
 /// Turns each elementwise function of one 8-bit tensor, however many nodes it spans, into one table.
 void tabulate(Graph& graph);

@@ -4,20 +4,19 @@
 #include "graph/editor.h"
 #include "ops/binary.h"
 #include "ops/concat.h"
-#include "ops/gather.h"
+#include "ops/lists.h"
 #include "ops/reshape.h"
 #include "ops/slice.h"
-#include "ops/update_slice.h"
 #include "passes/passes.h"
 
 namespace junco {
 namespace {
 
 /// The three nodes as one, until the shapes show whether the item is one row of the list.
-struct SetItem final : Composite {
+struct SpliceItem final : Composite {
   enum Input : size_t { list, item, index, first_start, first_size, last_start, last_size };
 
-  std::string name() const override { return "SetItem"; }
+  std::string name() const override { return "SpliceItem"; }
 
   void expand(const Operands& in, Editor& editor) const override {
     const Shape shape = in[list].shape;
@@ -30,12 +29,7 @@ struct SetItem final : Composite {
       const ValueId after = editor.emit(SliceBox(), {in.id(list), in.id(last_start), in.id(last_size)});
       return editor.emit_to(in.output_id(), Join(0, false), {before, in.id(item), after});
     }
-    // Looking the start up refuses an index outside the list, which the update would move inside.
-    const Buffer<int32_t> starts(shape[0] * rank);
-    for (int32_t row = 0; row < shape[0]; ++row) starts[int64_t{row} * rank] = row;
-    const ValueId table = editor.add_value({{DType::int32}, {shape[0], rank}, starts.bytes()});
-    editor.emit_to(in.output_id(), UpdateSlice(),
-                   {in.id(list), in.id(item), editor.emit(Gather(0, 0), {table, in.id(index)})});
+    replace_row(editor, in.id(list), in.id(index), in.id(item), in.output_id());
   }
 };
 
@@ -75,7 +69,7 @@ bool recognize(const Node& node, Editor& editor) {
       !is_all(editor, next->input(1), 1)) {
     return false;
   }
-  editor.add_unresolved({std::make_shared<SetItem>(),
+  editor.add_unresolved({std::make_shared<SpliceItem>(),
                          {before->input(0), node.inputs[1], index, before->inputs[1], before->inputs[2],
                           after->inputs[1], after->inputs[2]},
                          node.outputs,

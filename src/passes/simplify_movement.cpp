@@ -59,7 +59,7 @@ std::vector<ValueId> rejoin_slices(const std::vector<ValueId>& parts, int axis, 
   return joined;
 }
 
-bool simplify(const Node& original, Editor& editor) {
+bool simplify_node(const Node& original, Editor& editor) {
   Node node = original;
   for (ValueId& id : node.inputs) id = original_of(id, editor);
   if (const auto* concat = node.as<Concat>()) node.inputs = rejoin_slices(node.inputs, concat->axis, editor);
@@ -77,6 +77,6 @@ bool simplify(const Node& original, Editor& editor) {
 
 }  // namespace
 
-void simplify_movement(Graph& graph) { Editor::rewrite(graph, simplify); }
+void simplify_movement(Graph& graph) { Editor::rewrite(graph, simplify_node); }
 
 }  // namespace junco

@@ -1,0 +1,132 @@
+// A bias, and batch normalisation in any of its spellings, are arithmetic with one constant for each channel.
+
+#include <cmath>
+
+#include "graph/editor.h"
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/elements.h"
+#include "ops/indexing.h"
+#include "ops/matmul.h"
+#include "ops/reshape.h"
+#include "ops/unary.h"
+#include "passes/passes.h"
+
+namespace junco {
+namespace {
+
+/// The float convolution or product with constant weights whose result is read only as `id`, perhaps reshaped.
+const Node* layer_behind(ValueId id, const Editor& editor) {
+  while (editor.uses(id) == 1 && editor.producer<Reshape>(id) != nullptr) id = editor.producer(id)->inputs[0];
+  const Node* layer = editor.producer(id);
+  if (layer == nullptr || editor.uses(id) != 1 || !editor[id].type.is_float()) return nullptr;
+  if (layer->as<Conv>() == nullptr && layer->as<TransposeConv>() == nullptr && layer->as<MatMul>() == nullptr)
+    return nullptr;
+  const auto is_constant = [&](ValueId operand) { return editor[operand].constant && editor[operand].type.is_float(); };
+  return is_constant(layer->inputs[1]) && (layer->input(2) == no_value || is_constant(layer->inputs[2])) ? layer
+                                                                                                         : nullptr;
+}
+
+/// A constant as a vector of `channels`, if that is how it repeats over a tensor of shape `whole`.
+std::optional<Value> per_channel(const Value& constant, const Shape& whole, int64_t channels) {
+  Shape period = whole;
+  for (int axis = 0; axis < whole.rank() && period.elements() > channels; ++axis) period[axis] = 1;
+  if (constant.shape.elements() == 1) period = {channels};
+  const Shape from = constant.shape.elements() == 1 ? Shape() : constant.shape;
+  if (period.elements() != channels || broadcast(from, period) != period) return std::nullopt;
+  const Buffer<float> numbers(channels);
+  copy_repeated(constant.constant.get(), from, numbers.data(), period, sizeof(float));
+  return Value{{}, {channels}, numbers.bytes()};
+}
+
+/// The shape in which a vector of the output channels lines up with a layer's weights.
+Shape channels_of_weights(const Node& layer, int64_t channels) {
+  if (const auto* product = layer.as<MatMul>()) return product->transpose_b ? Shape{channels, 1} : Shape{channels};
+  const auto* conv = layer.as<Conv>();
+  return conv != nullptr && conv->depthwise ? Shape{channels} : Shape{channels, 1, 1, 1};
+}
+
+/// Whether weights that are scaled by these give what scaling their sums does: infinite ones would cancel to NaN.
+bool are_tame(const Value& factors) {
+  return std::ranges::all_of(std::span(factors.data<float>(), factors.shape.elements()),
+                             [](float factor) { return std::abs(factor) < 1e12f; });
+}
+
+ValueId scaled(Editor& editor, ValueId id, const Value& factors, const Shape& lined_up) {
+  const Value weights = editor[id];
+  const int64_t run = weights.shape.product(weights.shape.rank() - lined_up.rank() + 1, weights.shape.rank());
+  const int64_t channels = lined_up[0];
+  const Buffer<float> results(weights.shape.elements());
+  const auto* from = weights.data<float>();
+  const auto* factor = factors.data<float>();
+  for (int64_t first = 0; first < weights.shape.elements(); first += channels * run) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const int64_t start = first + channel * run;
+      std::transform(from + start, from + start + run, &results[start],
+                     [by = factor[channel]](float weight) { return weight * by; });
+    }
+  }
+  return editor.add_value({{}, weights.shape, results.bytes()});
+}
+
+/// Emits `last`, which reads what a layer wrote or is that layer, and reshapes its result to `output`.
+void finish(Node last, ValueId output, Editor& editor) {
+  const Shape shape = editor[output].shape;
+  const bool reshapes = editor[last.output()].shape != shape;
+  last.outputs = {reshapes ? editor.add_value({}) : output};
+  editor.emit(last);
+  if (reshapes) editor.emit_to(output, Reshape(shape), last.outputs);
+}
+
+bool fold_arithmetic(const Node& node, BinaryKind kind, Editor& editor) {
+  const bool commutes = kind == BinaryKind::add || kind == BinaryKind::multiply;
+  if (!commutes && kind != BinaryKind::subtract && kind != BinaryKind::divide) return false;
+  const size_t side = commutes && editor[node.inputs[0]].constant ? 1 : 0;
+  const Node* found = layer_behind(node.inputs[side], editor);
+  const Shape whole = editor[node.output()].shape;
+  if (found == nullptr || !editor[node.inputs[1 - side]].constant || editor[node.inputs[side]].shape != whole)
+    return false;
+  Node layer = *found;
+  const int64_t channels = editor[layer.output()].shape.back();
+  std::optional<Value> numbers = per_channel(editor[node.inputs[1 - side]], whole, channels);
+  if (!numbers) return false;
+
+  layer.inputs.resize(3, no_value);
+  if (kind == BinaryKind::multiply || kind == BinaryKind::divide) {
+    if (kind == BinaryKind::divide) {
+      const float one = 1;
+      const ValueId ones = editor.add_value(constant_of({}, {}, &one));
+      numbers = editor[editor.emit(Binary(kind), {ones, editor.add_value(*numbers)})];
+    }
+    if (!are_tame(*numbers)) return false;
+    layer.inputs[1] = scaled(editor, layer.inputs[1], *numbers, channels_of_weights(layer, channels));
+    if (layer.inputs[2] != no_value)
+      layer.inputs[2] = scaled(editor, reshaped(editor, layer.inputs[2], {channels}), *numbers, {channels});
+  } else {
+    const ValueId bias = layer.inputs[2] != no_value ? reshaped(editor, layer.inputs[2], {channels})
+                                                     : editor.add_value(zeros_of({}, {channels}));
+    layer.inputs[2] = editor.emit(Binary(kind), {bias, editor.add_value(*numbers)});
+  }
+  finish(std::move(layer), node.output(), editor);
+  return true;
+}
+
+/// Moves an activation in front of the reshapes after a layer, where back ends fuse the two.
+bool hoist_activation(const Node& node, Editor& editor) {
+  const Node* layer = layer_behind(node.inputs[0], editor);
+  if (layer == nullptr || layer->output() == node.inputs[0]) return false;
+  const ValueId result = editor.emit(*node.as<Unary>(), {layer->output()});
+  editor.emit_to(node.output(), Reshape(editor[node.output()].shape), {result});
+  return true;
+}
+
+}  // namespace
+
+void fold_scales(Graph& graph) {
+  Editor::rewrite(graph, [](const Node& node, Editor& editor) {
+    if (const auto* binary = node.as<Binary>()) return fold_arithmetic(node, binary->kind, editor);
+    return node.as<Unary>() != nullptr && hoist_activation(node, editor);
+  });
+}
+
+}  // namespace junco
