@@ -1,4 +1,4 @@
-# The core, which needs only the C and C++ runtimes; the vision tasks; image files and drawing; and video.
+# The core, which needs only the C and C++ runtimes; TensorFlow's files; the vision tasks; image files and drawing; and video.
 # Their objects go into shared libraries for users' programs, and straight into the command and the tests.
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -24,12 +24,14 @@ function(junco_add_library name file)
   target_link_libraries(junco INTERFACE junco_${name})
 endfunction()
 
-# The video module is looked for in the run path of whatever holds the media library's code.
-function(junco_uses_video target)
+# A module is looked for in the run path of whatever holds the code that loads it.
+function(junco_uses_modules target)
   set_target_properties(${target} PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
-  if(TARGET junco_video)
-    add_dependencies(${target} junco_video)
-  endif()
+  foreach(module ${ARGN})
+    if(TARGET junco_${module})
+      add_dependencies(${target} junco_${module})
+    endif()
+  endforeach()
 endfunction()
 
 set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/junco $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/junco)
@@ -49,15 +51,32 @@ foreach(library junco_core junco_static)
   target_compile_features(${library} PUBLIC cxx_std_20)
   target_include_directories(${library} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${library} PRIVATE Threads::Threads)
+  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
+
+# The core does not export these, so each library beside it has its own copy.
+set(support_sources src/base/fail.cpp src/base/buffer.cpp src/base/file_bytes.cpp)
+
+if(JUNCO_TENSORFLOW)
+  set(folder ${PROJECT_SOURCE_DIR}/src/tensorflow_files)
+  set(messages ${generated}/junco_tensorflow.pb.cc)
+  add_custom_command(
+    OUTPUT ${messages} ${generated}/junco_tensorflow.pb.h
+    COMMAND ${JUNCO_PROTOC} --proto_path=${folder} --cpp_out=${generated} junco_tensorflow.proto
+    DEPENDS ${folder}/junco_tensorflow.proto)
+  set_source_files_properties(${messages} PROPERTIES COMPILE_OPTIONS "-O1;-w")
+  file(GLOB tensorflow_sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(junco_tensorflow MODULE ${tensorflow_sources} ${messages} ${support_sources}
+    src/base/dtype.cpp src/base/shape.cpp src/base/strings.cpp)
+  target_include_directories(junco_tensorflow SYSTEM PRIVATE ${generated})
+  target_link_libraries(junco_tensorflow PRIVATE junco_options junco_headers junco_tensorflow_needs)
+  target_link_options(junco_tensorflow PRIVATE LINKER:--version-script=${folder}/exports.map LINKER:--no-undefined)
+endif()
+junco_uses_modules(junco_core tensorflow)
 
 if(NOT JUNCO_VISION)
   return()
 endif()
-
-# The core does not export these, so each library beside it has its own copy.
-set(support_sources src/base/fail.cpp src/base/buffer.cpp src/base/file_bytes.cpp)
 
 junco_generate(metadata src/vision/metadata.fbs)
 file(GLOB vision_sources CONFIGURE_DEPENDS src/vision/*.cpp)
@@ -81,4 +100,4 @@ if(TARGET PkgConfig::JUNCO_FFMPEG)
   target_link_libraries(junco_video PRIVATE junco_options junco_headers PkgConfig::JUNCO_FFMPEG)
   target_link_options(junco_video PRIVATE LINKER:--no-undefined)
 endif()
-junco_uses_video(junco_media)
+junco_uses_modules(junco_media video)

@@ -7,6 +7,8 @@ build_packages=(
   nlohmann-json3-dev:nlohmann/json.hpp libzip-dev:zip.h libstb-dev:stb/stb_image.h libyaml-cpp-dev:yaml-cpp/yaml.h
   libjpeg-dev:jconfig.h libpng-dev:png.h libwebp-dev:webp/demux.h libexif-dev:libexif/exif-data.h
   fonts-dejavu-core:fc-list pkgconf:pkg-config libavdevice-dev:libavdevice/version.h
+  protobuf-compiler:protoc libprotobuf-dev:google/protobuf/message.h libleveldb-dev:leveldb/table.h
+  libisal-dev:isa-l/crc.h libarchive-dev:archive.h
 )
 python_packages=(python3-venv:python3 python3-dev:python3-config ca-certificates:python3)
 test_packages=(

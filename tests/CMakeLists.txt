@@ -27,6 +27,9 @@ target_include_directories(junco_tests PRIVATE .)
 target_compile_definitions(junco_tests PRIVATE JUNCO_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/shapes/model.tflite")
 target_compile_options(junco_tests PRIVATE -O1)
 target_link_libraries(junco_tests PRIVATE junco_static junco_options junco_headers GTest::gtest_main)
+junco_uses_modules(junco_tests tensorflow)
+# A sanitizer calls dlopen from its own library, where only the older kind of run path still applies.
+target_link_options(junco_tests PRIVATE LINKER:--disable-new-dtags)
 
 include(GoogleTest)
 gtest_discover_tests(junco_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

@@ -41,24 +41,49 @@ struct SubgraphInfo {
   std::vector<int> outputs;
 };
 
+/// Choices that only TensorFlow's files leave open. A .tflite file ignores them.
+struct LoadOptions {
+  std::vector<std::string> tags = {};        ///< Which of a SavedModel's graphs; by default that for "serve".
+  std::vector<std::string> outputs = {};     ///< Nodes of the graph, or some of a signature's outputs.
+  std::map<std::string, Shape> shapes = {};  ///< By the input's name.
+};
+
 /// A loaded model. It never changes, copies are cheap, and any number of threads and engines may share it.
 ///
 /// Functions that take a `signature` key describe the model's main graph when it is empty.
 class JUNCO_API Model {
  public:
-  /// Maps the file into memory. It must not be rewritten in place while the model or its engines live.
+  /// Takes a .tflite file, a SavedModel, a frozen graph, or a folder or an archive that holds one of those.
+  /// Files are mapped into memory, and must not be rewritten in place while the model or its engines live.
   /// `custom_ops` add to those that Junco has, and take the place of any with the same name.
   static Model load(const std::filesystem::path& path, const CustomOps& custom_ops = {});
 
-  /// Copies the bytes. `path` is only a label, for `path()` and for errors.
+  /// Finds the one model among `paths`.
+  static Model load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options = {});
+
+  /// A template only so that `load(path, {})` is not ambiguous.
+  template <typename = void>
+  static Model load(const std::filesystem::path& path, const LoadOptions& options) {
+    return load(std::vector{path}, options);
+  }
+
+  /// Copies the bytes of a .tflite file or a frozen graph. `path` is only a label, for `path()` and for errors.
   static Model load(std::span<const std::byte> bytes, const std::filesystem::path& path = {},
                     const CustomOps& custom_ops = {});
 
   const std::filesystem::path& path() const;
   std::span<const std::byte> data() const;
+
+  /// "tflite", "saved_model" or "graph_def".
   std::string_view format() const;
   const std::string& description() const;
   const std::vector<Signature>& signatures() const;
+
+  /// The release of TensorFlow that wrote a SavedModel; for a frozen graph, as in "GraphDef 27"; else empty.
+  const std::string& tensorflow_version() const;
+
+  /// A SavedModel's auxiliary files, as in "assets/words.txt".
+  const std::vector<std::string>& assets() const;
 
   /// As the file declares them; an engine's tensors have the shapes that it really computes.
   std::vector<TensorInfo> inputs(std::string_view signature = {}) const;

@@ -1,16 +1,20 @@
 """A loaded model."""
 
+import operator
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from junco import _junco
+from junco._error import Error
 from junco._tensor import Array, TensorInfo, info_from, tensor_from
 
 PathLike = str | os.PathLike[str]
-Source = PathLike | bytes | bytearray | memoryview
+Source = PathLike | Sequence[PathLike] | bytes | bytearray | memoryview
 
 
 @dataclass(frozen=True)
@@ -43,25 +47,37 @@ class Subgraph:
     outputs: list[int]
 
 
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 class Model:
     """A loaded model. It never changes, and any number of threads and engines may share it.
 
-    A path is mapped into memory, so the file must not be rewritten in place meanwhile. Bytes are copied, and `path`
-    then only labels them.
+    `source` is a .tflite file, a SavedModel, a frozen graph, or a folder, an archive or a list of paths that holds one
+    of those. Files are mapped into memory, so they must not be rewritten in place meanwhile. Bytes are copied, and
+    `path` then only labels them.
+
+    For TensorFlow's files, `tags` chooses among a SavedModel's graphs, `outputs` names the nodes to compute, and
+    `shapes` sizes inputs by name.
     """
 
-    def __init__(self, source: Source, path: PathLike | None = None) -> None:
+    def __init__(self, source: Source, path: PathLike | None = None, *, tags: Sequence[str] = (), outputs: Sequence[str] = (), shapes: Mapping[str, Sequence[int]] | None = None) -> None:
         if isinstance(source, bytes | bytearray | memoryview):
+            if tags or outputs or shapes:
+                raise Error("tags, outputs and shapes need a model that is loaded by its path", "invalid_argument")
             self._path = None if path is None else Path(path)
             self._native = _junco.Model.from_bytes(np.frombuffer(source, np.uint8), os.fspath(path or ""))
         else:
-            self._path = Path(source)
-            self._native = _junco.Model.from_path(source)
+            paths = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(each) for each in source]
+            sizes = {name: [operator.index(size) for size in shape] for name, shape in (shapes or {}).items()}
+            self._path = paths[0] if len(paths) == 1 else None
+            self._native = _junco.Model.from_paths(paths, _names(tags), _names(outputs), sizes)
 
     @classmethod
-    def load(cls, source: Source, path: PathLike | None = None) -> "Model":
-        """The same as `Model(source, path)`, as C++ spells it."""
-        return cls(source, path)
+    def load(cls, source: Source, path: PathLike | None = None, **options: Any) -> "Model":
+        """The same as `Model(...)`, as C++ spells it."""
+        return cls(source, path, **options)
 
     @property
     def path(self) -> Path | None:
@@ -79,6 +95,16 @@ class Model:
     @property
     def description(self) -> str:
         return self._native.description()
+
+    @property
+    def tensorflow_version(self) -> str:
+        """The release that wrote a SavedModel; for a frozen graph, as in "GraphDef 27"; else empty."""
+        return self._native.tensorflow_version()
+
+    @property
+    def assets(self) -> list[str]:
+        """A SavedModel's auxiliary files, as in "assets/words.txt"."""
+        return self._native.assets()
 
     @property
     def inputs(self) -> list[TensorInfo]:

@@ -70,7 +70,7 @@ void print_profile(const std::vector<StepProfile>& steps) {
 
 void bench(const Common& common, const BenchOptions& options) {
   const Clock::time_point start = Clock::now();
-  Engine engine(Model::load(common.model), common.engine);
+  Engine engine = load_engine(common);
   const double load_ms = Milliseconds(Clock::now() - start).count();
 
   std::mt19937 random;  // NOLINT(cert-msc51-cpp): the same inputs each time.

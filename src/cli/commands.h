@@ -11,8 +11,14 @@ namespace junco::cli {
 struct Common {
   std::string model;
   EngineOptions engine;
+  std::vector<std::string> tags;
+  std::vector<std::string> outputs;
   bool json = false;
 };
+
+/// The model, with the options that say how to load it.
+Model load_model(const Common& common);
+Engine load_engine(const Common& common);
 
 struct RunOptions {
   std::vector<std::string> inputs;

@@ -22,14 +22,15 @@ std::vector<Finding> findings_of(const Model& model, const TaskOptions& options)
   try {
     return describe_task(model, options);
   } catch (const Error&) {
-    if (!options.labels.empty() || !options.input.empty() || !options.outputs.empty()) throw;
+    if (!options.labels.empty() || !options.input.empty() || (!options.outputs.empty() && model.format() == "tflite"))
+      throw;
     return {};
   }
 }
 
 /// Shapes come from an engine where one can be built, as files often lack those of their outputs.
 Description describe(const Common& common, const TaskOptions& task) {
-  const Model model = Model::load(common.model);
+  const Model model = load_model(common);
   const std::string& signature = common.engine.signature;
   try {
     const Engine engine(model, common.engine);
@@ -39,7 +40,9 @@ Description describe(const Common& common, const TaskOptions& task) {
             {},
             findings_of(model, task)};
   } catch (const Error& error) {
-    if (error.category() == ErrorCategory::invalid_argument) throw;
+    // This is where users learn which inputs of a TensorFlow graph need a shape.
+    const bool may_lack_shapes = model.format() != "tflite" && common.engine.shapes.empty();
+    if (error.category() == ErrorCategory::invalid_argument && !may_lack_shapes) throw;
     Description description{model, model.inputs(signature), model.outputs(signature), error.what()};
     use_signature_names(model, signature, description.inputs);
     use_signature_names(model, signature, description.outputs);
@@ -73,6 +76,8 @@ void print_as_json(const Description& description, const std::string& signature,
             {"description", model.description()},
             {"bytes", model.data().size()},
             {"signatures", Json::array()},
+            {"assets", model.assets()},
+            {"tensorflow_version", model.tensorflow_version().empty() ? Json() : Json(model.tensorflow_version())},
             {"ops", model.op_counts(signature)},
             {"unsupported_ops", model.unsupported_ops(signature)},
             {"error", description.obstacle.empty() ? Json() : Json(description.obstacle)}};
@@ -111,11 +116,14 @@ std::string names_of(const std::map<std::string, int>& tensors) {
 void print_as_text(const Description& description, const std::string& signature, bool graph) {
   const Model& model = description.model;
   fmt::print("{}: {}, {} bytes\n", printable(model.path().string()), model.format(), model.data().size());
+  if (!model.tensorflow_version().empty())
+    fmt::print("written by TensorFlow {}\n", printable(model.tensorflow_version()));
   print_tensors("inputs", description.inputs);
   print_tensors("outputs", description.outputs);
   for (const Signature& entry : model.signatures()) {
     fmt::print("signature {}: ({}) -> ({})\n", printable(entry.key), names_of(entry.inputs), names_of(entry.outputs));
   }
+  for (const std::string& asset : model.assets()) fmt::print("asset {}\n", printable(asset));
   if (!description.findings.empty()) fmt::print("vision:\n");
   for (const Finding& finding : description.findings) {
     fmt::print("  {:11} {}{}\n", finding.topic, printable(finding.value), finding.assumed ? "  (assumed)" : "");

@@ -31,20 +31,33 @@ std::pair<std::string, Shape> parse_shape(const std::string& argument) {
 
 CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Common& common) {
   CLI::App* command = app.add_subcommand(name, summary);
-  command->add_option("MODEL", common.model, "A .tflite file")->required();
+  command
+      ->add_option("MODEL", common.model,
+                   "A .tflite file, a SavedModel, a frozen graph, or a folder or archive with one")
+      ->required();
   command->add_flag("--json", common.json, "Print JSON");
   command->add_option("--threads", common.engine.threads, "How many threads run the model")
       ->capture_default_str()
       ->check(CLI::Range(1, EngineOptions::max_threads));
   command->add_option("--device", common.engine.device, "cpu or auto")->capture_default_str();
   command->add_option("--signature", common.engine.signature, "The entry point to use")->type_name("KEY");
+  command->add_option("--tags", common.tags, "Which of a SavedModel's graphs to use")
+      ->type_name("TAG,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command
+      ->add_option("--outputs", common.outputs,
+                   "The nodes of a TensorFlow graph to compute, or the tensors that a task decodes")
+      ->type_name("NAME,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   command
       ->add_option_function<std::vector<std::string>>(
           "--shape",
           [&](const std::vector<std::string>& arguments) {
             for (const std::string& argument : arguments) common.engine.shapes.insert(parse_shape(argument));
           },
-          "Resize an input; may be repeated")
+          "Size or resize an input; may be repeated")
       ->type_name("NAME=1,224,224,3")
       ->allow_extra_args(false);
   return command;
@@ -61,7 +74,6 @@ void add_model_options(CLI::App& command, TaskOptions& options) {
   add("--labels", options.labels, "FILE", "The classes' names");
   add("--layout", options.layout, "NAME", "What the outputs hold");
   add("--input", options.input, "NAME", "The input that takes the image");
-  add("--outputs", options.outputs, "NAME,...", "The tensors to decode")->delimiter(',');
   add("--mean", options.mean, "X[,X,X]", "The model takes (pixel - mean) / deviation")->delimiter(',');
   add("--deviation,--std", options.deviation, "X[,X,X]", "See --mean")->delimiter(',');
   command.add_flag("--bgr", options.bgr, "The model takes blue first")->group("Where the model does not say");
@@ -138,7 +150,7 @@ void add_task_options(CLI::App& command, std::string_view task, TaskArguments& a
 }
 
 int run_command_line(int count, char** arguments) {
-  CLI::App app("Junco runs TensorFlow Lite models, fast.", "junco");
+  CLI::App app("Junco runs TensorFlow Lite and TensorFlow models, fast.", "junco");
   app.set_version_flag("--version", "junco " JUNCO_VERSION);
   app.require_subcommand(0, 1);
   Common common;
@@ -176,6 +188,7 @@ int run_command_line(int count, char** arguments) {
     print_error(std::string(error.what()) + "; see junco --help");
     return wrong_usage;
   }
+  task_arguments.options.outputs = common.outputs;
   for (const TaskCommand& task : task_commands) {
     if (app.got_subcommand(task.name)) return task.run(common, task_arguments);
   }
@@ -187,6 +200,19 @@ int run_command_line(int count, char** arguments) {
 }
 
 }  // namespace
+
+Model load_model(const Common& common) {
+  return Model::load(common.model, LoadOptions{common.tags, common.outputs, common.engine.shapes});
+}
+
+Engine load_engine(const Common& common) {
+  const Model model = load_model(common);
+  if (model.format() == "tflite" && !common.outputs.empty()) {
+    throw Error(ErrorCategory::invalid_argument, "--outputs cannot change what a .tflite file computes");
+  }
+  return Engine(model, common.engine);
+}
+
 }  // namespace junco::cli
 
 int main(int count, char** arguments) {

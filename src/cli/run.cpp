@@ -114,7 +114,7 @@ void print_as_text(const Arrays& arrays, bool with_elements) {
 }  // namespace
 
 void run(const Common& common, const RunOptions& options) {
-  Engine engine(Model::load(common.model), common.engine);
+  Engine engine = load_engine(common);
   fill_inputs(engine, common, options);
   engine.run();
   const Arrays arrays = named_outputs(engine, common);

@@ -114,10 +114,21 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+nb::list decoded_list(const std::vector<std::string>& strings) {
+  nb::list list;
+  for (const std::string& string : strings) list.append(decoded(string));
+  return list;
+}
+
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
-      .def_static("from_path",
-                  [](const std::filesystem::path& path) { return without_gil([&] { return Model::load(path); }); })
+      .def_static("from_paths",
+                  [](const std::vector<std::filesystem::path>& paths, const std::vector<std::string>& tags,
+                     const std::vector<std::string>& outputs, const std::map<std::string, Sizes>& shapes) {
+                    LoadOptions options{tags, outputs};
+                    for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
+                    return without_gil([&] { return Model::load(paths, options); });
+                  })
       .def_static("from_bytes",
                   [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const std::string& path) {
                     return Model::load(std::as_bytes(std::span(bytes.data(), bytes.size())), path);
@@ -128,6 +139,8 @@ void bind_model(nb::module_& module) {
            })
       .def("format", &Model::format)
       .def("description", [](const Model& model) { return decoded(model.description()); })
+      .def("tensorflow_version", [](const Model& model) { return decoded(model.tensorflow_version()); })
+      .def("assets", [](const Model& model) { return decoded_list(model.assets()); })
       .def("inputs", [](const Model& model) { return list_of(model.inputs()); })
       .def("outputs", [](const Model& model) { return list_of(model.outputs()); })
       .def("subgraph_count", &Model::subgraph_count)
@@ -165,12 +178,7 @@ void bind_model(nb::module_& module) {
              return list;
            })
       .def("op_counts", [](const Model& model) { return dict_of(model.op_counts()); })
-      .def("unsupported_ops",
-           [](const Model& model) {
-             nb::list list;
-             for (const std::string& label : model.unsupported_ops()) list.append(decoded(label));
-             return list;
-           })
+      .def("unsupported_ops", [](const Model& model) { return decoded_list(model.unsupported_ops()); })
       .def("graph_text", [](const Model& model) { return decoded(model.graph_text()); });
 }
 

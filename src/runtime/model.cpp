@@ -2,7 +2,9 @@
 
 #include "base/fail.h"
 #include "base/strings.h"
+#include "formats/find_model.h"
 #include "formats/identify.h"
+#include "formats/tensorflow/import.h"
 #include "formats/tflite/import.h"
 #include "graph/dynamic.h"
 #include "runtime/model_data.h"
@@ -10,18 +12,37 @@
 namespace junco {
 namespace {
 
-std::shared_ptr<const ModelData> read_model(FileBytes file, const std::filesystem::path& path,
-                                            const CustomOps& custom_ops) {
+/// `source` is the file that the bytes are, and `path` what the user calls the model.
+std::shared_ptr<const ModelData> read_model(FileBytes file, const std::filesystem::path& source,
+                                            const std::filesystem::path& path, const CustomOps& custom_ops,
+                                            const LoadOptions& options) {
   auto data = std::make_shared<ModelData>();
   data->path = path;
   data->file = std::move(file);
-  if (!tflite::has_signature(data->file.span())) {
-    fail(ErrorCategory::invalid_model, "{} {}", path.empty() ? "the data" : path.string(),
-         describe_non_model(data->file.span()));
+  const bool is_tflite = tflite::has_signature(data->file.span());
+  if (const std::string cause = is_tflite ? "" : describe_non_model(data->file.span(), source); !cause.empty()) {
+    const std::string inside = source == path ? "" : ": " + source.filename().string();
+    fail(ErrorCategory::invalid_model, "{}{} {}", path.empty() ? "the data" : path.string(), inside, cause);
   }
   data->imported =
-      with_context([&] { return data->label(); }, [&] { return tflite::import_model(data->file, custom_ops); });
+      with_context([&] { return data->label(); },
+                   [&] {
+                     if (is_tflite) return tflite::import_model(data->file, custom_ops);
+                     const bool is_text = source.extension() == ".pbtxt";
+                     return is_saved_model(source)
+                                ? tensorflow::import_saved_model(data->file, is_text, source.parent_path(), options)
+                                : tensorflow::import_frozen_graph(data->file, is_text, options);
+                   });
   return data;
+}
+
+std::shared_ptr<const ModelData> find_and_read(const std::vector<std::filesystem::path>& paths,
+                                               const CustomOps& custom_ops, const LoadOptions& options) {
+  const FoundModel found = find_model(paths);
+  const std::filesystem::path& path = paths.size() == 1 ? paths[0]
+                                      : found.unpacked  ? found.file.filename()
+                                                        : found.file;
+  return read_model(FileBytes::map(found.file), found.file, path, custom_ops, options);
 }
 
 const ImportedGraph& graph_of(const ModelData& data, std::string_view signature) {
@@ -38,11 +59,15 @@ std::vector<TensorInfo> infos_of(const ImportedGraph& source, const std::vector<
 }  // namespace
 
 Model Model::load(const std::filesystem::path& path, const CustomOps& custom_ops) {
-  return Model(read_model(FileBytes::map(path), path, custom_ops));
+  return Model(find_and_read({path}, custom_ops, {}));
+}
+
+Model Model::load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options) {
+  return Model(find_and_read(paths, {}, options));
 }
 
 Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path, const CustomOps& custom_ops) {
-  return Model(read_model(FileBytes::copy(bytes), path, custom_ops));
+  return Model(read_model(FileBytes::copy(bytes), path, path, custom_ops, {}));
 }
 
 const std::filesystem::path& Model::path() const { return data_->path; }
@@ -54,6 +79,10 @@ std::string_view Model::format() const { return data_->imported.format; }
 const std::string& Model::description() const { return data_->imported.description; }
 
 const std::vector<Signature>& Model::signatures() const { return data_->imported.signatures; }
+
+const std::string& Model::tensorflow_version() const { return data_->imported.tensorflow_version; }
+
+const std::vector<std::string>& Model::assets() const { return data_->imported.assets; }
 
 std::vector<TensorInfo> Model::inputs(std::string_view signature) const {
   const ImportedGraph& source = graph_of(*data_, signature);

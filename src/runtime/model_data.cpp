@@ -7,10 +7,15 @@
 namespace junco {
 
 size_t ModelData::graph_index(std::string_view signature) const {
-  if (signature.empty()) return 0;
+  const auto checked = [&](size_t index) {
+    if (const std::optional<Error>& failure = imported.graphs[index].failure)
+      fail(failure->category(), "{}: {}", label(), failure->what());
+    return index;
+  };
+  if (signature.empty()) return checked(0);
   std::vector<std::string> keys;
   for (const Signature& candidate : imported.signatures) {
-    if (candidate.key == signature) return candidate.subgraph;
+    if (candidate.key == signature) return checked(candidate.subgraph);
     keys.push_back(candidate.key);
   }
   fail(ErrorCategory::invalid_argument, "{} has no signature '{}'; it has {}", label(), signature,

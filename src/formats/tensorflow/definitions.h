@@ -72,15 +72,14 @@ struct SavedObject {
   std::map<std::string, int> children;
   std::vector<std::string> functions;  ///< Of a function: each that was traced from it.
   std::string constant;                ///< Of a constant: its node in the graph.
-  bool is_variable = false;
 };
 
 /// A function as TensorFlow 2 traced it for one set of arguments.
 struct Trace {
-  std::vector<int> captures;              ///< The objects that are its last arguments.
-  std::vector<Port> arguments;            ///< The tensors that its caller passes.
-  std::vector<std::string> result_names;  ///< Empty for a result that is not in a dictionary.
-  bool has_true_flag = false;             ///< Whether Python's `True` was an argument, as in `training=True`.
+  std::vector<int> captures;    ///< The objects that are its last arguments.
+  std::vector<Port> arguments;  ///< The tensors that its caller passes.
+  std::vector<Port> results;
+  bool has_true_flag = false;  ///< Whether Python's `True` was an argument, as in `training=True`.
 };
 
 struct MetaGraph {
@@ -88,8 +87,7 @@ struct MetaGraph {
   std::string version;  ///< Of the TensorFlow that wrote it.
   GraphDef graph;
   std::map<std::string, SignatureDef> signatures;
-  std::string restore_op;           ///< The node that gives the variables their saved values.
-  std::vector<std::string> assets;  ///< Names of files in the folder "assets".
+  std::string restore_op;  ///< The node that gives the variables their saved values.
   std::vector<SavedObject> objects;
   std::map<std::string, Trace> traces;  ///< By the function's name.
 };

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "formats/tensorflow/flat_graph.h"
+
+namespace junco::tensorflow {
+
+/// What is left of the work that one file may cause. Each call gets a copy of its function, so without a limit a small
+/// file could exhaust the memory.
+struct Budget {
+  int64_t steps = int64_t{1} << 23;
+};
+
+/// The part of `graph` that computes the tensors `outputs` from the tensors `inputs`. An output such as "^node" is only
+/// run. The result refers to `graph`, which must outlive it.
+FlatGraph flatten(const GraphDef& graph, const std::vector<std::string>& inputs,
+                  const std::vector<std::string>& outputs, Budget& budget);
+
+/// A Const node.
+NodeDef constant_node(std::string name, const Value& value);
+
+/// The elements of a Const node, else null.
+const Value* constant_of(const FlatNode& node);
+
+}  // namespace junco::tensorflow

@@ -1,0 +1,112 @@
+#include "formats/tensorflow/freeze.h"
+
+#include "base/fail.h"
+#include "base/strings.h"
+#include "formats/tensorflow/entry.h"
+
+namespace junco::tensorflow {
+namespace {
+
+/// From the name of each variable's node to its key in the bundle. Names say little in TensorFlow 2, but in every
+/// version the graph's own restore op reads a list of keys and assigns each tensor to its variable.
+std::map<std::string, std::string> restored_keys(const MetaGraph& meta, Budget& budget) {
+  std::map<std::string, std::string> keys;
+  if (meta.restore_op.empty()) return keys;
+  const FlatGraph flat = flatten(meta.graph, {}, {"^" + meta.restore_op}, budget);
+  for (const FlatNode& node : flat.nodes) {
+    if (!node.definition->op.starts_with("Assign") || node.inputs.size() != 2) continue;
+    const Endpoint source = node.inputs[1];
+    const FlatNode& restore = flat.nodes[source.node];
+    if (restore.definition->op != "RestoreV2" || restore.inputs.size() < 2) continue;
+    const Value* names = constant_of(flat.nodes[restore.inputs[1].node]);
+    if (names == nullptr || names->dtype() != DType::string || source.output >= names->shape.elements()) continue;
+    keys[flat.nodes[node.inputs[0].node].name] = view_of(names->data<StringRef>()[source.output]);
+  }
+  return keys;
+}
+
+const Value& saved_value(const Variables& variables, const std::string& key) {
+  require(!variables.tensors.empty(),
+          "its variables are missing; copy the whole SavedModel folder, with variables/variables.index");
+  const auto found = variables.tensors.find(key);
+  require(found != variables.tensors.end(), "the variable '{}' is missing from the folder 'variables'", key);
+  require_support(found->second.constant != nullptr, "the variable '{}' is partitioned, or has an unsupported type",
+                  key);
+  return found->second;
+}
+
+const SavedObject& object_at(const MetaGraph& meta, int id) {
+  require(id >= 0 && id < std::ssize(meta.objects), "there is no saved object {}", id);
+  return meta.objects[id];
+}
+
+/// The name of the trace for inference, or an empty string.
+std::string call_function(const MetaGraph& meta) {
+  if (meta.objects.empty()) return {};
+  const std::map<std::string, int>& members = meta.objects[0].children;
+  std::vector<int> functions;
+  for (const char* name : {"_default_save_signature", "__call__", "serve", "call"}) {
+    if (members.contains(name)) functions.push_back(members.at(name));
+  }
+  if (functions.empty()) {
+    for (const auto& [name, id] : members) {
+      if (!object_at(meta, id).functions.empty()) functions.push_back(id);
+    }
+    if (functions.size() > 1) return {};
+  }
+  for (const int id : functions) {
+    for (const std::string& name : object_at(meta, id).functions) {
+      if (meta.traces.contains(name) && !meta.traces.at(name).has_true_flag) return name;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+void freeze(MetaGraph& meta, const Variables& variables, Budget& budget) {
+  const std::map<std::string, std::string> keys = restored_keys(meta, budget);
+  for (NodeDef& node : meta.graph.nodes) {
+    if (!is_variable(node)) continue;
+    if (const auto key = keys.find(node.name); key != keys.end()) {
+      node = constant_node(node.name, saved_value(variables, key->second));
+    } else if (variables.tensors.contains(node.name)) {
+      node = constant_node(node.name, saved_value(variables, node.name));
+    }
+  }
+}
+
+std::optional<SignatureDef> add_call(MetaGraph& meta, const Variables& variables) {
+  const std::string function = call_function(meta);
+  if (function.empty()) return std::nullopt;
+  const Trace& trace = meta.traces.at(function);
+  // TensorFlow allows no space in a name, so these cannot be taken.
+  NodeDef call{"the call", function};
+  SignatureDef signature{trace.arguments, trace.results};
+  for (Port& input : signature.inputs) {
+    if (input.name.empty() || std::ranges::count(signature.inputs, input.name, &Port::name) > 1) {
+      input.name = text("input_{}", call.inputs.size());
+    }
+    input.tensor = call.inputs.emplace_back(text("argument {}", call.inputs.size()));
+  }
+  for (const int id : trace.captures) {
+    const std::string& constant = object_at(meta, id).constant;
+    const std::string& name =
+        call.inputs.emplace_back(constant.empty() ? text("capture {}", call.inputs.size()) : constant);
+    if (!constant.empty()) continue;
+    const bool is_saved = id < std::ssize(variables.object_keys) && !variables.object_keys[id].empty();
+    meta.graph.nodes.push_back(is_saved ? constant_node(name, saved_value(variables, variables.object_keys[id]))
+                                        : NodeDef{name, "CapturedResource"});
+  }
+  for (size_t position = 0; position < signature.outputs.size(); ++position) {
+    Port& output = signature.outputs[position];
+    if (output.name.empty() || std::ranges::count(signature.outputs, output.name, &Port::name) > 1) {
+      output.name = text("output_{}", position);
+    }
+    output.tensor = text("{}:{}", call.name, position);
+  }
+  meta.graph.nodes.push_back(std::move(call));
+  return signature;
+}
+
+}  // namespace junco::tensorflow

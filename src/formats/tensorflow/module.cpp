@@ -1,0 +1,17 @@
+// The core needs only the C and C++ runtimes, so protobuf, LevelDB and libarchive are behind a module.
+
+#include "formats/tensorflow/module.h"
+
+#include "base/load_module.h"
+
+namespace junco::tensorflow {
+
+const Module& files_module() {
+  static const Module* const module = static_cast<const Module*>(
+      load_module("tensorflow", "TensorFlow's files and archives need Junco to be built with JUNCO_TENSORFLOW"));
+  return *module;
+}
+
+NodeDef parse_node(std::span<const std::byte> bytes) { return files_module().read_node(bytes); }
+
+}  // namespace junco::tensorflow

@@ -1,0 +1,183 @@
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
+
+#include <climits>
+
+#include "base/fail.h"
+#include "tensorflow_files/readers.h"
+
+namespace junco::tensorflow {
+namespace {
+
+namespace protobuf = google::protobuf;
+
+struct FirstError final : protobuf::io::ErrorCollector {
+  void AddError(int line, int /*column*/, const std::string& cause) override {
+    if (message.empty()) message = text("line {}: {}", line + 1, cause);
+  }
+
+  std::string message;
+};
+
+/// A parsed message, whose many small parts are freed at once.
+template <typename Message>
+struct Parsed {
+  Parsed(std::span<const std::byte> bytes, bool is_text) { parse(bytes, is_text, *message); }
+
+  protobuf::Arena arena;
+  Message* message = protobuf::Arena::CreateMessage<Message>(&arena);
+};
+
+Attribute list_from(const pb::Attribute::List& list, ConstantReader& constants) {
+  Attribute attribute{
+      {list.i().begin(), list.i().end()}, {list.f().begin(), list.f().end()}, {list.s().begin(), list.s().end()}};
+  for (const bool flag : list.b()) attribute.integers.push_back(flag);
+  for (const auto& callee : list.func()) attribute.strings.push_back(callee.name());
+  for (const int type : list.type()) attribute.types.push_back(dtype_from(type));
+  for (const pb::Shape& shape : list.shape()) attribute.shapes.push_back(shape_from(shape));
+  for (const pb::Tensor& tensor : list.tensor()) attribute.tensors.push_back(constants.read(tensor));
+  return attribute;
+}
+
+Attribute attribute_from(const pb::Attribute& stored, ConstantReader& constants) {
+  require_support(!stored.has_placeholder(), "it takes an attribute from its function's caller");
+  switch (stored.value_case()) {
+    case pb::Attribute::kI: return {.integers = {stored.i()}};
+    case pb::Attribute::kB: return {.integers = {stored.b()}};
+    case pb::Attribute::kF: return {.reals = {stored.f()}};
+    case pb::Attribute::kS: return {.strings = {stored.s()}};
+    case pb::Attribute::kFunc: return {.strings = {stored.func().name()}};
+    case pb::Attribute::kType: return {.types = {dtype_from(stored.type())}};
+    case pb::Attribute::kShape: return {.shapes = {shape_from(stored.shape())}};
+    case pb::Attribute::kTensor: return {.tensors = {constants.read(stored.tensor())}};
+    default: return list_from(stored.list(), constants);
+  }
+}
+
+NodeDef node_from(const pb::Node& stored, ConstantReader& constants) {
+  NodeDef node{stored.name(), stored.op(), {stored.input().begin(), stored.input().end()}};
+  for (const pb::Node::Entry& entry : stored.attr()) {
+    node.attributes[entry.key()] = with_context([&] { return text("node '{}'", node.name); },
+                                                [&] { return attribute_from(entry.value(), constants); });
+  }
+  return node;
+}
+
+FunctionDef function_from(const pb::Function& stored, ConstantReader& constants) {
+  FunctionDef function;
+  std::map<std::string, std::string> returned;
+  for (const pb::Function::Entry& entry : stored.ret()) returned[entry.key()] = entry.value();
+  for (const auto& argument : stored.signature().input_arg()) function.arguments.push_back({argument.name()});
+  for (const auto& result : stored.signature().output_arg())
+    function.results.push_back({result.name(), returned[result.name()]});
+  for (const pb::Node& node : stored.node_def()) function.nodes.push_back(node_from(node, constants));
+  for (const pb::Function::Entry& entry : stored.control_ret()) function.effects.push_back(entry.value());
+  return function;
+}
+
+GraphDef graph_from(const pb::Graph& stored, ConstantReader& constants) {
+  GraphDef graph{.producer = stored.versions().producer()};
+  for (const pb::Node& node : stored.node()) graph.nodes.push_back(node_from(node, constants));
+  for (const pb::Function& function : stored.library().function()) {
+    graph.functions[function.signature().name()] = function_from(function, constants);
+  }
+  return graph;
+}
+
+std::vector<Port> ports_from(const protobuf::RepeatedPtrField<pb::Signature::Entry>& entries) {
+  std::vector<Port> ports;
+  for (const pb::Signature::Entry& entry : entries) {
+    const pb::Signature::Port& port = entry.value();
+    ports.push_back({entry.key(), port.name(), dtype_from(port.dtype()),
+                     port.has_tensor_shape() ? shape_from(port.tensor_shape()) : std::nullopt});
+  }
+  std::ranges::sort(ports, {}, &Port::name);
+  return ports;
+}
+
+/// Lists the tensors in the order in which a function takes or gives them: a dictionary's go by their keys.
+void list_tensors(const pb::Structure& value, const std::string& key, std::vector<Port>& ports, bool& has_true_flag) {
+  has_true_flag |= value.bool_value();
+  if (value.has_tensor_spec_value()) {
+    const pb::Structure::Spec& spec = value.tensor_spec_value();
+    ports.push_back({key.empty() ? spec.name() : key, {}, dtype_from(spec.dtype()), shape_from(spec.shape())});
+  }
+  for (const pb::Structure& item : (value.has_list_value() ? value.list_value() : value.tuple_value()).values()) {
+    list_tensors(item, "", ports, has_true_flag);
+  }
+  for (const auto& field : value.named_tuple_value().values())
+    list_tensors(field.value(), field.key(), ports, has_true_flag);
+  std::map<std::string, const pb::Structure*> sorted;
+  for (const auto& field : value.dict_value().fields()) sorted[field.key()] = &field.value();
+  for (const auto& [name, item] : sorted) list_tensors(*item, name, ports, has_true_flag);
+}
+
+void read_objects(const pb::Objects& stored, MetaGraph& meta) {
+  for (const pb::Objects::Object& source : stored.nodes()) {
+    SavedObject& object = meta.objects.emplace_back();
+    for (const pb::Objects::Child& child : source.children()) object.children[child.local_name()] = child.node_id();
+    object.functions.assign(source.function().concrete_functions().begin(),
+                            source.function().concrete_functions().end());
+    if (source.has_bare_concrete_function())
+      object.functions = {source.bare_concrete_function().concrete_function_name()};
+    object.constant = source.constant().operation();
+  }
+  for (const pb::Objects::Entry& entry : stored.concrete_functions()) {
+    Trace& trace = meta.traces[entry.key()];
+    trace.captures.assign(entry.value().bound_inputs().begin(), entry.value().bound_inputs().end());
+    list_tensors(entry.value().canonicalized_input_signature(), "", trace.arguments, trace.has_true_flag);
+    bool gives_true = false;
+    list_tensors(entry.value().output_signature(), "", trace.results, gives_true);
+  }
+}
+
+}  // namespace
+
+void parse(std::span<const std::byte> bytes, bool is_text, protobuf::Message& message) {
+  require(bytes.size() <= INT_MAX, "it is larger than the 2 GiB that the format allows");
+  protobuf::io::ArrayInputStream stream(bytes.data(), static_cast<int>(bytes.size()));
+  if (!is_text) {
+    require(message.ParseFromZeroCopyStream(&stream), "the file is truncated or damaged: its {} bytes do not parse",
+            bytes.size());
+    return;
+  }
+  constexpr int deepest_nesting = 100;
+  FirstError error;
+  protobuf::TextFormat::Parser parser;
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(deepest_nesting);
+  parser.RecordErrorsTo(&error);
+  const bool is_parsed = parser.Parse(&stream, &message);
+  require(is_parsed, "the file is truncated or damaged: {}", error.message);
+}
+
+GraphDef read_graph(std::span<const std::byte> bytes, bool is_text) {
+  ConstantReader constants;
+  return graph_from(*Parsed<pb::Graph>(bytes, is_text).message, constants);
+}
+
+NodeDef read_node(std::span<const std::byte> bytes) {
+  ConstantReader constants;
+  return node_from(*Parsed<pb::Node>(bytes, false).message, constants);
+}
+
+std::vector<MetaGraph> read_saved_model(std::span<const std::byte> bytes, bool is_text) {
+  const Parsed<pb::SavedModel> parsed(bytes, is_text);
+  ConstantReader constants;
+  std::vector<MetaGraph> metas;
+  for (const pb::MetaGraph& stored : parsed.message->meta_graphs()) {
+    MetaGraph& meta = metas.emplace_back();
+    meta.tags.assign(stored.meta_info_def().tags().begin(), stored.meta_info_def().tags().end());
+    meta.version = stored.meta_info_def().tensorflow_version();
+    meta.graph = graph_from(stored.graph_def(), constants);
+    meta.restore_op = stored.saver_def().restore_op_name();
+    for (const pb::MetaGraph::Entry& entry : stored.signature_def()) {
+      meta.signatures[entry.key()] = {ports_from(entry.value().inputs()), ports_from(entry.value().outputs())};
+    }
+    read_objects(stored.object_graph_def(), meta);
+  }
+  return metas;
+}
+
+}  // namespace junco::tensorflow

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "formats/tensorflow/module.h"
+#include "junco_tensorflow.pb.h"
+
+namespace junco::tensorflow {
+
+GraphDef read_graph(std::span<const std::byte> bytes, bool is_text);
+std::vector<MetaGraph> read_saved_model(std::span<const std::byte> bytes, bool is_text);
+NodeDef read_node(std::span<const std::byte> bytes);
+Variables read_variables(const std::filesystem::path& folder);
+void unpack(std::span<const std::byte> archive, const std::filesystem::path& folder);
+
+/// Throws unless the bytes hold such a message.
+void parse(std::span<const std::byte> bytes, bool is_text, google::protobuf::Message& message);
+
+DType dtype_from(int type);
+PartialShape shape_from(const pb::Shape& shape);
+
+/// A value without its elements. Throws unless a tensor can have the shape.
+Value value_from(int type, const pb::Shape& shape);
+
+/// Gives `value` a copy of `bytes`, which must be as many as it needs.
+void copy_elements(std::span<const std::byte> bytes, Value& value);
+
+/// Reads the constants of one file.
+class ConstantReader {
+ public:
+  Value read(const pb::Tensor& tensor);
+
+ private:
+  size_t filled_bytes_ = 0;
+};
+
+}  // namespace junco::tensorflow
