@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "junco/convert.h"
 #include "junco/custom_op.h"
 #include "junco/export.h"
 #include "junco/tensor.h"
@@ -111,6 +112,9 @@ class JUNCO_API Model {
 
   /// The graph as imported, a line for each node.
   std::string graph_text(std::string_view signature = {}) const;
+
+  /// The model as a standard .tflite file with one signature, for fixed input shapes. `write_file` saves it.
+  std::vector<uint8_t> to_tflite(const ConvertOptions& options = {}) const;
 
  private:
   friend class Engine;

@@ -4,7 +4,6 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
-#include "graph/dynamic.h"
 #include "runtime/execution.h"
 #include "runtime/ports.h"
 
@@ -51,19 +50,8 @@ struct Engine::State {
     std::vector<Shape> shapes = options.input_shapes.empty() ? key.input_shapes : options.input_shapes;
     check_input_count(shapes.size());
     for (const auto& [name, shape] : options.shapes) shapes[input_ports.position(name)] = shape;
-    if (options.input_shapes.empty()) check_sized(options.shapes);
+    if (options.input_shapes.empty()) require_sized(data, key.graph, options.shapes);
     plan(std::move(shapes));
-  }
-
-  void check_sized(const std::map<std::string, Shape>& given) const {
-    std::map<size_t, std::string> unsized = imported.unsized_inputs;
-    for (const auto& [name, shape] : given) unsized.erase(input_ports.position(name));
-    // No shape would help a graph with unsupported ops, so those are reported first.
-    if (unsized.empty() || !opaque_ops(imported.graph).empty()) return;
-    const auto& [position, declared] = *unsized.begin();
-    fail(ErrorCategory::invalid_argument,
-         "{0}: input '{1}' has {2} in the file; give its sizes with --shape {1}=... or the option `shapes`",
-         data.label(), imported.tensors[imported.inputs[position]].name, declared);
   }
 
   void check_input_count(size_t count) const {

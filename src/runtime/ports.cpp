@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/dynamic.h"
 
 namespace junco {
 
@@ -50,6 +51,19 @@ std::vector<Tensor> Ports::in_order(const std::map<std::string, Tensor>& named) 
     ordered.push_back(*tensor);
   }
   return ordered;
+}
+
+void require_sized(const ModelData& model, size_t graph, const std::map<std::string, Shape>& given) {
+  const ImportedGraph& source = model.imported.graphs[graph];
+  const Ports inputs(model, graph, true);
+  std::map<size_t, std::string> unsized = source.unsized_inputs;
+  for (const auto& [name, shape] : given) unsized.erase(inputs.position(name));
+  // No shape would help a graph with unsupported ops, so those are reported first.
+  if (unsized.empty() || !opaque_ops(source.graph).empty()) return;
+  const auto& [position, declared] = *unsized.begin();
+  fail(ErrorCategory::invalid_argument,
+       "{0}: input '{1}' has {2} in the file; give its sizes with --shape {1}=... or the option `shapes`",
+       model.label(), source.tensors[source.inputs[position]].name, declared);
 }
 
 }  // namespace junco

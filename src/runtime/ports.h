@@ -26,4 +26,7 @@ class Ports {
   std::map<std::string, size_t, std::less<>> positions_;
 };
 
+/// Throws if the file leaves more than the batch of an input unknown, and `given` has no shape for it.
+void require_sized(const ModelData& model, size_t graph, const std::map<std::string, Shape>& given);
+
 }  // namespace junco
