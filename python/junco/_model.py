@@ -62,7 +62,15 @@ class Model:
     `shapes` sizes inputs by name.
     """
 
-    def __init__(self, source: Source, path: PathLike | None = None, *, tags: Sequence[str] = (), outputs: Sequence[str] = (), shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        path: PathLike | None = None,
+        *,
+        tags: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        shapes: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
         if isinstance(source, bytes | bytearray | memoryview):
             if tags or outputs or shapes:
                 raise Error("tags, outputs and shapes need a model that is loaded by its path", "invalid_argument")

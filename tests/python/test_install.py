@@ -6,8 +6,11 @@ import sys
 import pytest
 
 from support import EXAMPLE, ROOT
+from tensorflow_text import graph, node, placeholder
 
 pytestmark = pytest.mark.slow
+
+GRAPH = graph([placeholder("x", [1, 4]), node("scores", "Softmax", "x")])
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.25)
@@ -55,6 +58,9 @@ def test_a_cmake_project_finds_the_installed_library(tmp_path):
     output_of("cmake", "-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}", folder=tmp_path)
     output_of("cmake", "--build", "build", folder=tmp_path)
     assert output_of("build/user", EXAMPLE, folder=tmp_path) == "4 caught"
+    (tmp_path / "graph.pbtxt").write_text(GRAPH)
+    assert output_of("build/user", "graph.pbtxt", folder=tmp_path) == "4 caught"
+    assert "scores" in output_of("prefix/bin/junco", "inspect", "graph.pbtxt", folder=tmp_path)
 
     assert output_of("build/user", EXAMPLE, EXAMPLE.with_name("picture.png"), folder=tmp_path) == "4 classes 1 frame"
     assert "frame 0" in output_of("prefix/bin/junco", "classify", EXAMPLE, "drawn.mp4", folder=tmp_path)
@@ -69,9 +75,11 @@ def test_a_plain_pip_install(tmp_path):
     output_of(
         "venv/bin/pip", "install", ROOT, f"--config-settings=build-dir={ROOT / 'build' / 'isolated'}", folder=tmp_path
     )
-    script = f"import junco; print(junco.Engine({str(EXAMPLE)!r}).output(0).shape)"
-    assert output_of("venv/bin/python", "-c", script, folder=tmp_path) == "(1, 4)\n"
-    assert "scores" in output_of("venv/bin/junco", "inspect", EXAMPLE, folder=tmp_path)
+    (tmp_path / "graph.pbtxt").write_text(GRAPH)
+    for model in (str(EXAMPLE), "graph.pbtxt"):
+        script = f"import junco; print(junco.Engine({model!r}).output(0).shape)"
+        assert output_of("venv/bin/python", "-c", script, folder=tmp_path) == "(1, 4)\n"
+        assert "scores" in output_of("venv/bin/junco", "inspect", model, folder=tmp_path)
     script = f"import junco; junco.write_video('in.mp4', [{str(EXAMPLE.with_name('picture.png'))!r}])"
     output_of("venv/bin/python", "-c", script, folder=tmp_path)
     assert "frame 0" in output_of("venv/bin/junco", "classify", EXAMPLE, "in.mp4", folder=tmp_path)
