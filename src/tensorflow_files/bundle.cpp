@@ -4,6 +4,7 @@
 #include <isa-l/crc.h>
 #include <leveldb/env.h>
 #include <leveldb/iterator.h>
+#include <leveldb/options.h>
 #include <leveldb/table.h>
 
 #include <bit>
