@@ -14,9 +14,7 @@
 #include "ops/matmul.h"
 #include "ops/normalization.h"
 #include "ops/pool.h"
-#include "ops/reduce.h"
 #include "ops/reshape.h"
-#include "ops/resize.h"
 #include "ops/softmax.h"
 #include "ops/transpose.h"
 
@@ -173,13 +171,6 @@ void use_shuffle(NodeReader& in, bool to_space) {
   layout.give(in.add(ShuffleBlocks(to_space, in.integer("block_size")), {layout.image(0)}));
 }
 
-void use_resize(NodeReader& in, bool bilinear) {
-  const ValueId image = in.input(0);
-  const ValueId resized = in.add(ResizeTo({bilinear, in.flag("align_corners"), in.flag("half_pixel_centers")}),
-                                 {in.cast(image, DType::float32), in.input(1)});
-  in.give(bilinear ? resized : in.cast(resized, in.dtype(image)));
-}
-
 /// Combines each channel of `image` with its number in `vector`.
 ValueId per_channel(NodeReader& in, BinaryKind kind, ValueId image, ValueId vector) {
   if (!has_channels_first(in)) return in.apply(kind, image, vector);
@@ -230,7 +221,7 @@ void use_layer(NodeReader& in) {
   if (in.is("MatMul")) return in.use(BatchMatMul(in.flag("transpose_a"), in.flag("transpose_b")));
   if (in.is("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"))
     return in.use(BatchMatMul(in.flag("adj_x"), in.flag("adj_y")));
-  if (in.is("Einsum", "XlaEinsum")) return in.use(Einsum(in.string("equation")));
+  if (in.is("Einsum")) return in.use(Einsum(in.string("equation")));
   if (in.is("BiasAdd", "BiasAddV1")) return in.give(per_channel(in, BinaryKind::add, in.input(0), in.input(1)));
   if (in.is("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")) return use_fused_batch_norm(in);
   if (in.is("BatchNormWithGlobalNormalization")) {
@@ -255,8 +246,6 @@ void read_layer(NodeReader& in) {
   if (in.is("ExtractImagePatches")) return use_patches(in);
   if (in.is("DepthToSpace")) return use_shuffle(in, true);
   if (in.is("SpaceToDepth")) return use_shuffle(in, false);
-  if (in.is("ResizeBilinear")) return use_resize(in, true);
-  if (in.is("ResizeNearestNeighbor")) return use_resize(in, false);
 
   // The others compute in float32. Casts that come to nothing, since the op is no layer, are taken back.
   NodeReader wide = in;

@@ -74,6 +74,7 @@ struct NodeReader {
 // Each knows one family of ops, and adds nothing for any other.
 void read_control(NodeReader& in);
 void read_elementwise(NodeReader& in);
+void read_image(NodeReader& in);
 void read_layer(NodeReader& in);
 void read_movement(NodeReader& in);
 void read_reduction(NodeReader& in);

@@ -1,5 +1,6 @@
 // Control flow, variables, tables, and ops whose outputs hold as much as they find.
 
+#include "formats/tflite/flex_operators.h"
 #include "formats/tflite/operator_reader.h"
 #include "ops/control_flow.h"
 #include "ops/resources.h"
@@ -23,7 +24,8 @@ void read_dynamic(OperatorReader& in, Code code) {
     }
     case Code::WHILE: {
       const auto& graphs = in.options<fb::WhileOptions>();
-      return in.use(While(subgraph(graphs.cond_subgraph_index()), subgraph(graphs.body_subgraph_index())));
+      const While loop(subgraph(graphs.cond_subgraph_index()), subgraph(graphs.body_subgraph_index()));
+      return in.use(carrying_lists(loop, in.node, in.graph));
     }
     case Code::CALL_ONCE: return in.use(CallOnce(subgraph(in.options<fb::CallOnceOptions>().init_subgraph_index())));
     case Code::VAR_HANDLE: {

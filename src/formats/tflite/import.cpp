@@ -138,6 +138,9 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
                                    std::move(node), graph);
                  });
   }
+  for (TensorInfo& tensor : imported.tensors) {
+    if (tensor.dtype == DType::unknown) tensor.dtype = graph[tensor.index].dtype();  // Flex ops give lists a type.
+  }
   mark_empty_constants(graph);
   verify(graph);
   return imported;

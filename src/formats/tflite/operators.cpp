@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "formats/tflite/custom_operators.h"
+#include "formats/tflite/flex_operators.h"
 #include "formats/tflite/operator_reader.h"
 #include "ops/control_flow.h"
 #include "ops/user_op.h"
@@ -15,11 +16,12 @@ Code builtin_code(const fb::OperatorCode& code) {
   return std::max(code.builtin_code(), static_cast<Code>(code.deprecated_builtin_code()));
 }
 
-void require_usable(const FileOperator& source, const std::vector<ValueId>& ids) {
+void require_usable(const FileOperator& source, const Graph& graph, const std::vector<ValueId>& ids) {
   for (const ValueId id : ids) {
     // Values that a reader added come after the file's.
-    if (id != no_value && id < std::ssize(source.obstacles))
-      require_support(source.obstacles[id].empty(), "{}", source.obstacles[id]);
+    if (id == no_value || id >= std::ssize(source.obstacles)) continue;
+    const bool is_list = source.obstacles[id] == "VARIANT" && graph[id].dtype() != DType::unknown;
+    require_support(source.obstacles[id].empty() || is_list, "{}", source.obstacles[id]);
   }
 }
 
@@ -66,12 +68,14 @@ void import_operator(const FileOperator& source, Node node, Graph& graph) {
   try {
     const Code code = builtin_code(source.code);
     if (code == Code::CUSTOM) {
+      if (node.origin.name.starts_with("Flex") && !source.model.custom_ops.contains(node.origin.name))
+        return import_flex_operator(custom_options(source), node, graph);
       node.op = custom_op(source, node.origin.name);
     } else {
       OperatorReader reader{source, graph, node};
       if (code == Code::STABLEHLO_COMPOSITE) {
         const int decomposition = reader.options<fb::StableHLOCompositeOptions>().decomposition_subgraph_index();
-        require_usable(source, node.inputs);
+        require_usable(source, graph, node.inputs);
         return inline_call(graph, node, *source.subgraph(decomposition));
       }
       for (const auto read : {read_dynamic, read_elementwise, read_layer, read_movement, read_recurrent, read_reduction,
@@ -81,8 +85,8 @@ void import_operator(const FileOperator& source, Node node, Graph& graph) {
       activation = activation_of(reader.activation);
     }
     if (node.op) {
-      require_usable(source, node.inputs);
-      require_usable(source, node.outputs);
+      require_usable(source, graph, node.inputs);
+      require_usable(source, graph, node.outputs);
     } else {
       node.op = std::make_shared<Opaque>(node.origin.name);
     }

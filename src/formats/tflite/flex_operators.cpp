@@ -1,0 +1,70 @@
+#include "formats/tflite/flex_operators.h"
+
+#include <flatbuffers/flexbuffers.h>
+
+#include "base/fail.h"
+#include "formats/tensorflow/node_reader.h"
+#include "ops/lists.h"
+#include "ops/reshape.h"
+
+namespace junco::tflite {
+namespace {
+
+/// The options are two strings: the op's name, and its NodeDef.
+tensorflow::NodeDef definition_in(std::span<const uint8_t> options) {
+  std::vector<uint8_t> visited;
+  require(flexbuffers::VerifyBuffer(options.data(), options.size(), &visited), "its options are damaged");
+  const flexbuffers::Vector parts = flexbuffers::GetRoot(options.data(), options.size()).AsVector();
+  require(parts[0].IsString() && parts[1].IsString(), "its options hold no op of TensorFlow's");
+  const flexbuffers::String node = parts[1].AsString();
+  tensorflow::NodeDef definition = tensorflow::parse_node(std::as_bytes(std::span(node.c_str(), node.size())));
+  definition.op = parts[0].AsString().str();
+  return definition;
+}
+
+bool is_untyped(const Value& value) { return value.dtype() == DType::unknown && !value.constant && !value.is_state; }
+
+void type_list(Value& list, DType elements) {
+  if (is_untyped(list)) list.type = {elements};
+}
+
+}  // namespace
+
+void import_flex_operator(std::span<const uint8_t> options, const Node& node, Graph& graph) {
+  require(std::ranges::count(node.inputs, no_value) == 0, "an input is left out");
+  const tensorflow::NodeDef definition = definition_in(options);
+  tensorflow::NodeReader in{definition, graph, node.origin, node.inputs};
+  if (!node.inputs.empty()) type_list(graph[node.inputs[0]], in.type("element_dtype", DType::unknown));
+  const size_t node_count = graph.nodes.size();
+  tensorflow::lower_node(in, node.outputs.size());
+  for (size_t position = 0; position < node.outputs.size(); ++position)
+    type_list(graph[node.outputs[position]], in.dtype(in.outputs[position]));
+
+  if (graph.nodes.size() > node_count && graph.nodes.back().outputs == in.outputs &&
+      in.outputs.size() == node.outputs.size()) {
+    graph.nodes.back().outputs = node.outputs;
+    return;
+  }
+  for (size_t position = 0; position < node.outputs.size(); ++position)
+    graph.nodes.push_back(
+        {std::make_shared<Identity>(), {in.outputs[position]}, {node.outputs[position]}, node.origin});
+}
+
+While carrying_lists(While loop, Node& node, Graph& graph) {
+  if (node.inputs.size() != node.outputs.size() || std::ranges::count(node.inputs, no_value) > 0 ||
+      std::ranges::none_of(node.outputs, [&](ValueId id) { return is_untyped(graph[id]); })) {
+    return loop;
+  }
+  for (std::shared_ptr<const Graph>* part : {&loop.condition, &loop.body}) {
+    Graph typed = **part;
+    for (size_t position = 0; position < std::min(typed.inputs.size(), node.inputs.size()); ++position)
+      type_list(typed[typed.inputs[position]], graph[node.inputs[position]].dtype());
+    *part = std::make_shared<const Graph>(std::move(typed));
+  }
+  for (size_t position = 0; position < node.inputs.size(); ++position)
+    type_list(graph[node.outputs[position]], graph[node.inputs[position]].dtype());
+  shape_lists(graph, node.inputs, loop.body, node.origin);
+  return loop;
+}
+
+}  // namespace junco::tflite
