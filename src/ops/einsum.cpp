@@ -31,7 +31,8 @@ std::string filtered(std::string labels, const std::string& others, bool wanted)
 std::string spelled_out(std::string labels, int64_t count) {
   const std::string digits = "76543210";
   const size_t at = labels.find(ellipsis);
-  if (at != std::string::npos && count >= 0) labels.replace(at, ellipsis.size(), digits.substr(digits.size() - count));
+  require(count >= 0, "'{}' has more labels than its tensor has axes", labels);
+  if (at != std::string::npos) labels.replace(at, ellipsis.size(), digits.substr(digits.size() - count));
   for (const char label : labels) require_support(std::ranges::count(labels, label) == 1, "a repeated label");
   return labels;
 }

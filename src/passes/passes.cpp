@@ -55,7 +55,7 @@ void fold_constants(Graph& graph) {
 }
 
 void simplify(Graph& graph) {
-  for (const auto pass : {dilate_convs, simplify_movement, recognize_formulas, recognize_activations,
+  for (const auto pass : {dilate_convs, simplify_movement, recognize_activations, recognize_formulas,
                           move_channels_last, fold_scales, fold_padding}) {
     pass(graph);
   }

@@ -82,7 +82,10 @@ using Cubic = std::array<double, 4>;
 std::optional<Cubic> cubic_of(ValueId id, ValueId x, const Editor& editor, int depth = 0) {
   const Line line = traced({id}, editor, x);
   Cubic terms{0, 1};
-  if (line.base != x) {
+  const Node* power = binary_of(line.base, BinaryKind::power, editor);
+  if (line.base != x && power != nullptr && power->inputs[0] == x && scalar_of(power->inputs[1], editor) == 3) {
+    terms = {0, 0, 0, 1};
+  } else if (line.base != x) {
     const Node* sum = binary_of(line.base, BinaryKind::add, editor);
     const Node* node = sum != nullptr ? sum : binary_of(line.base, BinaryKind::multiply, editor);
     if (node == nullptr) node = unary_of(line.base, UnaryKind::square, editor);
@@ -121,6 +124,7 @@ std::optional<UnaryKind> gated_kind(ValueId x, const Line& gate, const Editor& e
     return std::nullopt;
   }
   const Unary& op = *node->as<Unary>();
+  if (op.kind == UnaryKind::logistic && is(1, 0, {0, 1})) return UnaryKind::silu;
   if (op.kind == UnaryKind::tanh && is(0.5, 0.5, {0, slope, 0, slope * 0.044715})) return UnaryKind::gelu_tanh;
   if (op.kind == UnaryKind::clamp && op.alpha == 0 && op.beta > 0 && std::isfinite(op.beta) &&
       is(1 / op.beta, 0, {op.beta / 2, op.beta / 6})) {
@@ -129,7 +133,7 @@ std::optional<UnaryKind> gated_kind(ValueId x, const Line& gate, const Editor& e
   return std::nullopt;
 }
 
-/// GELU and hard swish
+/// GELU, hard swish, and SiLU with factors of one, as TensorFlow writes it
 bool recognize_gated(const Node& node, Editor& editor) {
   const std::optional<Line> outer = step_back({}, &node, editor);
   const Line whole = outer ? traced(*outer, editor) : Line();

@@ -54,6 +54,7 @@ class RandomGraph {
   ValueId add_tail(ValueId value, int most = 3);
 
   Value operator[](ValueId id) const { return graph_[id]; }
+  const Graph& graph() const { return graph_; }
 
   struct Expectation {
     std::string_view kernel = {};  ///< Part of the name of some step's kernel.
