@@ -10,6 +10,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from junco._convert import convert
 from junco._engine import Engine, StepProfile, Variables
 from junco._error import Error
 from junco._junco import __version__, available_isas
@@ -72,6 +73,7 @@ __all__ = [
     "VisionTask",
     "__version__",
     "available_isas",
+    "convert",
     "dequantize",
     "draw",
     "read_image",

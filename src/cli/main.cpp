@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "cli/commands.h"
+#include "cli/convert.h"
 #include "cli/output.h"
 
 namespace junco::cli {
@@ -180,6 +181,17 @@ int run_command_line(int count, char** arguments) {
   benching->add_option("--runs", bench_options.runs, "Run exactly this many times instead")
       ->check(CLI::Range(1, 100000000));
 
+  ConvertArguments convert_arguments;
+  CLI::App* converting = add_command(app, "convert", "Write a model as a .tflite file", common);
+  converting->add_option("OUT", convert_arguments.output, "The .tflite file to write")->required();
+  static const std::map<std::string, DType> weight_types{
+      {"float32", DType::float32}, {"float16", DType::float16}, {"int8", DType::int8}};
+  converting
+      ->add_option_function<std::string>(
+          "--weights", [&](const std::string& name) { convert_arguments.weights = weight_types.at(name); },
+          "What to store float weights as")
+      ->check(CLI::IsMember({"float32", "float16", "int8"}));
+
   try {
     app.parse(count, arguments);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
@@ -195,6 +207,7 @@ int run_command_line(int count, char** arguments) {
   if (*inspecting) inspect(common, task_options(common, task_arguments), graph);
   if (*running) run(common, run_options);
   if (*benching) bench(common, bench_options);
+  if (*converting) convert(common, convert_arguments);
   if (std::fflush(stdout) != 0) throw Error(ErrorCategory::io, "cannot write to standard output");
   return 0;
 }

@@ -177,6 +177,17 @@ void bind_model(nb::module_& module) {
              }
              return list;
            })
+      .def("to_tflite",
+           [](const Model& model, const std::string& signature, const std::map<std::string, Sizes>& shapes,
+              const std::string& weights) {
+             ConvertOptions options{signature, {}, DType::unknown};
+             for (const DType dtype : {DType::float32, DType::float16, DType::int8}) {
+               if (name_of(dtype) == weights) options.weights = dtype;
+             }
+             for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
+             const std::vector<uint8_t> file = without_gil([&] { return model.to_tflite(options); });
+             return nb::bytes(file.data(), file.size());
+           })
       .def("op_counts", [](const Model& model) { return dict_of(model.op_counts()); })
       .def("unsupported_ops", [](const Model& model) { return decoded_list(model.unsupported_ops()); })
       .def("graph_text", [](const Model& model) { return decoded(model.graph_text()); });

@@ -1,0 +1,16 @@
+#include "cli/convert.h"
+
+#include "junco/media.h"
+
+namespace junco::cli {
+
+void convert(const Common& common, const ConvertArguments& arguments) {
+  const Model model = load_model(common);
+  std::error_code absent;
+  if (std::filesystem::equivalent(model.path(), arguments.output, absent)) {
+    throw Error(ErrorCategory::invalid_argument, arguments.output + " is the model itself; name another file");
+  }
+  write_file(arguments.output, model.to_tflite({common.engine.signature, common.engine.shapes, arguments.weights}));
+}
+
+}  // namespace junco::cli

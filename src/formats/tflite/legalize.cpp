@@ -1,0 +1,310 @@
+#include <cmath>
+
+#include "formats/tflite/builtins.h"
+#include "formats/tflite/export.h"
+#include "graph/editor.h"
+#include "ops/binary.h"
+#include "ops/broadcast.h"
+#include "ops/concat.h"
+#include "ops/convert.h"
+#include "ops/elements.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pairwise.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/slice.h"
+#include "ops/softmax.h"
+
+namespace junco::tflite {
+namespace {
+
+// The most axes that all of LiteRT's kernels of each kind take.
+constexpr int max_elementwise_rank = 4;
+constexpr int max_rank = 5;
+
+template <typename Number>
+ValueId scalar(Editor& editor, DType dtype, Number number) {
+  return editor.add_value(constant_of({dtype}, {}, &number));
+}
+
+/// Emits the op of `like` again, for other inputs and to a new value.
+ValueId emit_like(Editor& editor, const Node& like, std::vector<ValueId> inputs, ElementType type) {
+  const Node node{like.op, std::move(inputs), {editor.add_value({std::move(type)})}, like.origin};
+  editor.emit(node);
+  return node.output();
+}
+
+ValueId binary(Editor& editor, BinaryKind kind, ValueId a, ValueId b) { return editor.emit(Binary(kind), {a, b}); }
+
+/// Ends a rule with the elements of `id` as the node's output.
+bool deliver_reshaped(const Node& node, Editor& editor, ValueId id) {
+  editor.emit_to(node.output(), Reshape(editor[node.output()].shape), {id});
+  return true;
+}
+
+/// The bias of a layer with `channels` outputs, as a vector; zeros if it has none.
+ValueId bias_of(const Node& node, Editor& editor, int64_t channels) {
+  if (node.input(2) != no_value) return reshaped(editor, node.inputs[2], {channels});
+  const ElementType& input = editor[node.inputs[0]].type;
+  ElementType type;
+  if (!input.is_float()) {
+    type = {input.is_byte() ? DType::int32 : DType::int64, editor[node.inputs[1]].type.quantization};
+    type.quantization.axis = 0;
+    for (float& scale : type.quantization.scales) scale *= input.quantization.scale();
+    std::ranges::fill(type.quantization.zero_points, 0);
+  }
+  return editor.add_value(zeros_of(type, {channels}));
+}
+
+bool legalize_conv(const Node& node, Editor& editor, const Conv& conv) {
+  const Shape image = editor[node.inputs[0]].shape;
+  const Shape filter = editor[node.inputs[1]].shape;
+  const ValueId bias = bias_of(node, editor, editor[node.output()].shape.back());
+  Window window = conv.window_for(image, filter);
+  ValueId input = node.inputs[0];
+  if (!named_padding(window, image, filter[1], filter[2])) {
+    Pad pad(PadMode::constant);
+    pad.before = {0, std::exchange(window.y.before, 0), std::exchange(window.x.before, 0)};
+    pad.after = {0, std::exchange(window.y.after, 0), std::exchange(window.x.after, 0)};
+    input = editor.emit(pad, {input, no_value});
+  } else if (bias == node.input(2)) {
+    return false;
+  }
+  editor.emit_to(node.output(), Conv(window, conv.depthwise), {input, node.inputs[1], bias});
+  return true;
+}
+
+/// Computes all that the input reaches, and crops it.
+bool legalize_transpose_conv(const Node& node, Editor& editor, const TransposeConv& conv) {
+  if (named_padding(editor.graph(), node, conv)) return false;
+  const Shape input = editor[node.inputs[0]].shape;
+  const Shape filter = editor[node.inputs[1]].shape;
+  Slice crop(editor[node.output()].shape);
+  crop.begin = {0, conv.window.y.before, conv.window.x.before};
+  const auto size = [&](const Slide& slide, int axis) {
+    return std::max(slide.source(input[axis] - 1, filter[axis]), crop.shape[axis]) + slide.before;
+  };
+  const auto& [y, x] = conv.window;
+  if (y.before == 0 && x.before == 0 && size(y, 1) == conv.height && size(x, 2) == conv.width) return false;
+  const TransposeConv whole({{y.stride, y.dilation}, {x.stride, x.dilation}}, size(y, 1), size(x, 2));
+  editor.emit_to(node.output(), crop, {editor.emit(whole, node.inputs, editor[node.output()].type)});
+  return true;
+}
+
+/// `id`, repeated to `shape` and then seen as `view`.
+ValueId repeated(Editor& editor, ValueId id, const Shape& shape, const Shape& view) {
+  if (editor[id].shape.elements() != shape.elements()) id = editor.emit(Broadcast(editor[id].shape, shape), {id});
+  return reshaped(editor, id, view);
+}
+
+bool legalize_product(const Node& node, Editor& editor, const MatMul& product) {
+  const Value b = editor[node.inputs[1]];
+  const Value result = editor[node.output()];
+  const int rank = b.shape.rank();
+  const bool is_legal_layer = is_fully_connected(editor.graph(), node);
+  if (!is_legal_layer && b.constant && b.type.is_float() && batch_axes(b.shape).elements() == 1) {
+    ValueId weights = reshaped(editor, node.inputs[1], {b.shape[rank - 2], b.shape.back()});
+    if (!product.transpose_b) weights = editor.emit(swap_last_axes(2), {weights});
+    const std::vector inputs{node.inputs[0], weights, node.input(2)};
+    if (editor[inputs[0]].shape.rank() < rank) return deliver_reshaped(node, editor, editor.emit(MatMul(true), inputs));
+    editor.emit_to(node.output(), MatMul(true), inputs);
+    return true;
+  }
+  if (is_legal_layer) return false;
+  if (node.input(2) != no_value && result.type.is_float()) {
+    editor.emit_to(
+        node.output(), Binary(BinaryKind::add),
+        {editor.emit(product, {node.inputs[0], node.inputs[1]}), bias_of(node, editor, result.shape.back())});
+    return true;
+  }
+  if (result.shape.rank() <= max_rank) return false;
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& id : std::span(inputs).first(2)) {
+    const Shape own = editor[id].shape;
+    const Shape stack{batch_axes(result.shape).elements(), own[own.rank() - 2], own.back()};
+    Shape whole = batch_axes(result.shape);
+    whole.push_back(stack[1]);
+    whole.push_back(stack[2]);
+    id = repeated(editor, id, whole, stack);
+  }
+  return deliver_reshaped(node, editor, editor.emit(product, inputs, result.type));
+}
+
+bool legalize_unary(const Node& node, Editor& editor, const Unary& unary) {
+  const ValueId x = node.inputs[0];
+  const ElementType type = editor[x].type;
+  if (unary.kind == UnaryKind::silu) {
+    editor.emit_to(node.output(), Binary(BinaryKind::multiply), {x, editor.emit(Unary(UnaryKind::logistic), {x})});
+    return true;
+  }
+  if (unary.kind != UnaryKind::clamp || !type.quantization.empty() || (type.is_float() && clamp_code(unary))) {
+    return false;
+  }
+  const ValueId raised = binary(editor, BinaryKind::maximum, x, scalar(editor, type.dtype, unary.alpha));
+  editor.emit_to(node.output(), Binary(BinaryKind::minimum), {raised, scalar(editor, type.dtype, unary.beta)});
+  return true;
+}
+
+bool expand_normalize(const Node& node, Editor& editor, const Normalize& normalize) {
+  const ValueId x = node.inputs[0];
+  const Reduce mean(ReduceKind::mean, editor[x].shape.rank() - 1, editor[x].shape.rank());
+  const ValueId centered = binary(editor, BinaryKind::subtract, x, editor.emit(mean, {x}));
+  const ValueId variance = editor.emit(mean, {editor.emit(Unary(UnaryKind::square), {centered})});
+  const ValueId safe = binary(editor, BinaryKind::add, variance, scalar(editor, DType::float32, normalize.epsilon));
+  editor.emit_to(node.output(), Binary(BinaryKind::multiply), {centered, editor.emit(Unary(UnaryKind::rsqrt), {safe})});
+  return true;
+}
+
+/// LiteRT takes small integers for quantised numbers, even if they have no scale.
+bool widen_integers(const Node& node, Editor& editor) {
+  const auto is_small = [&](ValueId id) {
+    const ElementType& type = editor[id].type;
+    return is_integer(type.dtype) && size_of(type.dtype) < 4 && type.quantization.empty();
+  };
+  if (!std::ranges::all_of(node.inputs, is_small)) return false;
+  const ElementType wide{DType::int32};
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& id : inputs) id = editor.emit(Cast(), {id}, wide);
+  if (!is_small(node.output())) {
+    editor.emit({node.op, inputs, node.outputs, node.origin});
+  } else {
+    editor.emit_to(node.output(), Cast(), {emit_like(editor, node, inputs, wide)});
+  }
+  return true;
+}
+
+/// Joins the neighbouring axes along which each operand is either whole or repeated. If too many are left, it repeats
+/// the operands in memory.
+bool merge_axes(const Node& node, Editor& editor) {
+  const Value result = editor[node.output()];
+  const int rank = result.shape.rank();
+  if (rank <= max_elementwise_rank) return false;
+  std::vector<Shape> views(node.inputs.size());
+  std::vector<bool> previous;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (result.shape[axis] == 1) continue;
+    std::vector<bool> is_whole;
+    for (const ValueId id : node.inputs) {
+      const int own = axis - rank + editor[id].shape.rank();
+      is_whole.push_back(own >= 0 && editor[id].shape[own] != 1);
+    }
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (is_whole != previous) views[i].push_back(1);
+      if (is_whole[i]) views[i][views[i].rank() - 1] *= result.shape[axis];
+    }
+    previous = is_whole;
+  }
+  std::vector<ValueId> inputs = node.inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = views[i].rank() <= max_elementwise_rank
+                    ? reshaped(editor, inputs[i], views[i])
+                    : repeated(editor, inputs[i], result.shape, {result.shape.elements()});
+  }
+  return deliver_reshaped(node, editor, emit_like(editor, node, inputs, result.type));
+}
+
+bool legalize_binary(const Node& node, Editor& editor, const Binary& op) {
+  const Shape shape = editor[node.output()].shape;
+  if (op.kind == BinaryKind::prelu && editor[node.inputs[0]].shape != shape) {
+    editor.emit_to(node.output(), op, {repeated(editor, node.inputs[0], shape, shape), node.inputs[1]});
+    return true;
+  }
+  return merge_axes(node, editor) || (!works_on_bits(op.kind) && widen_integers(node, editor));
+}
+
+bool legalize_select(const Node& node, Editor& editor, const Select& select) {
+  Shape rows = editor[node.inputs[0]].shape;
+  const int rank = editor[node.output()].shape.rank();
+  if (!select.by_first_axis || rows.rank() != 1 || rank <= 1) return merge_axes(node, editor);
+  while (rows.rank() < rank) rows.push_back(1);
+  editor.emit_to(node.output(), Select(), {reshaped(editor, node.inputs[0], rows), node.inputs[1], node.inputs[2]});
+  return true;
+}
+
+/// Slices or pads a tensor of many axes one axis at a time, as the middle one of three. `op_for(axis, view)` gives the
+/// op for the axis.
+template <typename OpFor>
+bool along_each_axis(const Node& node, Editor& editor, const OpFor& op_for) {
+  Shape shape = editor[node.inputs[0]].shape;
+  if (shape.rank() <= max_rank) return false;
+  std::vector<ValueId> inputs = node.inputs;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Shape view{shape.product(0, axis), shape[axis], shape.product(axis + 1, shape.rank())};
+    const auto op = op_for(axis, view);
+    if (!op) continue;
+    inputs[0] = reshaped(editor, inputs[0], view);
+    inputs[0] = editor.emit(*op, inputs);
+    shape[axis] = editor[inputs[0]].shape[1];
+  }
+  return deliver_reshaped(node, editor, inputs[0]);
+}
+
+bool legalize_slice(const Node& node, Editor& editor, const Slice& slice) {
+  return along_each_axis(node, editor, [&](int axis, const Shape& view) {
+    Slice part = Slice(view).along(1, slice.begin[axis], slice.shape[axis]);
+    part.step[1] = slice.step[axis];
+    return part.shape == view && part.step[1] == 1 ? std::nullopt : std::optional(part);
+  });
+}
+
+bool legalize_pad(const Node& node, Editor& editor, const Pad& pad) {
+  return along_each_axis(node, editor, [&](int axis, const Shape& /*view*/) {
+    Pad part(pad.mode);
+    part.before[1] = pad.before[axis];
+    part.after[1] = pad.after[axis];
+    return part.before[1] + part.after[1] == 0 ? std::nullopt : std::optional(part);
+  });
+}
+
+bool legalize_gather(const Node& node, Editor& editor, const Gather& gather) {
+  if (gather.outside != Gather::Outside::from_end) return false;
+  const Shape& shape = editor[node.inputs[0]].shape;
+  const int64_t size = shape[resolve_axis(gather.axis, shape.rank())];
+  const ValueId index = node.inputs[1];
+  const ElementType type = editor[index].type;
+  const ValueId is_negative =
+      editor.emit(Binary(BinaryKind::less), {index, scalar(editor, type.dtype, 0)}, ElementType{DType::boolean});
+  const ValueId from_end = binary(editor, BinaryKind::add, index, scalar(editor, type.dtype, size));
+  editor.emit_to(node.output(), Gather(gather.axis, gather.batch_axes),
+                 {node.inputs[0], editor.emit(Select(), {is_negative, from_end, index}, type)});
+  return true;
+}
+
+bool legalize_reduce(const Node& node, Editor& editor, const Reduce& reduce) {
+  if (reduce.first != reduce.last) return widen_integers(node, editor);
+  const ValueId column = reshaped(editor, node.inputs[0], {editor[node.inputs[0]].shape.elements(), 1});
+  return deliver_reshaped(node, editor, editor.emit(Reduce(reduce.kind, 1, 2), {column}, editor[node.output()].type));
+}
+
+/// A file cannot tell an empty constant from a tensor that nothing writes.
+bool drop_empty_parts(const Node& node, Editor& editor, const Concat& concat) {
+  std::vector<ValueId> parts = node.inputs;
+  if (std::erase_if(parts, [&](ValueId id) { return editor[id].shape.elements() == 0; }) == 0) return false;
+  editor.emit_to(node.output(), concat, parts);
+  return true;
+}
+
+template <typename T>
+bool offer(const Node& node, Editor& editor, bool (*rule)(const Node&, Editor&, const T&)) {
+  return node.as<T>() != nullptr && rule(node, editor, *node.as<T>());
+}
+
+}  // namespace
+
+void legalize(Graph& graph) {
+  // What one rule emits may need another.
+  for (bool changed = true; std::exchange(changed, false);) {
+    Editor::rewrite(graph, [&](const Node& node, Editor& editor) {
+      const auto any_of = [&](auto... rules) { return (offer(node, editor, rules) || ...); };
+      const bool replaced = any_of(legalize_conv, legalize_transpose_conv, legalize_product, legalize_unary,
+                                   expand_normalize, legalize_binary, legalize_select, legalize_slice, legalize_pad,
+                                   legalize_gather, legalize_reduce, drop_empty_parts);
+      changed |= replaced;
+      return replaced;
+    });
+  }
+}
+
+}  // namespace junco::tflite
