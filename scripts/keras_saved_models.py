@@ -76,9 +76,10 @@ def save_expected(path: Path, inputs: dict[str, NDArray[Any]], outputs: dict[str
     np.savez(path, **arrays, **{f"out/{name}": np.asarray(values) for name, values in outputs.items()})
 
 
-def export(make: Callable[[], Any], path: Path, expected: Path) -> None:
+def export(make: Callable[[], Any], batch: int | None, path: Path, expected: Path) -> None:
     model, samples = alive(make)
-    model.export(str(path), verbose=False)
+    signature = [tf.TensorSpec((batch, *samples.shape[1:]), samples.dtype, "input")]
+    model.export(str(path), verbose=False, input_signature=signature if batch else None)
     loaded = tf.saved_model.load(str(path))
     serve = loaded.signatures["serving_default"]
     inputs = dict.fromkeys(serve.structured_input_signature[1], samples[:1])
@@ -124,10 +125,11 @@ def main() -> None:
     for path, layout in ((folder / "nchw.pb", "NCHW"), (folder / "text.pbtxt", "NHWC")):
         if not (expected := path.with_suffix(".expected.npz")).exists():
             freeze(layout, path, expected)
-    for make in MODELS:
-        path = folder / make.__name__
+    # TensorFlow's converter refuses a recurrent layer whose batch is unknown.
+    for make, batch in [(lstm, 1), *((make, None) for make in MODELS)]:
+        path = folder / (f"{make.__name__}_batch_{batch}" if batch else make.__name__)
         if not (expected := path.with_suffix(".expected.npz")).exists():
-            export(make, path, expected)
+            export(make, batch, path, expected)
 
 
 if __name__ == "__main__":

@@ -1,27 +1,34 @@
-"""Models that TensorFlow's converter makes from Keras, against LiteRT."""
+"""Keras models: as TensorFlow's converter writes them, against LiteRT, and as SavedModels, against TensorFlow."""
 
 import subprocess
 import sys
 
 import pytest
 
+import junco
+from conversion import assert_close, assert_conversion_matches, load_case
 from support import ROOT
 
 pytestmark = pytest.mark.slow
 
+SAVED = ["lstm", "transformer", "unet", "mobilenet_v2", "mobilenet_v3", "efficientnet", "resnet50", "convnext_tiny"]
+SAVED += ["lstm_batch_1", "nchw.pb", "text.pbtxt"]
+
+
+def made_by(script, name):
+    folder = ROOT / "build" / name
+    subprocess.run([ROOT / "scripts" / "keras_python", ROOT / "scripts" / script, folder], check=True)
+    return folder
+
 
 @pytest.fixture(scope="module")
 def models():
-    # TensorFlow is large and only converts, so it stays out of the environment under test.
-    environment, folder = ROOT / "build" / "keras_venv", ROOT / "build" / "keras"
-    python = environment / "bin" / "python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    subprocess.run(
-        [python, "-m", "pip", "install", "-q", "-r", ROOT / "scripts" / "keras_requirements.txt"], check=True
-    )
-    subprocess.run([python, ROOT / "scripts" / "keras_models.py", folder], check=True)
-    return folder
+    return made_by("keras_models.py", "keras")
+
+
+@pytest.fixture(scope="module")
+def saved_models():
+    return made_by("keras_saved_models.py", "saved_models")
 
 
 @pytest.mark.parametrize("form", ["f32", "dynamic", "i8"])
@@ -30,3 +37,15 @@ def test_agree(corpus, models, name, form):
     command = [sys.executable, corpus.parent / "checks" / "agree.py", models / f"{name}_{form}.tflite"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.stdout.splitlines()[-1:] == ["1 passed, 0 failed"], result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_an_exported_model_matches_tensorflow(saved_models, name):
+    model, inputs, expected = load_case(saved_models / name)
+    assert_close(dict(zip(expected, junco.Engine(model).run(inputs), strict=True)), expected, 1e-3)
+
+
+@pytest.mark.parametrize(("weights", "tolerance"), [("float32", 1e-3), ("float16", 1e-2), ("int8", 0.15)])
+@pytest.mark.parametrize("name", SAVED)
+def test_it_still_does_once_converted(saved_models, name, weights, tolerance):
+    assert_conversion_matches(saved_models / name, weights, tolerance)
