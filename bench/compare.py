@@ -1,4 +1,4 @@
-"""Times Junco beside LiteRT and OpenVINO, and prints Markdown tables. Leave the machine idle meanwhile."""
+"""Times Junco beside LiteRT, OpenVINO or TensorFlow, and prints Markdown tables. Leave the machine idle meanwhile."""
 
 import argparse
 import os
@@ -9,6 +9,7 @@ import chart
 import footprint
 import junco
 import pipeline
+import saved_models
 import scaling
 import speed
 
@@ -37,20 +38,25 @@ def describe_machine(model: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="default: the corpus's speed suite")
+    parser.add_argument("models", nargs="*", type=Path, help="default: the corpus's speed suite, or eight Keras models")
     parser.add_argument("--rest", action="store_true", help="the corpus's other models instead")
-    parser.add_argument("--measure", choices=("speed", "footprint", "scaling", "pipeline"), default="speed")
+    parser.add_argument(
+        "--measure", choices=("speed", "footprint", "scaling", "pipeline", "tensorflow"), default="speed"
+    )
     parser.add_argument("--threads", type=int, action="append", help="may be repeated; default: 1 and 2")
     parser.add_argument("--photo", type=Path, default=CORPUS / "images" / "cat_1080p.jpg", help="for the pipeline")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--no-openvino", action="store_true")
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the speed-ups")
     options = parser.parse_args()
-    models = options.models or corpus_models(options.rest)
+    beside_tensorflow = options.measure == "tensorflow"
+    models = options.models or (saved_models.export() if beside_tensorflow else corpus_models(options.rest))
     thread_counts = options.threads or [1, 2]
 
     describe_machine(models[0])
-    if options.measure == "pipeline":
+    if beside_tensorflow:
+        saved_models.compare(models, thread_counts, options.rounds)
+    elif options.measure == "pipeline":
         detector = options.models[0] if options.models else CORPUS / "tflite" / "ssd_mobilenet_v1_u8.tflite"
         pipeline.compare(detector, options.photo, thread_counts, options.rounds)
     elif options.measure == "scaling":

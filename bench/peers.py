@@ -88,3 +88,9 @@ def random_inputs(path: Path) -> Inputs:
             unit = unit * 255 + np.iinfo(info.dtype).min
         inputs.append(unit < 0.2 if info.dtype.kind == "b" else unit.astype(info.dtype))
     return inputs
+
+
+def expected_inputs(path: Path) -> dict[str, NDArray[Any]]:
+    """The inputs in the .expected.npz beside a SavedModel."""
+    arrays = np.load(path.with_suffix(".expected.npz"))
+    return {name.removeprefix("in/"): arrays[name] for name in arrays if name.startswith("in/")}

@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 from peers import Run
 
@@ -26,15 +27,19 @@ def time_burst(run: Run) -> float:
     return statistics.median(times) * 1e3
 
 
-def time_rounds(runs: Mapping[str, Run], rounds: int) -> Rounds:
+def interleave(bursts: Mapping[str, Callable[[], float]], rounds: int) -> Rounds:
     """Each round gives every engine one burst, in an order that turns from round to round."""
-    names = list(runs)
+    names = list(bursts)
     times: Rounds = {name: [] for name in names}
     for number in range(rounds):
         turn = number % len(names)
         for name in names[turn:] + names[:turn]:
-            times[name].append(time_burst(runs[name]))
+            times[name].append(bursts[name]())
     return times
+
+
+def time_rounds(runs: Mapping[str, Run], rounds: int) -> Rounds:
+    return interleave({name: partial(time_burst, run) for name, run in runs.items()}, rounds)
 
 
 def ratio(numerators: Iterable[float], denominators: Iterable[float]) -> float:
