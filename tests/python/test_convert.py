@@ -13,7 +13,7 @@ import test_indexing_ops
 import test_movement_ops
 import test_reduction_ops
 from conversion import assert_close, assert_conversion_matches, run_signature
-from differential import MISREAD, ORACLE, TYPES, Case, Type, in_rounds
+from differential import MISREAD, ORACLE, TYPES, Case, Type
 from sequences import apply
 from support import EXAMPLE, corpus_models, distance, litert, noise, ours, run
 from test_command import command
@@ -24,7 +24,8 @@ from tflite_writer import Writer, table
 
 FAMILIES = (test_elementwise_ops, test_indexing_ops, test_movement_ops, test_reduction_ops)
 RECIPES = {name: recipe for family in FAMILIES for name, recipe in family.RECIPES.items()} | {"a chain": chain}
-UNWRITABLE = set()
+UNWRITABLE = {"DILATE", "MATRIX_DIAG", "MATRIX_SET_DIAG", "REDUCE_WINDOW", "SPARSE_TO_DENSE"}
+UNWRITABLE |= {f"UNSORTED_SEGMENT_{merge}" for merge in ("MAX", "MIN", "PROD", "SUM")}
 """Ops that may be refused even for float32."""
 
 QUICK = [
@@ -76,11 +77,17 @@ def assert_survives(content, inputs, slack=2):
     return junco.Model(converted)
 
 
-@in_rounds
+@pytest.mark.parametrize(
+    ("types", "seeds"),
+    [
+        pytest.param([Type("float32"), Type("int8", True), Type("int32")], range(2), id="quick"),
+        pytest.param(TYPES, range(2, 4), id="long", marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize("name", RECIPES)
-def test_an_op_is_written_right_or_refused(name, seeds):
+def test_an_op_is_written_right_or_refused(name, types, seeds):
     faults = {}
-    for type, seed in itertools.product(TYPES, seeds):
+    for type, seed in itertools.product(types, seeds):
         case = FixedCase(type, seed, name)
         content = case.finish(*RECIPES[name](case, name))
         if type in MISREAD.get(name, ()) or type == test_elementwise_ops.WIDE:

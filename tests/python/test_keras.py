@@ -45,7 +45,7 @@ def test_an_exported_model_matches_tensorflow(saved_models, name):
     assert_close(dict(zip(expected, junco.Engine(model).run(inputs), strict=True)), expected, 1e-3)
 
 
-@pytest.mark.parametrize(("weights", "tolerance"), [("float32", 1e-3), ("float16", 1e-2), ("int8", 0.15)])
+@pytest.mark.parametrize(("weights", "tolerance"), [("float32", 1e-3), ("float16", 3e-3), ("int8", 0.05)])
 @pytest.mark.parametrize("name", SAVED)
 def test_it_still_does_once_converted(saved_models, name, weights, tolerance):
     assert_conversion_matches(saved_models / name, weights, tolerance)
