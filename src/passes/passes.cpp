@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "graph/dynamic.h"
 #include "graph/editor.h"
+#include "ops/binary.h"
 
 namespace junco {
 
@@ -55,10 +56,19 @@ void fold_constants(Graph& graph) {
 }
 
 void simplify(Graph& graph) {
-  for (const auto pass : {dilate_convs, simplify_movement, recognize_activations, recognize_formulas,
-                          move_channels_last, fold_scales, fold_padding}) {
-    pass(graph);
+  dilate_convs(graph);
+  simplify_movement(graph);
+  // Each pass costs a few per cent of a small model's loading, and quantised models have nothing for these.
+  const bool has_arithmetic = std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.as<Binary>() != nullptr && graph[node.output()].type.is_float();
+  });
+  if (has_arithmetic) {
+    recognize_activations(graph);
+    recognize_formulas(graph);
   }
+  move_channels_last(graph);
+  if (has_arithmetic) fold_scales(graph);
+  fold_padding(graph);
 }
 
 void optimize(Graph& graph) {
