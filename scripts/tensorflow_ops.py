@@ -51,7 +51,7 @@ def elementwise() -> None:
         op(name, x / 2.1, tag="_inside")
         op(name, x * 1e-6, tag="_tiny")
     for name in ("IsFinite", "IsInf", "IsNan"):
-        op(name, np.float32([0, 1, np.inf, -np.inf, np.nan]))
+        op(name, np.array([0, 1, np.inf, -np.inf, np.nan], np.float32))
     arithmetic = (
         "Add AddV2 Div Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod Mul "
         "NotEqual SquaredDifference Sub TruncateMod "
@@ -59,11 +59,11 @@ def elementwise() -> None:
     for name in [*arithmetic.split(), "Atan2", "RealDiv"]:
         op(name, x, y)
     for name in [*arithmetic.split(), "BitwiseAnd", "BitwiseOr", "BitwiseXor"]:
-        op(name, whole(3, 5), np.int32([-4, -1, 2, 3, 7]), tag="_int")
+        op(name, whole(3, 5), np.array([-4, -1, 2, 3, 7], np.int32), tag="_int")
     for name in ("LeftShift", "RightShift"):
         op(name, whole(3, 5), whole(5, low=0))
     for name in ("DivNoNan", "MulNoNan", "Xdivy", "Xlogy"):
-        op(name, np.float32([0, 0, 1, 2]), np.float32([0, 3, 0, 4]))
+        op(name, np.array([0, 0, 1, 2], np.float32), np.array([0, 3, 0, 4], np.float32))
     op("Pow", positive, y)
     op("LogicalNot", x > 0)
     op("LogicalAnd", x > 0, y > 0)
@@ -178,7 +178,7 @@ def images() -> None:
     for method in ("bilinear", "nearest"):
         which = whole(30, low=0, high=2)
         op("CropAndResize", image, boxes, which, tag=method, crop_size=[3, 4], method=method, extrapolation_value=7.0)
-    limits = {"max_output_size": 25, "iou_threshold": 0.2, "score_threshold": 0.3}
+    limits: dict[str, Any] = {"max_output_size": 25, "iou_threshold": 0.2, "score_threshold": 0.3}
     op("NonMaxSuppressionV2", boxes, scores, max_output_size=40, iou_threshold=1.0)
     op("NonMaxSuppressionV3", boxes, scores, **limits)
     op("NonMaxSuppressionV4", boxes, scores, **limits, pad_to_max_output_size=True)
@@ -190,24 +190,24 @@ def images() -> None:
 
 
 def movement() -> None:
-    x, image, places = reals(3, 4, 5), reals(4, 4, 6, 2), np.int32([[0, 1], [2, 3]])
+    x, image, places = reals(3, 4, 5), reals(4, 4, 6, 2), np.array([[0, 1], [2, 3]], np.int32)
     op("Reshape", x, shape=[-1, 10])
-    op("Reshape", x, np.int32([5, -1]), tag="_changing")
+    op("Reshape", x, np.array([5, -1], np.int32), tag="_changing")
     op("Squeeze", reals(1, 3, 1), axis=[-1])
     op("ExpandDims", x, axis=-2)
     for name in ("Shape", "Size", "Rank"):
         op(name, x)
     case("ShapeN", lambda a, b: raw.ShapeN(input=[a, b], out_type=tf.int64), x, image)
-    op("BroadcastArgs", np.int32([3, 1]), np.int32([2, 1, 4]))
+    op("BroadcastArgs", np.array([3, 1], np.int32), np.array([2, 1, 4], np.int32))
     op("BroadcastTo", x, shape=[2, 3, 4, 5])
-    op("Fill", np.int32([2, 3]), np.float32(7))
+    op("Fill", np.array([2, 3], np.int32), np.float32(7))
     op("Range", np.int32(2), np.int32(11), np.int32(3))
     op("Tile", x, multiples=[2, 1, 3])
-    case("ListDiff", lambda a: raw.ListDiff(x=a, y=[1, 3])[0], np.int32([3, 0, 1, 2]))
-    op("Gather", x, np.int32([2, 0]))
+    case("ListDiff", lambda a: raw.ListDiff(x=a, y=[1, 3])[0], np.array([3, 0, 1, 2], np.int32))
+    op("Gather", x, np.array([2, 0], np.int32))
     op("GatherV2", x, whole(3, 2, low=0, high=5), axis=2, batch_dims=1)
     op("GatherNd", x, places)
-    op("ReverseSequence", x, np.int32([1, 4, 2]), seq_dim=1)
+    op("ReverseSequence", x, np.array([1, 4, 2], np.int32), seq_dim=1)
     op("OneHot", whole(2, 3, low=-1, high=4), depth=4, on_value=2.0, off_value=-1.0)
     op("ScatterNd", places, reals(2, 5), shape=[3, 4, 5])
     op("SparseToDense", places, output_shape=[3, 4], sparse_values=[1.0, 2.0], default_value=9.0)
@@ -249,7 +249,7 @@ def reductions() -> None:
     op("Cumsum", x, axis=1, exclusive=True, reverse=True)
     op("TopKV2", x, k=3)
     for name in ("Sum", "Prod", "Max", "Min"):
-        op(f"UnsortedSegment{name}", x, np.int32([2, 0, 2]), num_segments=3)
+        op(f"UnsortedSegment{name}", x, np.array([2, 0, 2], np.int32), num_segments=3)
     op("Where", x > 1)
     op("Unique", whole(12, low=0, high=5))
 
@@ -305,7 +305,12 @@ def control() -> None:
 
 def save(path: Path, inputs: tuple[Any, ...], outputs: Any) -> None:
     arrays = {f"in{i}": array for i, array in enumerate(inputs)}
-    np.savez(path, **arrays, **{f"out{i}": np.asarray(array) for i, array in enumerate(tf.nest.flatten(outputs))})
+    np.savez(
+        path,
+        allow_pickle=False,
+        **arrays,
+        **{f"out{i}": np.asarray(array) for i, array in enumerate(tf.nest.flatten(outputs))},
+    )
 
 
 def write_graph(folder: Path, name: str) -> None:
