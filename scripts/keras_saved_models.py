@@ -73,7 +73,8 @@ MODELS: list[Callable[[], Any]] = [
 
 def save_expected(path: Path, inputs: dict[str, NDArray[Any]], outputs: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {f"in/{name}": values for name, values in inputs.items()}
-    np.savez(path, **arrays, **{f"out/{name}": np.asarray(values) for name, values in outputs.items()})
+    arrays |= {f"out/{name}": np.asarray(values) for name, values in outputs.items()}
+    np.savez(path, **arrays)
 
 
 def export(make: Callable[[], Any], batch: int | None, path: Path, expected: Path) -> None:

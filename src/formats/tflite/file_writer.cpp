@@ -40,7 +40,8 @@ fb::TensorType tensor_type(DType dtype) {
 }
 
 // Buffer 0 stands for "none", and subgraph 0 is the main one, which is written last.
-FileWriter::FileWriter(DType weights) : weights_(weights), buffers_{fb::CreateBuffer(builder_)}, subgraphs_(1) {}
+FileWriter::FileWriter(DType weights, size_t expected_size)
+    : weights_(weights), builder_(expected_size), buffers_{fb::CreateBuffer(builder_)}, subgraphs_(1) {}
 
 uint32_t FileWriter::buffer(const Value& constant) {
   const size_t size = constant.byte_size();
@@ -161,7 +162,10 @@ flatbuffers::Offset<fb::SubGraph> GraphWriter::finish() {
 }
 
 std::vector<uint8_t> export_model(const Graph& graph, const Interface& interface, DType weights) {
-  return FileWriter(weights).finish(graph, interface);
+  // Room that is never touched costs nothing, and growing would copy the weights several times over.
+  size_t size = graph.values.size() * 256;
+  for (const Value& value : graph.values) size += value.constant ? value.byte_size() : 0;
+  return FileWriter(weights, std::min(size, max_weight_bytes)).finish(graph, interface);
 }
 
 }  // namespace junco::tflite

@@ -14,7 +14,7 @@ fb::TensorType tensor_type(DType dtype);
 /// The parts of a file that its subgraphs share.
 class FileWriter {
  public:
-  explicit FileWriter(DType weights);
+  FileWriter(DType weights, size_t expected_size);
 
   flatbuffers::FlatBufferBuilder& builder() { return builder_; }
 

@@ -8,10 +8,12 @@
 #include "ops/concat.h"
 #include "ops/convert.h"
 #include "ops/elements.h"
+#include "ops/erf.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pairwise.h"
+#include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/reshape.h"
 #include "ops/slice.h"
@@ -58,6 +60,27 @@ ValueId bias_of(const Node& node, Editor& editor, int64_t channels) {
   return editor.add_value(zeros_of(type, {channels}));
 }
 
+/// Takes the padding out of `window`, as an op of its own.
+Pad take_padding(Window& window) {
+  Pad pad(PadMode::constant);
+  pad.before = {0, std::exchange(window.y.before, 0), std::exchange(window.x.before, 0)};
+  pad.after = {0, std::exchange(window.y.after, 0), std::exchange(window.x.after, 0)};
+  return pad;
+}
+
+bool legalize_pool(const Node& node, Editor& editor, const Pool& pool) {
+  const Value image = editor[node.inputs[0]];
+  Window window = pool.window_for(image.shape);
+  if (pool.kind != ReduceKind::maximum || !image.type.is_float() ||
+      named_padding(window, image.shape, pool.height, pool.width)) {
+    return false;
+  }
+  const ValueId lowest = scalar(editor, DType::float32, std::numeric_limits<float>::lowest());
+  const ValueId padded = editor.emit(take_padding(window), {node.inputs[0], lowest});
+  editor.emit_to(node.output(), Pool(pool.kind, pool.height, pool.width, window, Padding::valid), {padded});
+  return true;
+}
+
 bool legalize_conv(const Node& node, Editor& editor, const Conv& conv) {
   const Shape image = editor[node.inputs[0]].shape;
   const Shape filter = editor[node.inputs[1]].shape;
@@ -65,10 +88,7 @@ bool legalize_conv(const Node& node, Editor& editor, const Conv& conv) {
   Window window = conv.window_for(image, filter);
   ValueId input = node.inputs[0];
   if (!named_padding(window, image, filter[1], filter[2])) {
-    Pad pad(PadMode::constant);
-    pad.before = {0, std::exchange(window.y.before, 0), std::exchange(window.x.before, 0)};
-    pad.after = {0, std::exchange(window.y.after, 0), std::exchange(window.x.after, 0)};
-    input = editor.emit(pad, {input, no_value});
+    input = editor.emit(take_padding(window), {input, no_value});
   } else if (bias == node.input(2)) {
     return false;
   }
@@ -157,6 +177,26 @@ bool expand_normalize(const Node& node, Editor& editor, const Normalize& normali
   return true;
 }
 
+/// Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7.
+bool expand_erf(const Node& node, Editor& editor, const Erf& erf) {
+  using enum BinaryKind;
+  const ValueId x = node.inputs[0];
+  if (!editor[x].type.is_float()) return false;
+  const auto number = [&](float value) { return scalar(editor, DType::float32, value); };
+  const auto unary = [&](UnaryKind kind, ValueId id) { return editor.emit(Unary(kind), {id}); };
+  const ValueId one = number(1);
+  const ValueId scaled = binary(editor, multiply, unary(UnaryKind::abs, x), number(0.3275911f));
+  const ValueId t = binary(editor, divide, one, binary(editor, add, scaled, one));
+  ValueId sum = binary(editor, multiply, t, number(1.061405429f));
+  for (const float coefficient : {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f}) {
+    sum = binary(editor, multiply, binary(editor, add, sum, number(coefficient)), t);
+  }
+  const ValueId bell = unary(UnaryKind::exp, unary(UnaryKind::negate, unary(UnaryKind::square, x)));
+  const ValueId magnitude = binary(editor, subtract, one, binary(editor, multiply, sum, bell));
+  const ValueId result = binary(editor, multiply, unary(UnaryKind::sign, x), magnitude);
+  return deliver_reshaped(node, editor, erf.complement ? binary(editor, subtract, one, result) : result);
+}
+
 /// LiteRT takes small integers for quantised numbers, even if they have no scale.
 bool widen_integers(const Node& node, Editor& editor) {
   const auto is_small = [&](ValueId id) {
@@ -207,8 +247,12 @@ bool merge_axes(const Node& node, Editor& editor) {
 
 bool legalize_binary(const Node& node, Editor& editor, const Binary& op) {
   const Shape shape = editor[node.output()].shape;
-  if (op.kind == BinaryKind::prelu && editor[node.inputs[0]].shape != shape) {
-    editor.emit_to(node.output(), op, {repeated(editor, node.inputs[0], shape, shape), node.inputs[1]});
+  // PRELU does not broadcast its first operand, nor ATAN2 either one.
+  const size_t whole = op.kind == BinaryKind::atan2 ? 2 : op.kind == BinaryKind::prelu ? 1 : 0;
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& id : std::span(inputs).first(whole)) id = repeated(editor, id, shape, shape);
+  if (inputs != node.inputs) {
+    editor.emit_to(node.output(), op, inputs);
     return true;
   }
   return merge_axes(node, editor) || (!works_on_bits(op.kind) && widen_integers(node, editor));
@@ -258,6 +302,27 @@ bool legalize_pad(const Node& node, Editor& editor, const Pad& pad) {
   });
 }
 
+/// Any rearrangement without a builtin op, such as the frames of a signal, is a lookup of rows at constant positions.
+bool look_up_rows(const Node& node, Editor& editor, const Rearrangement& op) {
+  if (node.as<Transpose>() != nullptr || node.as<Slice>() != nullptr || node.as<Broadcast>() != nullptr) return false;
+  const Shape input = editor[node.inputs[0]].shape;
+  const Rearrangement::Source from = op.source(dense_strides(input));
+  Shape rows = editor[node.output()].shape;
+  const int last = rows.rank() - 1;
+  const int64_t length = input.back();
+  const auto starts_a_row = [&](int64_t offset) { return offset % length == 0; };
+  const bool keeps_rows = rows.back() == length && from.strides[last] == 1 && starts_a_row(from.first) &&
+                          std::all_of(from.strides.begin(), from.strides.begin() + last, starts_a_row);
+  if (keeps_rows) rows.erase(last);
+  const int64_t width = keeps_rows ? length : 1;
+  std::vector<int64_t> positions;
+  walk(rows, std::array{from.strides},
+       [&](const auto& offset) { positions.push_back((from.first + offset[0]) / width); });
+  const ValueId table = reshaped(editor, node.inputs[0], {input.elements() / width, width});
+  const ValueId indices = editor.add_value(constant_of({DType::int32}, {rows.elements()}, positions.data()));
+  return deliver_reshaped(node, editor, editor.emit(Gather(0, 0), {table, indices}));
+}
+
 bool legalize_gather(const Node& node, Editor& editor, const Gather& gather) {
   if (gather.outside != Gather::Outside::from_end) return false;
   const Shape& shape = editor[node.inputs[0]].shape;
@@ -298,9 +363,10 @@ void legalize(Graph& graph) {
   for (bool changed = true; std::exchange(changed, false);) {
     Editor::rewrite(graph, [&](const Node& node, Editor& editor) {
       const auto any_of = [&](auto... rules) { return (offer(node, editor, rules) || ...); };
-      const bool replaced = any_of(legalize_conv, legalize_transpose_conv, legalize_product, legalize_unary,
-                                   expand_normalize, legalize_binary, legalize_select, legalize_slice, legalize_pad,
-                                   legalize_gather, legalize_reduce, drop_empty_parts);
+      const bool replaced =
+          any_of(legalize_pool, legalize_conv, legalize_transpose_conv, legalize_product, legalize_unary,
+                 expand_normalize, expand_erf, legalize_binary, legalize_select, legalize_slice, legalize_pad,
+                 look_up_rows, legalize_gather, legalize_reduce, drop_empty_parts);
       changed |= replaced;
       return replaced;
     });
