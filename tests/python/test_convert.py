@@ -10,12 +10,14 @@ from ai_edge_litert import schema_py_generated as schema
 import junco
 import test_elementwise_ops
 import test_indexing_ops
+import test_layers
 import test_movement_ops
 import test_reduction_ops
+import test_tensorflow_ops
 from conversion import assert_close, assert_conversion_matches, run_signature
 from differential import MISREAD, ORACLE, TYPES, Case, Type
 from sequences import apply
-from support import EXAMPLE, corpus_models, distance, litert, noise, ours, run
+from support import EXAMPLE, assert_agrees, corpus_models, distance, litert, noise, ours, run
 from test_command import command
 from test_control_flow import branch, loop, recurrent_layer, store_by_slices, store_by_update
 from test_corpus import inputs_for
@@ -48,6 +50,8 @@ TENSORFLOW = [
     "half_plus_two_tf2",
     "keyword_spotting",
 ]
+
+tensorflow_cases = test_tensorflow_ops.cases
 
 
 class FixedCase(Case):
@@ -125,6 +129,40 @@ def test_a_tflite_model_survives(corpus, name):
 @pytest.mark.parametrize("name", TENSORFLOW)
 def test_a_tensorflow_model_matches_its_answers(corpus, name):
     assert_conversion_matches(corpus / "tensorflow" / name)
+
+
+@pytest.mark.slow
+def test_a_tensorflow_op_is_written_right_or_refused(tensorflow_cases):
+    written = set()
+    for path in sorted(tensorflow_cases.glob("*.pb")):
+        recorded = np.load(path.with_suffix(".npz"))
+        model = junco.Model(path, outputs=[name for name in recorded if name.startswith("out")])
+        inputs = [recorded[info.name] for info in model.inputs]
+        try:
+            converted = junco.convert(model)
+        except junco.Error as error:
+            if error.category == "unsupported":
+                continue
+            raise
+        expected = junco.Engine(model).run(inputs)
+        for outputs in (junco.Engine(converted).run(inputs), next(ORACLE.answers(converted, inputs, 1))):
+            assert max(distance(*pair, False) for pair in zip(outputs, expected, strict=True)) <= 5, path.name
+        written.add(path.stem)
+    assert written >= {"Atan2", "AudioSpectrogram", "Conv3D", "Erf", "Erfc", "MaxPool_explicit", "list"}
+
+
+@pytest.mark.parametrize(
+    "types", [test_layers.FLOAT, ("float32", "int8", "float32"), ("int8", "int8", "int32")], ids=str
+)
+@pytest.mark.parametrize("layer", ["conv", "depthwise_conv", "transpose_conv", "fully_connected"])
+def test_a_layer_of_any_geometry_survives(monkeypatch, layer, types):
+    def assert_conversion_agrees(content, slack):
+        before, after = (assert_agrees(each, slack=slack) for each in (content, junco.convert(content)))
+        assert distance(after[0], before[0], quantized=True) <= 1
+
+    monkeypatch.setattr(test_layers, "assert_agrees", assert_conversion_agrees)
+    for seed in test_layers.SEEDS:
+        getattr(test_layers, f"test_{layer}")(types, seed)
 
 
 @pytest.mark.parametrize("store", [store_by_update, store_by_slices])

@@ -316,8 +316,7 @@ bool look_up_rows(const Node& node, Editor& editor, const Rearrangement& op) {
   if (keeps_rows) rows.erase(last);
   const int64_t width = keeps_rows ? length : 1;
   std::vector<int64_t> positions;
-  walk(rows, std::array{from.strides},
-       [&](const auto& offset) { positions.push_back((from.first + offset[0]) / width); });
+  walk<1>(rows, {from.strides}, [&](const auto& offset) { positions.push_back((from.first + offset[0]) / width); });
   const ValueId table = reshaped(editor, node.inputs[0], {input.elements() / width, width});
   const ValueId indices = editor.add_value(constant_of({DType::int32}, {rows.elements()}, positions.data()));
   return deliver_reshaped(node, editor, editor.emit(Gather(0, 0), {table, indices}));

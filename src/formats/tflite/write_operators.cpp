@@ -191,6 +191,7 @@ class OperatorWriter {
   }
 
   void write(const MatMul& op) {
+    require_builtin((type(0).dtype == DType::uint8) == (type(1).dtype == DType::uint8));
     if (!is_fully_connected(graph_, node_)) {
       require_builtin(id(2) == no_value);
       return add_with(
