@@ -30,7 +30,7 @@ class Job {
   Job(const Common& common, const TaskArguments& arguments)
       : arguments_(arguments),
         json_(common.json),
-        task_(common.model, task_options(common, arguments)),
+        task_(load_model(common), task_options(common, arguments)),
         inputs_(list_inputs(arguments.inputs)) {
     Claims claims;
     claims.read(common.model);

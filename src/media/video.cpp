@@ -1,23 +1,14 @@
 // FFmpeg takes longer to load than most models take to run, so it is behind a module that is loaded on first use.
 
-#include <dlfcn.h>
-
-#include "base/fail.h"
+#include "base/load_module.h"
 #include "media/video/module.h"
 
 namespace junco {
 namespace {
 
 const media::VideoModule& video_module() {
-  static const media::VideoModule* const module = [] {
-    void* library = dlopen("libjunco_video.so", RTLD_NOW | RTLD_LOCAL);
-    const void* found = library != nullptr ? dlsym(library, "junco_video_module") : nullptr;
-    if (found == nullptr) {
-      // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
-      fail(ErrorCategory::unsupported, "video needs Junco to be built with FFmpeg's libraries: {}", dlerror());
-    }
-    return static_cast<const media::VideoModule*>(found);
-  }();
+  static const auto* const module = static_cast<const media::VideoModule*>(
+      load_module("video", "video needs Junco to be built with FFmpeg's libraries"));
   return *module;
 }
 

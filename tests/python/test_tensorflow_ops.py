@@ -32,7 +32,9 @@ def constant(name, values):
 
 def answers(path, inputs, count):
     names = [f"out{i}" for i in range(count)]
-    return junco.Engine(junco.Model(path, outputs=names)).run({f"in{i}": values for i, values in enumerate(inputs)}, names)
+    return junco.Engine(junco.Model(path, outputs=names)).run(
+        {f"in{i}": values for i, values in enumerate(inputs)}, names
+    )
 
 
 @pytest.fixture
