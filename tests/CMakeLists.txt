@@ -9,7 +9,15 @@ else()
   find_package(GTest REQUIRED)
 endif()
 
+# Test doubles of vendors' libraries, which Junco loads as it would the real ones.
+file(GLOB doubles CONFIGURE_DEPENDS doubles/*.cmake)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/doubles)
+foreach(double ${doubles})
+  include(${double})
+endforeach()
+
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/tests/doubles/")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set_source_files_properties(support/avxvnni_double.cpp PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma;-fno-strict-aliasing;-fno-sanitize=all;-w")

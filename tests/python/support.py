@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 COMMAND = Path(sys.executable).with_name("junco")
 EXAMPLE = ROOT / "examples" / "shapes" / "model.tflite"
 CORPUS = Path(os.environ.get("JUNCO_CORPUS") or ROOT.parent / "shared" / "corpus")
+DOUBLES = Path(os.environ.get("JUNCO_BUILD") or ROOT / "build" / "test") / "tests" / "doubles"
 PATHS = ("AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF")
 WORDS = [b"", b"a", b"junco", b"two words"]
 
