@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+namespace junco {
+
+/// How an engine uses a GPU. Other devices ignore it.
+struct GpuOptions {
+  /// Keeps weights and activations in 16 bits, which halves their memory and traffic and costs precision.
+  bool float16 = false;
+
+  /// A file in which compiled shaders are kept from one process to the next. One that is missing, damaged or from
+  /// another driver is replaced.
+  std::filesystem::path cache = {};
+
+  friend bool operator==(const GpuOptions&, const GpuOptions&) = default;
+};
+
+}  // namespace junco

@@ -1,0 +1,25 @@
+#pragma once
+
+// What the runtime sees of the Vulkan back end.
+
+#include <memory>
+#include <vector>
+
+#include "backends/accelerator.h"
+#include "junco/gpu.h"
+
+namespace junco::vulkan {
+
+struct Gpu {
+  DeviceInfo info;           ///< Its `device` is "gpu:N", where N is its position in the list.
+  bool is_software = false;  ///< Whether it is a rasteriser that runs on the CPU.
+};
+
+/// The devices with Vulkan 1.1 and a compute queue: discrete ones first, software ones last. Without a loader or a
+/// driver there are none.
+std::vector<Gpu> list_gpus();
+
+/// Opens the device at `index` in that list. If there is none, the error says why.
+std::shared_ptr<Accelerator> open_gpu(size_t index, const GpuOptions& options);
+
+}  // namespace junco::vulkan
