@@ -1,7 +1,9 @@
 #include "backends/accelerator.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
+#include <utility>
 
 #include "graph/dynamic.h"
 
@@ -99,7 +101,9 @@ void offload(Graph& graph, const std::vector<bool>& taken, std::string_view devi
     for (const ValueId id : part.outputs) op->shapes.push_back(graph[id].shape);
     for (const Node& node : part.nodes) {
       op->origins.push_back(node.origin);
-      op->total_macs += node.as<Primitive>()->macs(Operands(graph, node), graph[node.output()].shape);
+      if (const auto* primitive = node.as<Primitive>()) {
+        op->total_macs += primitive->macs(Operands(graph, node), graph[node.output()].shape);
+      }
     }
     nodes.push_back({op, part.inputs, part.outputs, op->origins.front()});
   }

@@ -39,6 +39,9 @@ class Accelerator {
   virtual void claim_nodes(Graph& /*graph*/) {}
 };
 
+/// Each is offered what those before it have left.
+using Accelerators = std::vector<std::shared_ptr<Accelerator>>;
+
 /// Nodes that can run without a node from outside between them.
 struct Partition {
   bool is_taken = false;

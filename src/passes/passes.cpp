@@ -72,8 +72,8 @@ void simplify(Graph& graph) {
 }
 
 void optimize(Graph& graph) {
-  for (const auto pass : {simplify, tabulate, merge_split_convs, hoist_pooled_channels, lower_convs, cancel_transposes,
-                          simplify_movement}) {
+  for (const auto pass :
+       {tabulate, merge_split_convs, hoist_pooled_channels, lower_convs, cancel_transposes, simplify_movement}) {
     pass(graph);
   }
 }

@@ -36,7 +36,7 @@ void group_variable_ops(Graph& graph);
 /// Runs on a resolved graph those of the passes below whose results a file can express.
 void simplify(Graph& graph);
 
-/// Runs them all.
+/// Runs the rest, which serve the CPU, on a simplified graph.
 void optimize(Graph& graph);
 
 /// Turns a convolution between `SpaceToBatch` and `BatchToSpace` into a dilated one. It looks for them as they expand,

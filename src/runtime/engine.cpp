@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "runtime/devices.h"
 #include "runtime/execution.h"
 #include "runtime/ports.h"
 
@@ -14,9 +15,6 @@ void check_options(const EngineOptions& options) {
   if (options.threads < 1 || options.threads > EngineOptions::max_threads) {
     fail(ErrorCategory::invalid_argument, "the number of threads must be from 1 to {}, not {}",
          EngineOptions::max_threads, options.threads);
-  }
-  if (options.device != "cpu" && options.device != "auto") {
-    fail(ErrorCategory::invalid_argument, "there is no device '{}'; use cpu or auto", options.device);
   }
 }
 
@@ -31,6 +29,7 @@ struct Engine::State {
         input_ports(data, key.graph, true),
         output_ports(data, key.graph, false),
         variables(options.variables ? *options.variables : Variables(model)),
+        accelerators(open_accelerators(options)),
         pool(options.threads) {
     if (variables.state_->model.data_ != model.data_) {
       fail(ErrorCategory::invalid_argument, "the variables belong to another Model than this one of {}", data.label());
@@ -76,7 +75,7 @@ struct Engine::State {
 
   std::unique_ptr<Execution> compile(const ProgramKey& wanted) const {
     try {
-      return Execution::make(data, wanted, *variables.state_);
+      return Execution::make(data, wanted, *variables.state_, accelerators);
     } catch (const Error& error) {
       if (const std::string& version = data.imported.tensorflow_version;
           error.category() == ErrorCategory::unsupported && !version.empty()) {
@@ -107,6 +106,7 @@ struct Engine::State {
   Ports input_ports;
   Ports output_ports;
   Variables variables;
+  Accelerators accelerators;
   std::unique_ptr<Execution> execution;
   uint64_t reshaping_runs = 0;
   Milliseconds last_run_time{};
@@ -240,6 +240,6 @@ int Engine::threads() const { return state().pool.threads(); }
 
 size_t Engine::arena_bytes() const { return state().execution->arena_bytes(); }
 
-std::map<std::string, int> Engine::placement() const { return {{"cpu", state().execution->node_count()}}; }
+std::map<std::string, int> Engine::placement() const { return state().execution->placement(); }
 
 }  // namespace junco

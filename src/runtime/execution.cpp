@@ -28,7 +28,7 @@ class Planned final : public Execution {
   void reset_state() override { instance_.reset_state(); }
   std::vector<Shape> shapes() const override { return instance_.program().shapes; }
   size_t arena_bytes() const override { return instance_.program().memory.arena_bytes; }
-  int node_count() const override { return instance_.program().node_count; }
+  Placement placement() const override { return instance_.program().placement; }
 
  private:
   Instance instance_;
@@ -37,11 +37,12 @@ class Planned final : public Execution {
 /// A routine's results move about, so the user's tensors are copies, which stay in place while their shapes do.
 class Segmented final : public Execution {
  public:
-  Segmented(const ModelData& model, const ProgramKey& key, Variables::State& variables)
+  Segmented(const ModelData& model, const ProgramKey& key, Graph source, Variables::State& variables,
+            const Accelerators& accelerators)
       : Execution(model.imported.graphs[key.graph]),
         mutex_(variables.mutex),
-        session_{{*key.isa, model.weights}, variables.resources},
-        routine_(model.graph_for(key), session_) {
+        session_{{*key.isa, model.weights, accelerators}, variables.resources},
+        routine_(std::move(source), session_) {
     routine_.predict(key.input_shapes);
     const Graph& graph = routine_.graph();
     for (const ValueId id : graph.inputs) {
@@ -87,7 +88,12 @@ class Segmented final : public Execution {
   void reset_state() override { routine_.reset_state(); }
   std::vector<Shape> shapes() const override { return routine_.shapes(); }
   size_t arena_bytes() const override { return session_.workshop.arena.size() + routine_.slot_bytes(); }
-  int node_count() const override { return routine_.node_count(); }
+
+  Placement placement() const override {
+    Placement placement{{"cpu", 0}};
+    routine_.add_nodes_to(placement);
+    return placement;
+  }
 
  private:
   /// Returns whether the result needed a new tensor.
@@ -119,13 +125,20 @@ class Segmented final : public Execution {
 
 }  // namespace
 
-std::unique_ptr<Execution> Execution::make(const ModelData& model, const ProgramKey& key, Variables::State& variables) {
+std::unique_ptr<Execution> Execution::make(const ModelData& model, const ProgramKey& key, Variables::State& variables,
+                                           const Accelerators& accelerators) {
   const ImportedGraph& source = model.imported.graphs[key.graph];
-  if (std::shared_ptr<const Program> program = model.program_for(key)) {
-    return std::make_unique<Planned>(source, std::move(program));
+  if (std::shared_ptr<const Program> shared = accelerators.empty() ? model.program_for(key) : nullptr) {
+    return std::make_unique<Planned>(source, std::move(shared));
   }
-  require_supported(source.graph, opaque_ops(source.graph));
-  return std::make_unique<Segmented>(model, key, variables);
+  Graph graph = model.graph_for(key);
+  for (const auto& accelerator : accelerators) accelerator->claim_file_ops(graph, variables.model, key.graph);
+  if (std::shared_ptr<const Program> own =
+          accelerators.empty() ? nullptr : model.compile(graph, *key.isa, accelerators)) {
+    return std::make_unique<Planned>(source, std::move(own));
+  }
+  require_supported(graph, opaque_ops(graph));
+  return std::make_unique<Segmented>(model, key, std::move(graph), variables, accelerators);
 }
 
 TensorInfo Execution::info_of(ValueId id, const Shape& shape) const {

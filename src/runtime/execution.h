@@ -19,7 +19,8 @@ struct Variables::State {
 class Execution {
  public:
   /// One planned program if the graph allows that; else a routine.
-  static std::unique_ptr<Execution> make(const ModelData& model, const ProgramKey& key, Variables::State& variables);
+  static std::unique_ptr<Execution> make(const ModelData& model, const ProgramKey& key, Variables::State& variables,
+                                         const Accelerators& accelerators);
 
   virtual ~Execution() = default;
 
@@ -30,7 +31,7 @@ class Execution {
   /// By value.
   virtual std::vector<Shape> shapes() const = 0;
   virtual size_t arena_bytes() const = 0;
-  virtual int node_count() const = 0;
+  virtual Placement placement() const = 0;
 
   std::map<ValueId, Tensor> exposed;  ///< Inputs, outputs, state and what is kept.
   std::vector<Tensor> inputs;

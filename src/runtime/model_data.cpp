@@ -5,6 +5,14 @@
 #include "passes/passes.h"
 
 namespace junco {
+namespace {
+
+bool needs_routine(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<Dynamic>() != nullptr; }) ||
+         std::ranges::count(graph.values, DType::string, &Value::dtype) > 0;
+}
+
+}  // namespace
 
 size_t ModelData::graph_index(std::string_view signature) const {
   const auto checked = [&](size_t index) {
@@ -32,27 +40,30 @@ Graph ModelData::graph_for(const ProgramKey& key) const {
   return graph;
 }
 
-std::shared_ptr<const Program> ModelData::program_for(const ProgramKey& key) const {
-  const Graph& graph = imported.graphs[key.graph].graph;
-  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<Dynamic>() != nullptr; }) ||
-      std::ranges::count(graph.values, DType::string, &Value::dtype) > 0) {
+std::shared_ptr<const Program> ModelData::compile(Graph graph, const cpu::Isa& isa,
+                                                  const Accelerators& accelerators) const {
+  if (needs_routine(graph)) return nullptr;
+  try {
+    auto program =
+        std::make_shared<const Program>(compile_program(std::move(graph), isa, weights, Memory::own, accelerators));
+    // The weights are packed, so their pages in the file are not needed again.
+    file.release_pages();
+    return program;
+  } catch (const ShapeNeedsData&) {
     return nullptr;
   }
+}
+
+std::shared_ptr<const Program> ModelData::program_for(const ProgramKey& key) const {
+  if (needs_routine(imported.graphs[key.graph].graph)) return nullptr;
   // Held while compiling, so that engines which start together wait for one program instead of each making its own.
   const std::lock_guard lock(mutex_);
   std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
   for (const auto& [known, program] : programs_) {
     if (std::shared_ptr<const Program> alive = program.lock(); alive && known == key) return alive;
   }
-  std::shared_ptr<const Program> program;
-  try {
-    program = std::make_shared<const Program>(compile_program(graph_for(key), *key.isa, weights));
-  } catch (const ShapeNeedsData&) {
-    return nullptr;
-  }
-  programs_.emplace_back(key, program);
-  // The weights are packed, so their pages in the file are not needed again.
-  file.release_pages();
+  std::shared_ptr<const Program> program = compile(graph_for(key), *key.isa);
+  if (program) programs_.emplace_back(key, program);
   return program;
 }
 

@@ -35,7 +35,10 @@ struct ModelData {
   /// The graph with the key's input shapes, and with what it keeps as further outputs.
   Graph graph_for(const ProgramKey& key) const;
 
-  /// The program that a live engine already has, or else a new one; null if one program cannot hold the graph.
+  /// A new program for one of the model's graphs; null if one program cannot hold it.
+  std::shared_ptr<const Program> compile(Graph graph, const cpu::Isa& isa, const Accelerators& accelerators = {}) const;
+
+  /// The same for the CPU alone, unless a live engine already has it.
   std::shared_ptr<const Program> program_for(const ProgramKey& key) const;
 
  private:

@@ -35,17 +35,33 @@ std::vector<std::pair<ValueId, ValueId>> updates_in(const Graph& graph) {
   return updates;
 }
 
+Placement placement_of(const Graph& graph) {
+  Placement placement;
+  int& on_cpu = placement["cpu"];
+  for (const Node& node : graph.nodes) {
+    if (const auto* offloaded = node.as<Offloaded>()) {
+      placement[offloaded->device] += static_cast<int>(offloaded->origins.size());
+    } else {
+      ++on_cpu;
+    }
+  }
+  return placement;
+}
+
 }  // namespace
 
-Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory) {
+Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory,
+                        const Accelerators& accelerators) {
   Program program;
   const size_t value_count = graph.values.size();
   std::set<const std::byte*> given;
   for (const Value& value : graph.values) given.insert(value.constant.get());
   resolve(graph);
   for (size_t id = 0; id < value_count; ++id) program.shapes.push_back(graph.values[id].shape);
+  simplify(graph);
+  for (const auto& accelerator : accelerators) accelerator->claim_nodes(graph);
   optimize(graph);
-  program.node_count = static_cast<int>(graph.nodes.size());
+  program.placement = placement_of(graph);
   for (const ValueId id : graph.inputs) program.exposed[id] = graph[id];
   for (const ValueId id : graph.outputs) program.exposed[id] = graph[id];
   program.parts = split_batch(graph);

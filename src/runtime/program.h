@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "backends/accelerator.h"
 #include "backends/cpu/isa.h"
 #include "backends/weight_cache.h"
 #include "runtime/memory_plan.h"
@@ -12,7 +13,11 @@
 
 namespace junco {
 
-/// A graph compiled for concrete shapes. It never changes, so any number of engines can run it at once.
+/// How many nodes each device runs.
+using Placement = std::map<std::string, int>;
+
+/// A graph compiled for concrete shapes. Unless an accelerator has a part in it, it never changes, so any number of
+/// engines can run it at once.
 struct Program {
   Steps steps;
   MemoryPlan memory;
@@ -20,14 +25,15 @@ struct Program {
   std::map<ValueId, Value> exposed;                  ///< Inputs, outputs and state.
   int64_t parts = 1;                                 ///< The steps run once for each part of a split batch.
   int64_t cycles = 0;                                ///< A rough count for a run.
-  int node_count = 0;                                ///< After the passes.
+  Placement placement;                               ///< After the passes.
   size_t folded_bytes = 0;                           ///< Of the constants that were computed for it, and that it holds.
   std::vector<std::pair<ValueId, ValueId>> updates;  ///< Inputs, each with an output that may be given its memory.
   std::unique_ptr<SharedScratch> scratch = std::make_unique<SharedScratch>();
 };
 
-/// Takes `graph`, with its inputs' shapes set, through the passes, the back end and the memory planner.
-Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory = Memory::own);
+/// Takes `graph`, with its inputs' shapes set, through the passes, the back ends and the memory planner.
+Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory = Memory::own,
+                        const Accelerators& accelerators = {});
 
 /// Sets state to zero; as in LiteRT, only int8 state heeds its zero point.
 void clear_state(const Value& value, std::byte* elements);

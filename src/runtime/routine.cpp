@@ -202,15 +202,18 @@ std::vector<Shape> Routine::shapes() const {
   return shapes;
 }
 
-int Routine::node_count() const {
-  int count = 0;
+void Routine::add_nodes_to(Placement& placement) const {
   for (int64_t index = 0; index < std::ssize(stages_);) {
     const Segment* segment = stages_[index].segments.latest();
-    count += segment != nullptr ? segment->program().node_count : 1;
-    index = segment != nullptr ? segment->nodes().end : index + 1;
+    if (segment == nullptr) {
+      ++placement["cpu"];
+      ++index;
+      continue;
+    }
+    for (const auto& [device, count] : segment->program().placement) placement[device] += count;
+    index = segment->nodes().end;
   }
-  for_each_callee([&](const Routine& callee) { count += callee.node_count(); });
-  return count;
+  for_each_callee([&](const Routine& callee) { callee.add_nodes_to(placement); });
 }
 
 size_t Routine::slot_bytes() const {

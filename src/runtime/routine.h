@@ -32,7 +32,7 @@ class Routine final : public Callee {
 
   /// The shape that each value had when it was last computed.
   std::vector<Shape> shapes() const;
-  int node_count() const;
+  void add_nodes_to(Placement& placement) const;
   size_t slot_bytes() const;
   void reset_state();
 

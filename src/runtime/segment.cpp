@@ -39,7 +39,7 @@ Segment::Segment(const Frame& frame, Range nodes, const std::vector<ValueId>& kn
   const std::vector<ValueId> outputs = graph.outputs;
   try {
     instance_ = std::make_unique<Instance>(std::make_shared<const Program>(
-        compile_program(std::move(graph), workshop.isa, workshop.weights, Memory::borrowed)));
+        compile_program(std::move(graph), workshop.isa, workshop.weights, Memory::borrowed, workshop.accelerators)));
   } catch (const ShapeNeedsData& need) {
     throw ShapeNeedsData{nodes.begin + need.node, need.value < std::ssize(ids_) ? ids_[need.value] : no_value};
   }

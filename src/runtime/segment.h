@@ -25,6 +25,7 @@ struct Frame {
 struct Workshop {
   const cpu::Isa& isa;
   WeightCache& weights;
+  Accelerators accelerators;
   Buffer<std::byte> arena = {};  ///< Segments take turns in it.
 };
 

@@ -185,9 +185,10 @@ void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Ex
   graph_.outputs = outputs;
   SCOPED_TRACE(print(graph_));
   const Results expected = run_twice(std::make_shared<const Program>(reference_program(graph_)), graph_, inputs_, 1);
-  for (const cpu::Isa& isa : isas_to_test()) {
+  for (const cpu::Isa& isa : expectation.accelerators.empty() ? isas_to_test() : std::vector{cpu::chosen_isa()}) {
     WeightCache weights;
-    const auto program = std::make_shared<const Program>(compile_program(graph_, isa, weights));
+    const auto program =
+        std::make_shared<const Program>(compile_program(graph_, isa, weights, Memory::own, expectation.accelerators));
     std::string kernels;
     for (const auto& step : program->steps) kernels += step->kernel + "; ";
     SCOPED_TRACE(std::string(isa.name) + ": " + kernels);

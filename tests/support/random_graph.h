@@ -5,7 +5,7 @@
 #include <random>
 #include <string_view>
 
-#include "graph/op.h"
+#include "backends/accelerator.h"
 #include "ops/window.h"
 
 namespace junco {
@@ -62,6 +62,7 @@ class RandomGraph {
     size_t most_steps = SIZE_MAX;
     bool allows_reference = false;  ///< Beside `kernel`, for what a rewrite adds, such as the repeating of channels.
     std::optional<int64_t> parts = {};  ///< That the batch is split into.
+    Accelerators accelerators = {};     ///< They are offered the graph, and only the fastest instruction set is tried.
   };
 
   /// Compiles the graph for each instruction set of this CPU, and runs it twice on one thread and on three.

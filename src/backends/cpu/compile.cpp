@@ -1,5 +1,6 @@
 #include "backends/cpu/compile.h"
 
+#include "backends/accelerator.h"
 #include "backends/cpu/bands.h"
 #include "backends/cpu/steps/makers.h"
 #include "backends/reference_step.h"
@@ -75,6 +76,11 @@ Steps compile(const Graph& graph, const Isa& isa, WeightCache& weights) {
     // Steps without an estimate of their own mostly move memory.
     const int64_t elements = std::max(step->shape.elements(), graph[step->inputs[0]].shape.elements());
     if (step->cycles == 0 && step->aliases.empty()) step->cycles = elements / 8 + step->macs / 16;
+    if (const auto* offloaded = graph.nodes[index].as<Offloaded>()) {
+      step->kernel = offloaded->device;
+      step->origins = offloaded->origins;
+      step->cycles = 0;
+    }
     steps[nodes.back()] = std::move(step);
   }
   drop_unread(graph, steps);
