@@ -69,13 +69,13 @@ Results run_twice(const std::shared_ptr<const Program>& program, const Graph& gr
   return results;
 }
 
-void expect_close(const std::vector<double>& actual, const std::vector<double>& expected, double tolerance) {
+void expect_close(const std::vector<double>& actual, const std::vector<double>& expected, double tolerance, int steps) {
   ASSERT_EQ(actual.size(), expected.size());
   double largest = 1;
   for (const double value : expected) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   for (size_t i = 0; i < actual.size(); ++i) {
     if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
-    ASSERT_NEAR(actual[i], expected[i], tolerance * largest) << "element " << i;
+    ASSERT_NEAR(actual[i], expected[i], tolerance * largest + steps) << "element " << i;
   }
 }
 
@@ -200,7 +200,8 @@ void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Ex
       const Results actual = run_twice(program, graph_, inputs_, threads);
       for (size_t position = 0; position < outputs.size(); ++position) {
         const DType dtype = graph_[outputs[position]].dtype();
-        expect_close(actual[position], expected[position], is_integer(dtype) ? 0 : expectation.tolerance);
+        expect_close(actual[position], expected[position], is_integer(dtype) ? 0 : expectation.tolerance,
+                     is_integer(dtype) ? expectation.steps : 0);
         ASSERT_FALSE(testing::Test::HasFailure()) << "output " << position << " on " << threads << " threads";
       }
     }

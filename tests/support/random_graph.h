@@ -58,11 +58,12 @@ class RandomGraph {
 
   struct Expectation {
     std::string_view kernel = {};  ///< Part of the name of some step's kernel.
-    float tolerance = 2e-5f;       ///< For floats, relative to the largest output. Integers must be equal.
+    float tolerance = 2e-5f;       ///< For floats, relative to the largest output.
     size_t most_steps = SIZE_MAX;
     bool allows_reference = false;  ///< Beside `kernel`, for what a rewrite adds, such as the repeating of channels.
     std::optional<int64_t> parts = {};  ///< That the batch is split into.
     Accelerators accelerators = {};     ///< They are offered the graph, and only the fastest instruction set is tried.
+    int steps = 0;                      ///< By which integers may differ, where a device rounds in its own way.
   };
 
   /// Compiles the graph for each instruction set of this CPU, and runs it twice on one thread and on three.
