@@ -15,6 +15,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/doubles)
 foreach(double ${doubles})
   include(${double})
 endforeach()
+get_directory_property(double_targets BUILDSYSTEM_TARGETS)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/tests/doubles/")
@@ -36,6 +37,7 @@ target_compile_definitions(junco_tests PRIVATE JUNCO_EXAMPLE="${PROJECT_SOURCE_D
 target_compile_options(junco_tests PRIVATE -O1)
 target_link_libraries(junco_tests PRIVATE junco_static junco_options junco_headers GTest::gtest_main)
 junco_uses_modules(junco_tests tensorflow)
+add_dependencies(junco_tests ${double_targets})
 # A sanitizer calls dlopen from its own library, where only the older kind of run path still applies.
 target_link_options(junco_tests PRIVATE LINKER:--disable-new-dtags)
 
