@@ -15,9 +15,9 @@ using Options = std::map<std::string, std::string>;
 /// A `TfLiteDelegate` and what keeps it alive. Any number of engines and threads may share one.
 struct Delegate;
 
-/// Has a plug-in make a delegate. `library` is a path, or a name for the system's loader to find. Throws `io` if it
+/// Has a plug-in make a delegate. `name` is a path, or a name for the system's loader to find. Throws `io` if it
 /// does not load, `unsupported` if it cannot be hosted, and `invalid_argument` if it makes no delegate.
-std::shared_ptr<Delegate> load(const std::string& library, const Options& options = {});
+std::shared_ptr<Delegate> load(const std::string& name, const Options& options = {});
 
 /// Takes a `TfLiteDelegate*` that the caller keeps alive for as long as any engine that uses it. Throws `unsupported`
 /// if it cannot be hosted.

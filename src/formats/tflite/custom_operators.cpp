@@ -164,4 +164,9 @@ std::shared_ptr<const Op> import_custom_operator(std::string_view name, std::spa
   return nullptr;
 }
 
+void check_edgetpu_options(std::span<const uint8_t> options) {
+  const std::vector<uint8_t> aligned(options.begin(), options.end());
+  require(!map_of(aligned)["4"].AsString().IsTheEmptyString(), "its options hold no program for an Edge TPU");
+}
+
 }  // namespace junco::tflite

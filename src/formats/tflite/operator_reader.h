@@ -1,14 +1,11 @@
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "formats/tflite/operators.h"
 #include "ops/unary.h"
 
 namespace junco::tflite {
-
-using Code = fb::BuiltinOperator;
 
 /// Gives a node the op that a builtin op of the file stands for.
 struct OperatorReader {
@@ -17,19 +14,10 @@ struct OperatorReader {
     node.op = std::make_shared<const T>(std::move(op));
   }
 
-  /// The op's options; all defaults if it has none. A fused activation in them becomes `activation`.
+  /// The op's options. A fused activation in them becomes `activation`.
   template <typename Options>
   const Options& options() {
-    // A vtable of no fields, then a table that points back at it.
-    alignas(4) static constexpr std::array<uint8_t, 8> empty{4, 0, 4, 0, 4, 0, 0, 0};
-    const void* stored = nullptr;
-    if constexpr (constexpr auto type = fb::BuiltinOptionsTraits<Options>::enum_value;
-                  type != fb::BuiltinOptions::NONE) {
-      if (source.op.builtin_options_type() == type) stored = source.op.builtin_options();
-    } else if (source.op.builtin_options_2_type() == fb::BuiltinOptions2Traits<Options>::enum_value) {
-      stored = source.op.builtin_options_2();
-    }
-    const auto& found = *static_cast<const Options*>(stored != nullptr ? stored : &empty[4]);
+    const auto& found = options_of<Options>(source.op);
     if constexpr (requires { found.fused_activation_function(); }) activation = found.fused_activation_function();
     return found;
   }

@@ -12,10 +12,6 @@
 namespace junco::tflite {
 namespace {
 
-Code builtin_code(const fb::OperatorCode& code) {
-  return std::max(code.builtin_code(), static_cast<Code>(code.deprecated_builtin_code()));
-}
-
 void require_usable(const FileOperator& source, const Graph& graph, const std::vector<ValueId>& ids) {
   for (const ValueId id : ids) {
     // Values that a reader added come after the file's.
@@ -25,19 +21,14 @@ void require_usable(const FileOperator& source, const Graph& graph, const std::v
   }
 }
 
-/// In a file over 2 GB they lie past the flatbuffer.
-std::vector<uint8_t> custom_options(const FileOperator& source) {
-  const uint64_t offset = source.op.large_custom_options_offset();
-  if (offset <= 1) return copy_of<uint8_t>(source.op.custom_options());
-  const std::span<const std::byte> file = source.model.file.span();
-  const uint64_t size = source.op.large_custom_options_size();
-  require(offset <= file.size() && size <= file.size() - offset, "the file is truncated: its options lie past the end");
-  const auto* first = reinterpret_cast<const uint8_t*>(file.data() + offset);
-  return {first, first + size};
+/// A copy, since FlexBuffers need an alignment that the file does not promise.
+std::vector<uint8_t> aligned_options(const FileOperator& source) {
+  const std::span<const uint8_t> options = custom_options(source.op, source.model.file.span());
+  return {options.begin(), options.end()};
 }
 
 std::shared_ptr<const Op> custom_op(const FileOperator& source, const std::string& name) {
-  const std::vector<uint8_t> options = custom_options(source);
+  const std::vector<uint8_t> options = aligned_options(source);
   const auto given = source.model.custom_ops.find(name);
   if (given == source.model.custom_ops.end()) return import_custom_operator(name, options);
   return std::make_shared<UserOp>(name, given->second, std::as_bytes(std::span(options)));
@@ -56,6 +47,21 @@ std::optional<Unary> activation_of(fb::Activation activation, bool in_cell) {
   }
 }
 
+Code builtin_code(const fb::OperatorCode& code) {
+  return std::max(code.builtin_code(), static_cast<Code>(code.deprecated_builtin_code()));
+}
+
+std::span<const uint8_t> custom_options(const fb::Operator& op, std::span<const std::byte> file) {
+  // In a file over 2 GB they lie past the flatbuffer.
+  const uint64_t offset = op.large_custom_options_offset();
+  if (offset <= 1)
+    return op.custom_options() ? std::span(op.custom_options()->data(), op.custom_options()->size())
+                               : std::span<const uint8_t>();
+  const uint64_t size = op.large_custom_options_size();
+  require(offset <= file.size() && size <= file.size() - offset, "the file is truncated: its options lie past the end");
+  return {reinterpret_cast<const uint8_t*>(file.data() + offset), size};
+}
+
 std::string op_name(const fb::OperatorCode& code) {
   const Code builtin = builtin_code(code);
   const std::string name =
@@ -69,7 +75,7 @@ void import_operator(const FileOperator& source, Node node, Graph& graph) {
     const Code code = builtin_code(source.code);
     if (code == Code::CUSTOM) {
       if (node.origin.name.starts_with("Flex") && !source.model.custom_ops.contains(node.origin.name))
-        return import_flex_operator(custom_options(source), node, graph);
+        return import_flex_operator(aligned_options(source), node, graph);
       node.op = custom_op(source, node.origin.name);
     } else {
       OperatorReader reader{source, graph, node};

@@ -1,0 +1,273 @@
+#include "backends/delegate/context.h"
+
+#include <cstdarg>
+#include <cstdio>
+#include <set>
+
+#include "base/fail.h"
+
+namespace junco::delegate {
+namespace {
+
+// A delegate may report on each node that it declines; the cause of a failure comes last.
+constexpr size_t longest_report = 1000;
+
+template <typename T>
+T& given(T* pointer) {
+  if (pointer == nullptr) fail(ErrorCategory::runtime, "it passed a null pointer");
+  return *pointer;
+}
+
+}  // namespace
+
+Context::Context(std::shared_ptr<Delegate> delegate, const Graph& graph, const std::vector<bool>& is_sized, Model model,
+                 size_t index, int threads)
+    : TfLiteContext{.recommended_num_threads = threads},
+      delegate_(std::move(delegate)),
+      model_(std::move(model)),
+      tensors_(*this, graph, model_.subgraph(index).tensors),
+      plan_(graph, is_sized, model_, index) {
+  impl = internals_.data();
+  install_callbacks();
+  for (const Node& step : plan_.steps()) {
+    if (!plan_[step.origin.index].is_offered) continue;
+    for (const ValueId id : step.inputs) {
+      if (id != no_value && graph[id].constant) tensors_.set_constant(id, graph[id].constant, model_.data());
+    }
+  }
+}
+
+Context::~Context() {
+  const std::lock_guard lock(delegate_->mutex);
+  for (TfLiteTensor& tensor : tensors_.all()) {
+    if (tensor.buffer_handle != -1 && tensor.delegate != nullptr && tensor.delegate->free_buffer_handle != nullptr) {
+      tensor.delegate->free_buffer_handle(this, tensor.delegate, &tensor.buffer_handle);
+    }
+  }
+  for (const auto& [index, params] : kernels_) {
+    const Entry& kernel = plan_[index];
+    if (kernel.registration.free != nullptr && kernel.node.user_data != nullptr) {
+      kernel.registration.free(this, kernel.node.user_data);
+    }
+  }
+}
+
+template <typename Action>
+TfLiteStatus Context::serve(TfLiteContext* context, const Action& action) noexcept {
+  auto& self = static_cast<Context&>(*context);
+  try {
+    action(self);
+    return TfLiteStatus::ok;
+  } catch (const std::exception& error) {
+    self.note(error.what());
+    return TfLiteStatus::error;
+  }
+}
+
+void Context::note(std::string_view message) {
+  while (message.ends_with('\n')) message.remove_suffix(1);
+  if (!reports_.empty()) reports_ += "; ";
+  reports_ += message;
+  if (reports_.size() > longest_report) reports_.replace(0, reports_.size() - longest_report, "...");
+  std::ranges::replace(reports_, '\n', ' ');
+}
+
+void Context::report(TfLiteContext* context, const char* format, ...) noexcept {
+  std::array<char, longest_report> message{};
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(message.data(), message.size(), format, arguments);
+  va_end(arguments);
+  serve(context, [&](Context& self) { self.note(message.data()); });
+}
+
+void Context::install_callbacks() {
+  report_error = report;
+  get_execution_plan = [](TfLiteContext* context, TfLiteIntArray** plan) {
+    return serve(context, [&](Context& self) {
+      if (self.listed_plan_ == nullptr) {
+        std::vector<int> indices;
+        for (const Node& step : self.plan_.steps()) indices.push_back(step.origin.index);
+        self.listed_plan_ = self.keep(indices);
+      }
+      given(plan) = self.listed_plan_;
+    });
+  };
+  get_node_and_registration = [](TfLiteContext* context, int index, TfLiteNode** node, TfLiteRegistration** found) {
+    return serve(context, [&](Context& self) {
+      given(node) = &self.plan_[index].node;
+      given(found) = &self.plan_[index].registration;
+    });
+  };
+  preview_partitioning = [](TfLiteContext* context, const TfLiteIntArray* nodes, TfLiteDelegateParams** partitions,
+                            int* count) {
+    return serve(context, [&](Context& self) {
+      const std::vector<Partition> parts = self.plan_.preview(given(nodes).span());
+      self.previewed_.clear();
+      for (const Partition& part : parts) self.previewed_.push_back(self.params_of(part, nullptr));
+      given(partitions) = self.previewed_.data();
+      given(count) = static_cast<int>(parts.size());
+    });
+  };
+  replace_node_subsets = [](TfLiteContext* context, TfLiteRegistration registration, const TfLiteIntArray* nodes,
+                            TfLiteDelegate* owner) {
+    return serve(context, [&](Context& self) { self.add_kernels(registration, given(nodes).span(), owner); });
+  };
+  add_tensors = [](TfLiteContext* context, int count, int* first) {
+    return serve(context, [&](Context& self) {
+      const int index = self.tensors_.add(count);
+      if (first != nullptr) *first = index;
+    });
+  };
+  resize_tensor = [](TfLiteContext* context, TfLiteTensor* tensor, TfLiteIntArray* dims) {
+    return serve(context, [&](Context& self) {
+      const int index = self.tensors_.index_of(tensor);
+      // The array is the host's from now on, and the delegate may still read it as the tensor's.
+      Array taken(dims == tensor->dims ? nullptr : dims, std::free);
+      self.tensors_.resize(index, shape_from(dims));
+      if (taken) std::free(std::exchange(tensor->dims, taken.release()));
+    });
+  };
+  get_external_context = [](TfLiteContext* context, int type) {
+    const std::map<int, void*>& known = static_cast<Context*>(context)->external_contexts_;
+    return known.contains(type) ? known.at(type) : nullptr;
+  };
+  set_external_context = [](TfLiteContext* context, int type, void* external) {
+    serve(context, [&](Context& self) { self.external_contexts_[type] = external; });
+  };
+  get_model_metadata = [](const TfLiteContext* context, const char* name, const char** bytes, size_t* size) {
+    if (name == nullptr || bytes == nullptr || size == nullptr) return TfLiteStatus::error;
+    const auto& metadata = static_cast<const Context*>(context)->model_.metadata();
+    const auto found = std::ranges::find_if(metadata, [&](const auto& entry) { return entry.first == name; });
+    const bool exists = found != metadata.end();
+    *bytes = exists ? reinterpret_cast<const char*>(found->second.data()) : nullptr;
+    *size = exists ? found->second.size() : 0;
+    return exists ? TfLiteStatus::ok : TfLiteStatus::error;
+  };
+  release_subgraph_context = [](TfLiteContext* context, int index) {
+    report(context, "Junco does not show subgraph %d to delegates", index);
+    return TfLiteStatus::error;
+  };
+  acquire_subgraph_context = [](TfLiteContext* context, int index, TfLiteContext** /*acquired*/) {
+    return context->release_subgraph_context(context, index);
+  };
+}
+
+TfLiteIntArray* Context::keep(std::span<const int> numbers) {
+  return arrays_.emplace_back(Array(tflite::c_array_of<int>(numbers), std::free)).get();
+}
+
+TfLiteDelegateParams Context::params_of(const Partition& part, TfLiteDelegate* owner) {
+  return {owner, keep(part.nodes), keep(part.inputs), keep(part.outputs)};
+}
+
+void Context::add_kernels(const TfLiteRegistration& registration, std::span<const int> nodes, TfLiteDelegate* owner) {
+  require_support(may_replace_, "nodes can be replaced only while the delegate is being applied");
+  require_support(nodes.empty() || registration.invoke != nullptr, "its kernels have no function that runs them");
+  const std::map<int, Partition> parts = plan_.replace(nodes);
+  listed_plan_ = nullptr;
+  for (const auto& [index, part] : parts) {
+    Entry& kernel = plan_[index];
+    kernel.registration = registration;
+    kernel.registration.builtin_code = static_cast<int32_t>(tflite::Code::DELEGATE);
+    kernel.node.delegate = owner;
+    kernel.node.builtin_data = &kernels_.emplace(index, params_of(part, owner)).first->second;
+    for (const ValueId id : part.outputs) tensors_[id].delegate = owner;
+  }
+  for (const auto& [index, part] : parts) {
+    TfLiteNode& node = plan_[index].node;
+    if (registration.init != nullptr)
+      node.user_data = registration.init(this, static_cast<char*>(node.builtin_data), 0);
+  }
+}
+
+template <typename Action>
+void Context::enter(std::string_view task, const Action& action) {
+  const std::lock_guard lock(delegate_->mutex);
+  try {
+    if (action() == TfLiteStatus::ok) return;
+  } catch (const std::exception& error) {
+    note(error.what());
+  }
+  fail(ErrorCategory::runtime, "{} failed to {}: {}", delegate_->label(), task,
+       reports_.empty() ? "it gave no reason" : std::exchange(reports_, {}));
+}
+
+void Context::apply_delegate() {
+  may_replace_ = true;
+  enter("take the model", [&] { return delegate_->handle->prepare(this, delegate_->handle.get()); });
+  may_replace_ = false;
+  release_unused_constants();
+}
+
+void Context::release_unused_constants() {
+  std::set<int> used;
+  for (const auto& [index, params] : kernels_)
+    used.insert(params.input_tensors->span().begin(), params.input_tensors->span().end());
+  for (const Node& step : plan_.steps()) {
+    for (const ValueId id : step.inputs) {
+      if (id != no_value && !used.contains(id) && tensors_[id].allocation_type == TfLiteAllocationType::read_only) {
+        tensors_.release_constant(id);
+      }
+    }
+  }
+}
+
+std::vector<Shape> Context::prepare(int kernel, const Graph& graph, const Node& node) {
+  Entry& entry = plan_[kernel];
+  std::vector<Shape> shapes;
+  // What the kernel's `init` has reported is kept until now, since this is where its failure shows.
+  enter("prepare", [&] {
+    for (const ValueId id : node.inputs) tensors_.resize(id, graph[id].shape);
+    for (const ValueId id : node.outputs) tensors_.allocate(id);
+    const TfLiteStatus status =
+        entry.registration.prepare ? entry.registration.prepare(this, &entry.node) : TfLiteStatus::ok;
+    if (status != TfLiteStatus::ok) return status;
+    if (entry.node.temporaries != nullptr) {
+      for (const int index : entry.node.temporaries->span()) tensors_.allocate(index);
+    }
+    for (const ValueId id : node.outputs) shapes.push_back(tensors_.shape_of(id));
+    return status;
+  });
+  return shapes;
+}
+
+std::byte* Context::elements_of(ValueId id, const TensorRef& expected) {
+  TfLiteTensor& tensor = tensors_[id];
+  if (tensor.data_is_stale) {
+    if (tensor.delegate == nullptr || tensor.delegate->copy_from_buffer_handle == nullptr ||
+        tensor.delegate->copy_from_buffer_handle(this, tensor.delegate, tensor.buffer_handle, &tensor) !=
+            TfLiteStatus::ok) {
+      fail(ErrorCategory::runtime, "tensor {} cannot be read from the device", id);
+    }
+    tensor.data_is_stale = false;
+  }
+  if (tensor.bytes != expected.value->byte_size() || (tensor.data == nullptr && tensor.bytes > 0)) {
+    fail(ErrorCategory::runtime, "tensor {} has {} bytes for it, but is {}{}", id, tensor.data ? tensor.bytes : 0,
+         expected.dtype(), expected.shape());
+  }
+  return static_cast<std::byte*>(tensor.data);
+}
+
+void Context::invoke(int kernel, std::span<const ValueId> inputs, std::span<const ValueId> outputs, const Call& call) {
+  Entry& entry = plan_[kernel];
+  const auto fetch = [&](ValueId id, const TensorRef& to) {
+    std::copy_n(elements_of(id, to), to.value->byte_size(), to.bytes);
+  };
+  reports_.clear();
+  enter("run", [&] {
+    for (size_t position = 0; position < inputs.size(); ++position) {
+      const TensorRef& from = call.inputs[position];
+      std::copy_n(from.bytes, from.value->byte_size(), elements_of(inputs[position], from));
+    }
+    const TfLiteStatus status = entry.registration.invoke(this, &entry.node);
+    if (status != TfLiteStatus::ok) return status;
+    for (size_t position = 0; position < outputs.size(); ++position) fetch(outputs[position], call.outputs[position]);
+    for (size_t position = 0; position < inputs.size(); ++position) {
+      if (call.inputs[position].value->is_state) fetch(inputs[position], call.inputs[position]);
+    }
+    return status;
+  });
+}
+
+}  // namespace junco::delegate
