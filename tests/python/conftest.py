@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from edgetpu_double import Double
 from support import CORPUS
 
 
@@ -13,3 +14,9 @@ def corpus():
             pytest.fail(message)
         pytest.skip(message)
     return CORPUS
+
+
+@pytest.fixture
+def edgetpu(monkeypatch):
+    """The test double of libedgetpu, with one USB device."""
+    return Double(monkeypatch)

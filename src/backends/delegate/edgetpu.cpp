@@ -1,5 +1,7 @@
 #include "backends/delegate/edgetpu.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "backends/delegate/loaded.h"
@@ -46,13 +48,25 @@ struct Runtime {
 
 /// The delegates that `open` has made, one for each engine.
 struct Assignments {
+  struct Lease {
+    std::string path;
+    std::weak_ptr<Delegate> delegate;
+    pid_t process = getpid();
+  };
+
   int64_t engines_on(const std::string& path) {
-    std::erase_if(delegates, [](const auto& entry) { return entry.second.expired(); });
-    return static_cast<int64_t>(delegates.count(path));
+    std::erase_if(leases, [](const Lease& lease) { return lease.delegate.expired(); });
+    return std::ranges::count(leases, path, &Lease::path);
+  }
+
+  /// After a fork the library would share the parent's open device, without the threads that drive it.
+  bool is_inherited(const std::string& path) const {
+    return std::ranges::any_of(leases,
+                               [&](const Lease& lease) { return lease.path == path && lease.process != getpid(); });
   }
 
   std::mutex mutex;
-  std::multimap<std::string, std::weak_ptr<Delegate>> delegates;
+  std::vector<Lease> leases;
 };
 
 Assignments& assignments() {
@@ -125,12 +139,13 @@ std::unique_ptr<Accelerator> open(std::string_view which, const delegate::Option
   for (const auto& [name, value] : options) listed.push_back({name.c_str(), value.c_str()});
   std::vector<std::string> tried;
   for (const Device& device : candidates(devices, which)) {
+    tried.push_back(device.info.path);
+    if (assignments().is_inherited(device.info.path)) continue;
     Delegate::Handle handle(runtime.create(device.bus, device.info.path.c_str(), listed.data(), listed.size()),
                             runtime.destroy);
-    tried.push_back(device.info.path);
     if (!handle) continue;
     const auto opened = std::make_shared<Delegate>(std::move(handle), device.info);
-    assignments().delegates.emplace(device.info.path, opened);
+    assignments().leases.push_back({device.info.path, opened});
     return delegate::make_accelerator(opened);
   }
   fail(ErrorCategory::runtime,
