@@ -57,7 +57,7 @@ std::vector<int> indices_of(const junco::Model& model, const std::vector<std::st
 
 Program::Program(std::span<const std::byte> executable) {
   if (executable.size() < 8 || !flatbuffers::BufferHasIdentifier(executable.data(), "DWN1")) {
-    engine_.emplace(junco::Model::load(executable));
+    engine_.emplace(junco::Model::load(executable), junco::EngineOptions{.device = "cpu"});
     inputs = engine_->inputs();
     outputs = engine_->outputs();
     return;
@@ -68,7 +68,7 @@ Program::Program(std::span<const std::byte> executable) {
     const std::vector<int> fed = indices_of(model, layers.inputs);
     const std::vector<int> kept = indices_of(model, layers.outputs);
     if (fed.empty() || kept.empty()) continue;
-    engine_.emplace(model, junco::EngineOptions{.keep = kept});
+    engine_.emplace(model, junco::EngineOptions{.device = "cpu", .keep = kept});
     for (const int index : fed) inputs.push_back(engine_->tensor(index));
     for (const int index : kept) outputs.push_back(engine_->tensor(index));
     return;
