@@ -1,6 +1,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
+
+#include "junco/export.h"
 
 namespace junco {
 
@@ -10,5 +13,8 @@ struct DeviceInfo {
   std::string name;       ///< As its driver calls it.
   std::string path = {};  ///< Its device file, or the library that drives it.
 };
+
+/// The CPU, and then each GPU, Edge TPU and NNAPI device whose library is installed.
+JUNCO_API std::vector<DeviceInfo> devices();
 
 }  // namespace junco

@@ -11,7 +11,10 @@
 #include <string_view>
 #include <vector>
 
+#include "junco/delegate.h"
+#include "junco/device.h"
 #include "junco/export.h"
+#include "junco/gpu.h"
 #include "junco/model.h"
 #include "junco/tensor.h"
 
@@ -39,7 +42,9 @@ class JUNCO_API Variables {
 struct EngineOptions {
   static constexpr int max_threads = 1024;
 
-  std::string device = "cpu";  ///< "cpu", or "auto" for the best that is present.
+  /// "cpu", "gpu[:N]", "edgetpu[:NAME]", "nnapi[:NAME]", or "auto" for the best that is present. The CPU runs what the
+  /// device leaves. Empty is the CPU, or an Edge TPU if the model or its twin was compiled for one.
+  std::string device = {};
   int threads = 1;
   std::string signature = {};                ///< The entry point to run; the main graph when empty.
   std::map<std::string, Shape> shapes = {};  ///< Input shapes, by name, in place of the file's.
@@ -47,6 +52,12 @@ struct EngineOptions {
   std::vector<int> keep = {};                ///< Indices of inner tensors that `Engine::tensor` should give.
   bool keep_all = false;                     ///< Keeps every one, for debugging. No nodes are then fused.
   std::optional<Variables> variables = {};   ///< To share with other engines; else the engine has its own.
+  std::vector<Delegate> delegates = {};      ///< Each is offered what those before it leave, and `device` the rest.
+
+  /// The model as compiled for an Edge TPU, which runs in its place if one opens. Unset, it is NAME_edgetpu.tflite
+  /// beside the model, if there is such a file; empty, there is none.
+  std::optional<std::filesystem::path> twin = {};
+  GpuOptions gpu = {};
 };
 
 /// One step of an engine's plan: a node, or several fused ones.
@@ -68,6 +79,7 @@ class JUNCO_API Engine {
   Engine& operator=(Engine&&) noexcept;
   ~Engine();
 
+  /// The one that it was given, or the twin if that is in use.
   const Model& model() const;
 
   /// Views of the engine's own memory: write the inputs, run, read the outputs. Inputs keep their contents across
@@ -117,7 +129,14 @@ class JUNCO_API Engine {
   const Variables& variables() const;
 
   Milliseconds last_run_time() const;
+
+  /// The device that it got, as in "cpu" or "gpu:0". Without one, that of the first delegate.
   std::string_view device() const;
+  const DeviceInfo& device_info() const;
+
+  /// Why it got less than `EngineOptions::device` allows; empty if it did not.
+  const std::string& fallback_reason() const;
+
   std::string_view isa() const;
   int threads() const;
   size_t arena_bytes() const;

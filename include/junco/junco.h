@@ -1,5 +1,6 @@
 #pragma once
 
+#include "junco/edgetpu.h"
 #include "junco/engine.h"
 #include "junco/error.h"
 #include "junco/media.h"

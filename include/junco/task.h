@@ -20,7 +20,7 @@ struct TaskOptions {
   std::vector<std::string> label_names = {};  ///< Or the names themselves.
   std::vector<std::string> allow = {};        ///< Labels or ids of the only classes to keep.
   std::vector<std::string> deny = {};
-  std::string device = "cpu";
+  std::string device = {};  ///< This, the next three and the last three are as in `EngineOptions`.
   int threads = 1;
   std::string signature = {};
   std::map<std::string, Shape> shapes = {};
@@ -33,6 +33,9 @@ struct TaskOptions {
   std::optional<float> overlap = {};  ///< Of two boxes of a class with a larger IoU, only the better is kept.
   bool normalize = false;             ///< Scales an embedding to length 1.
   bool profile = false;               ///< Times each of the engine's steps too.
+  std::vector<Delegate> delegates = {};
+  std::optional<std::filesystem::path> twin = {};
+  GpuOptions gpu = {};
 };
 
 /// Something that a task has worked out about its model.

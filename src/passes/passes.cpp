@@ -36,10 +36,11 @@ void resolve(Graph& graph) {
 }
 
 void require_supported(const Graph& graph, const std::set<std::string>& unsupported) {
-  require_support(unsupported.empty(), "unsupported ops: {}{}", join(unsupported),
-                  unsupported.contains("edgetpu-custom-op")
-                      ? "; it was compiled for an Edge TPU, so use the model that it was compiled from"
-                      : "");
+  require_support(
+      unsupported.empty(), "unsupported ops: {}{}", join(unsupported),
+      unsupported.contains("edgetpu-custom-op")
+          ? "; it was compiled for an Edge TPU, so use the device edgetpu, or the model that it was compiled from"
+          : "");
   for (const auto* ids : {&graph.inputs, &graph.outputs}) {
     for (const ValueId id : *ids)
       require_support(graph[id].dtype() != DType::unknown, "tensor {} has an unsupported element type", id);
@@ -69,6 +70,10 @@ void simplify(Graph& graph) {
   move_channels_last(graph);
   if (has_arithmetic) fold_scales(graph);
   fold_padding(graph);
+}
+
+void prepare_for_devices(Graph& graph) {
+  for (const auto pass : {merge_split_convs, hoist_pooled_channels, cancel_transposes, simplify_movement}) pass(graph);
 }
 
 void optimize(Graph& graph) {

@@ -36,7 +36,10 @@ void group_variable_ops(Graph& graph);
 /// Runs on a resolved graph those of the passes below whose results a file can express.
 void simplify(Graph& graph);
 
-/// Runs the rest, which serve the CPU, on a simplified graph.
+/// Runs on a simplified graph those of the rest that help any device.
+void prepare_for_devices(Graph& graph);
+
+/// Runs all the rest, for the CPU.
 void optimize(Graph& graph);
 
 /// Turns a convolution between `SpaceToBatch` and `BatchToSpace` into a dilated one. It looks for them as they expand,

@@ -1,13 +1,147 @@
 #include "runtime/devices.h"
 
+#include <charconv>
+
+#include "backends/delegate/edgetpu.h"
+#include "backends/nnapi/nnapi.h"
+#include "backends/vulkan/gpu.h"
 #include "base/fail.h"
 
 namespace junco {
+namespace {
 
-Accelerators open_accelerators(const EngineOptions& options) {
-  const std::string kind = options.device.substr(0, options.device.find(':'));
-  if (kind == "cpu" || kind == "auto") return {};
-  fail(ErrorCategory::invalid_argument, "there is no device '{}'; use cpu or auto", options.device);
+DeviceInfo cpu_info() { return {"cpu", text("CPU ({})", cpu::chosen_isa().name)}; }
+
+std::string_view kind_of(std::string_view device) { return device.substr(0, device.find(':')); }
+
+std::optional<size_t> gpu_index(std::string_view which) {
+  size_t index = 0;
+  const auto [end, error] = std::from_chars(which.data(), which.data() + which.size(), index);
+  return which.empty() || (error == std::errc() && end == which.data() + which.size()) ? std::optional(index)
+                                                                                       : std::nullopt;
+}
+
+/// Empty if there is none. One that the caller names must exist, whether or not it is used.
+std::filesystem::path find_twin(const Model& model, const EngineOptions& options) {
+  std::error_code missing;
+  if (options.twin) {
+    if (options.twin->empty() || std::filesystem::exists(*options.twin, missing)) return *options.twin;
+    fail(ErrorCategory::io, "the Edge TPU twin {} does not exist", options.twin->string());
+  }
+  if (model.path().extension() != ".tflite") return {};
+  std::filesystem::path beside = model.path();
+  beside.replace_extension() += "_edgetpu.tflite";
+  return std::filesystem::exists(beside, missing) ? beside : std::filesystem::path();
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> devices() {
+  std::vector<DeviceInfo> found{cpu_info()};
+  for (const vulkan::Gpu& gpu : vulkan::list_gpus()) found.push_back(gpu.info);
+  for (const edgetpu::Device& device : edgetpu::list_devices()) found.push_back(device.info);
+  for (const DeviceInfo& device : nnapi::devices()) found.push_back(device);
+  return found;
+}
+
+Delegate Delegate::load(const std::string& library, const std::map<std::string, std::string>& options) {
+  return Delegate(delegate::load(library, options));
+}
+
+Delegate Delegate::borrow(void* tflite_delegate) { return Delegate(delegate::borrow(tflite_delegate)); }
+
+void* Delegate::handle() const { return delegate::handle_of(*hosted_); }
+
+bool is_compiled_for_edgetpu(const Model& model, std::string_view signature) {
+  return std::ranges::count(model.nodes(signature), edgetpu::custom_op, &NodeInfo::op) > 0;
+}
+
+DeviceChooser::DeviceChooser(const Model& model, const EngineOptions& options, Build build)
+    : model_(model), options_(options), build_(std::move(build)), twin_(find_twin(model, options)) {}
+
+std::string DeviceChooser::choose() {
+  const std::string_view device = options_.device;
+  if (!device.empty() && device != "cpu" && device != "auto") {
+    const std::string_view kind = kind_of(device);
+    use_named(kind, device.substr(std::min(kind.size() + 1, device.size())));
+    return join(reasons_, "; ");
+  }
+  const auto use_gpu = [&] {
+    const std::vector<vulkan::Gpu> gpus = vulkan::list_gpus();
+    require_support(gpus.empty() || !gpus[0].is_software,
+                    "there is only a software rasteriser, which is slower than the CPU");
+    return use(model_, vulkan::open_gpu(0, options_.gpu));
+  };
+  const auto use_nnapi = [&] { return use(model_, nnapi::open({}, true)); };
+  const bool is_placed = (device != "cpu" && try_edgetpu()) ||
+                         (device == "auto" && (attempt("gpu", use_gpu) || attempt("nnapi", use_nnapi)));
+  if (!is_placed && !use(model_, nullptr)) reasons_.emplace_back("the delegate takes none of the model's ops");
+  return join(reasons_, "; ");
+}
+
+void DeviceChooser::use_named(std::string_view kind, std::string_view which) {
+  bool is_used = false;
+  if (kind == "edgetpu") {
+    is_used = use_edgetpu(which);
+  } else if (kind == "nnapi") {
+    is_used = use(model_, nnapi::open(which));
+  } else if (const std::optional<size_t> index = gpu_index(which); kind == "gpu" && index) {
+    is_used = use(model_, vulkan::open_gpu(*index, options_.gpu));
+    if (const std::vector<vulkan::Gpu> gpus = vulkan::list_gpus(); *index < gpus.size() && gpus[*index].is_software) {
+      reasons_.push_back(text("{} is no real GPU, but {}", options_.device, gpus[*index].info.name));
+    }
+  } else {
+    fail(ErrorCategory::invalid_argument,
+         "there is no device '{}'; use cpu, gpu[:N], edgetpu[:NAME], nnapi[:NAME] or auto", options_.device);
+  }
+  if (is_used) return;
+  reasons_.push_back(text("{} takes none of the model's ops, so they run on the CPU{}", options_.device,
+                          kind == "edgetpu" ? "; compile the model with edgetpu_compiler" : ""));
+}
+
+bool DeviceChooser::try_edgetpu() {
+  // A caller who brings delegates has said what is to run the model.
+  if (!options_.delegates.empty() && !options_.twin) return false;
+  if (!twin_.empty()) return attempt("edgetpu", [&] { return use_edgetpu({}); });
+  if (!is_compiled_for_edgetpu(model_, options_.signature)) return false;
+  const auto need = [&] {
+    return text("{} was compiled for an Edge TPU, and no CPU can run its {}",
+                model_.path().empty() ? "the model" : model_.path().string(), edgetpu::custom_op);
+  };
+  return use(model_, with_context(need, [] { return edgetpu::open(); }));
+}
+
+bool DeviceChooser::attempt(std::string_view kind, const std::function<bool()>& use) {
+  try {
+    if (use()) return true;
+    reasons_.push_back(text("{}: it takes none of the model's ops", kind));
+  } catch (const Error& error) {
+    reasons_.push_back(text("{}: {}", kind, error.what()));
+  }
+  return false;
+}
+
+bool DeviceChooser::use_edgetpu(std::string_view which) {
+  if (twin_.empty()) return use(model_, edgetpu::open(which));
+  require_support(options_.keep.empty() && !options_.keep_all, "{} does not have the inner tensors that are to be kept",
+                  twin_.string());
+  std::shared_ptr<Accelerator> device = edgetpu::open(which);
+  return use(Model::load(twin_), std::move(device));
+}
+
+bool DeviceChooser::use(const Model& model, std::shared_ptr<Accelerator> device) {
+  DeviceChoice choice{model, {}, cpu_info(), device != nullptr};
+  for (const Delegate& given : options_.delegates) {
+    choice.accelerators.push_back(delegate::make_accelerator(given.hosted_, options_.threads));
+  }
+  if (device) {
+    choice.device = device->info();
+    choice.accelerators.push_back(std::move(device));
+  } else if (!choice.accelerators.empty()) {
+    choice.device = choice.accelerators.front()->info();
+  }
+  const std::string kind(kind_of(choice.device.device));
+  return build_(std::move(choice)).contains(kind);
 }
 
 }  // namespace junco

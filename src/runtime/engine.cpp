@@ -1,5 +1,7 @@
 #include "junco/engine.h"
 
+#include <unistd.h>
+
 #include <numeric>
 
 #include "base/fail.h"
@@ -21,15 +23,17 @@ void check_options(const EngineOptions& options) {
 }  // namespace
 
 struct Engine::State {
-  State(Model source, const EngineOptions& options)
-      : model(std::move(source)),
+  State(DeviceChoice choice, const EngineOptions& options)
+      : model(std::move(choice.model)),
         data(*model.data_),
         key{.graph = data.graph_index(options.signature), .kept = options.keep, .isa = &cpu::chosen_isa()},
         imported(data.imported.graphs[key.graph]),
         input_ports(data, key.graph, true),
         output_ports(data, key.graph, false),
         variables(options.variables ? *options.variables : Variables(model)),
-        accelerators(open_accelerators(options)),
+        accelerators(std::move(choice.accelerators)),
+        device(std::move(choice.device)),
+        device_owner(choice.has_opened_device ? getpid() : 0),
         pool(options.threads) {
     if (variables.state_->model.data_ != model.data_) {
       fail(ErrorCategory::invalid_argument, "the variables belong to another Model than this one of {}", data.label());
@@ -53,6 +57,21 @@ struct Engine::State {
     plan(std::move(shapes));
   }
 
+  ~State() {
+    if (!is_forked()) return;
+    // Closing the device would wait for threads that only the parent has, or close it for the parent too.
+    static_cast<void>(new std::pair(std::move(execution), std::move(accelerators)));
+  }
+
+  bool is_forked() const { return device_owner != 0 && device_owner != getpid(); }
+
+  void check_process() const {
+    if (is_forked()) {
+      fail(ErrorCategory::invalid_state, "{} was opened before this process was forked; build a new engine in it",
+           device.device);
+    }
+  }
+
   void check_input_count(size_t count) const {
     if (count != key.input_shapes.size()) {
       fail(ErrorCategory::invalid_argument, "{} takes {} inputs, not {}", data.label(), key.input_shapes.size(), count);
@@ -61,6 +80,7 @@ struct Engine::State {
 
   /// Changes nothing until all that can fail is done.
   void plan(std::vector<Shape> shapes) {
+    check_process();
     for (const Shape& shape : shapes) check_shape(shape, ErrorCategory::invalid_argument);
     ProgramKey wanted = key;
     wanted.input_shapes = std::move(shapes);
@@ -89,6 +109,7 @@ struct Engine::State {
   }
 
   void run(const std::stop_token& stop = {}, Profile* profile = nullptr) {
+    check_process();
     const Clock::time_point start = Clock::now();
     if (with_context([&] { return data.label(); },
                      [&] {
@@ -107,6 +128,9 @@ struct Engine::State {
   Ports output_ports;
   Variables variables;
   Accelerators accelerators;
+  DeviceInfo device;
+  pid_t device_owner;  // The process that opened the device; 0 if none did.
+  std::string fallback_reason;
   std::unique_ptr<Execution> execution;
   uint64_t reshaping_runs = 0;
   Milliseconds last_run_time{};
@@ -123,7 +147,12 @@ void Variables::reset() const {
 
 Engine::Engine(const Model& model, const EngineOptions& options) {
   check_options(options);
-  state_ = std::make_unique<State>(model, options);
+  const auto build = [&](DeviceChoice choice) {
+    state_ = std::make_unique<State>(std::move(choice), options);
+    return placement();
+  };
+  const std::string reason = DeviceChooser(model, options, build).choose();
+  state_->fallback_reason = reason;
 }
 
 Engine::Engine(Engine&&) noexcept = default;
@@ -229,10 +258,11 @@ const Variables& Engine::variables() const { return state().variables; }
 
 Milliseconds Engine::last_run_time() const { return state().last_run_time; }
 
-std::string_view Engine::device() const {
-  state();
-  return "cpu";
-}
+std::string_view Engine::device() const { return device_info().device; }
+
+const DeviceInfo& Engine::device_info() const { return state().device; }
+
+const std::string& Engine::fallback_reason() const { return state().fallback_reason; }
 
 std::string_view Engine::isa() const { return state().key.isa->name; }
 

@@ -59,6 +59,7 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, 
   resolve(graph);
   for (size_t id = 0; id < value_count; ++id) program.shapes.push_back(graph.values[id].shape);
   simplify(graph);
+  if (!accelerators.empty()) prepare_for_devices(graph);
   for (const auto& accelerator : accelerators) accelerator->claim_nodes(graph);
   optimize(graph);
   program.placement = placement_of(graph);

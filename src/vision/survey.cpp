@@ -44,10 +44,18 @@ std::optional<vision::LabelFile> label_file_of(const TaskOptions& options, const
 
 Survey::Survey(const Model& source, const TaskOptions& chosen)
     : model(source),
+      original(source),
       options(checked(chosen)),
       metadata(vision::read_metadata(model)),
       label_file(label_file_of(options, metadata)),
       engine(make_engine()) {
+  model = engine.model();
+  if (has_twin()) {
+    std::map<std::string, Shape> shapes = options.shapes;
+    input = vision::find_image_input(*this, shapes);
+    choose_outputs();
+    note("twin", model.path().string());
+  }
   if (std::ranges::any_of(output_tensors(), awaits_shape)) {
     engine.run();
     engine.reset_state();
@@ -59,15 +67,40 @@ Survey::Survey(const Model& source, const TaskOptions& chosen)
 
 Engine Survey::make_engine() {
   EngineOptions wanted{options.device, options.threads, options.signature, options.shapes};
+  wanted.delegates = options.delegates;
+  wanted.twin = options.twin;
+  wanted.gpu = options.gpu;
   input = vision::find_image_input(*this, wanted.shapes);
+  choose_outputs();
   const std::vector<TensorInfo> all_outputs = model.outputs(options.signature);
+  for (const int index : chosen_outputs) {
+    if (std::ranges::count(all_outputs, index, &TensorInfo::index) == 0) wanted.keep.push_back(index);
+  }
+  return Engine(model, wanted);
+}
+
+void Survey::choose_outputs() {
+  chosen_outputs.clear();
   for (const std::string& name : options.outputs) {
     const std::optional<int> index = vision::index_of(model, options.signature, name, false);
     if (!index) refuse(text("has no tensor '{}'", name));
     chosen_outputs.push_back(*index);
-    if (std::ranges::count(all_outputs, *index, &TensorInfo::index) == 0) wanted.keep.push_back(*index);
   }
-  return Engine(model, wanted);
+}
+
+int Survey::original_index(const TensorInfo& tensor) const {
+  if (!has_twin()) return tensor.index;
+  for (const auto ports : {&Model::inputs, &Model::outputs}) {
+    const std::vector<TensorInfo> own = (model.*ports)(options.signature);
+    const std::vector<TensorInfo> theirs = (original.*ports)(options.signature);
+    if (std::ranges::count(own, tensor.index, &TensorInfo::index) == 0) continue;
+    // A twin's tensors may come in another order.
+    const auto found = theirs.size() == 1 && own.size() == 1
+                           ? theirs.begin()
+                           : std::ranges::find(theirs, tensor.name, &TensorInfo::name);
+    if (found != theirs.end()) return found->index;
+  }
+  return -1;
 }
 
 std::vector<Tensor> Survey::output_tensors() const {
@@ -134,8 +167,8 @@ void Survey::check_layout(std::initializer_list<std::string_view> known) const {
 
 Survey::Source Survey::source_of(const TensorInfo& tensor) const {
   constexpr std::array passing{"DEQUANTIZE", "QUANTIZE", "CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"};
-  const std::vector<NodeInfo>& nodes = model.nodes(options.signature);
-  int index = tensor.index;
+  const std::vector<NodeInfo>& nodes = original.nodes(options.signature);
+  int index = original_index(tensor);
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const auto output = std::ranges::find(node->outputs, index);
     if (output == node->outputs.end()) continue;
@@ -149,13 +182,13 @@ Survey::Source Survey::source_of(const TensorInfo& tensor) const {
 
 const vision::TensorMetadata& Survey::metadata_of(const TensorInfo& tensor) const {
   static const vision::TensorMetadata none;
-  const auto found = metadata.tensors.find(tensor.index);
+  const auto found = metadata.tensors.find(original_index(tensor));
   return found != metadata.tensors.end() ? found->second : none;
 }
 
 int64_t Survey::columns_into(const NodeInfo& node, size_t position) const {
   if (position >= node.inputs.size() || node.inputs[position] < 0) return 0;
-  return engine.tensor_infos()[node.inputs[position]].shape.back();
+  return (has_twin() ? original.tensors(options.signature) : engine.tensor_infos())[node.inputs[position]].shape.back();
 }
 
 std::string Survey::output_shapes() const {

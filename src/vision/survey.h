@@ -58,7 +58,9 @@ struct Survey {
   std::string output_shapes() const;
   std::vector<Tensor> output_tensors() const;
 
-  Model model;
+  Model model;  ///< The one that the engine runs.
+  Model
+      original;  ///< The same, unless that is a twin, whose graph hides what its outputs are and which has no metadata.
   TaskOptions options;
   vision::Metadata metadata;
   std::optional<vision::LabelFile> label_file;
@@ -71,6 +73,11 @@ struct Survey {
 
  private:
   Engine make_engine();
+  void choose_outputs();
+  bool has_twin() const { return model.data().data() != original.data().data(); }
+
+  /// The index in `original` of one of the engine's tensors, or -1.
+  int original_index(const TensorInfo& tensor) const;
 };
 
 }  // namespace junco
