@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -10,15 +9,6 @@ namespace junco::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-/// Wider integers stay zero: they tend to be indices, for which any other number could be out of range.
-void fill_randomly(const Tensor& input, std::mt19937& random) {
-  if (input.dtype() == DType::float32) {
-    for (float& value : input.as<float>()) value = std::uniform_real_distribution<float>()(random);
-  } else if (input.dtype() == DType::int8 || input.dtype() == DType::uint8) {
-    for (std::byte& value : input.bytes()) value = static_cast<std::byte>(random());
-  }
-}
 
 double quantile(std::vector<double> times, double share) {
   const auto position = times.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(times.size()));
@@ -68,6 +58,14 @@ void print_profile(const std::vector<StepProfile>& steps) {
 
 }  // namespace
 
+void fill_randomly(const Tensor& input, std::mt19937& random) {
+  if (input.dtype() == DType::float32) {
+    for (float& value : input.as<float>()) value = std::uniform_real_distribution<float>()(random);
+  } else if (input.dtype() == DType::int8 || input.dtype() == DType::uint8) {
+    for (std::byte& value : input.bytes()) value = static_cast<std::byte>(random());
+  }
+}
+
 void bench(const Common& common, const BenchOptions& options) {
   const Clock::time_point start = Clock::now();
   Engine engine = load_engine(common);
@@ -85,24 +83,24 @@ void bench(const Common& common, const BenchOptions& options) {
   const std::vector<StepProfile> steps = options.profile ? profile(engine, options) : std::vector<StepProfile>();
 
   if (!common.json) {
-    fmt::print("{} on {} ({}), {} thread{}\n", printable(common.model), engine.device(), engine.isa(), engine.threads(),
-               engine.threads() == 1 ? "" : "s");
+    fmt::print("{} on {} ({}), {} thread{}\n", printable(common.model), printable(engine.device()), engine.isa(),
+               engine.threads(), engine.threads() == 1 ? "" : "s");
+    if (engine.device() != "cpu" || !engine.fallback_reason().empty()) print_device(engine);
     fmt::print("load {:.2f} ms, first run {:.3f} ms, arena {} bytes\n", load_ms, first_ms, engine.arena_bytes());
     fmt::print("median {:.4f} ms, p99 {:.4f} ms over {} runs\n", quantile(times, 0.5), quantile(times, 0.99),
                times.size());
     if (options.profile) print_profile(steps);
     return;
   }
-  Json json{{"device", engine.device()},
-            {"isa", engine.isa()},
-            {"threads", engine.threads()},
-            {"load_ms", load_ms},
-            {"first_ms", first_ms},
-            {"median_ms", quantile(times, 0.5)},
-            {"p99_ms", quantile(times, 0.99)},
-            {"runs", times.size()},
-            {"arena_bytes", engine.arena_bytes()},
-            {"placement", engine.placement()}};
+  Json json = device_json(engine);
+  json.update({{"isa", engine.isa()},
+               {"threads", engine.threads()},
+               {"load_ms", load_ms},
+               {"first_ms", first_ms},
+               {"median_ms", quantile(times, 0.5)},
+               {"p99_ms", quantile(times, 0.99)},
+               {"runs", times.size()},
+               {"arena_bytes", engine.arena_bytes()}});
   if (options.profile) json["steps"] = Json::array();
   for (const StepProfile& step : steps) {
     json["steps"].push_back({{"ops", step.ops},

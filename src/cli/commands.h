@@ -1,5 +1,6 @@
 #pragma once
 
+#include <random>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,11 @@ struct BenchOptions {
   double seconds = 1;
 };
 
+struct CheckOptions {
+  int runs = 8;
+  std::optional<double> tolerance;
+};
+
 struct TaskArguments {
   std::vector<std::string> inputs;
   TaskOptions options;
@@ -54,5 +60,10 @@ int embed(const Common& common, const TaskArguments& arguments);
 void inspect(const Common& common, const TaskOptions& task, bool graph);
 void run(const Common& common, const RunOptions& options);
 void bench(const Common& common, const BenchOptions& options);
+void check(const Common& common, const CheckOptions& options);
+void list_devices(bool as_json);
+
+/// Wider integers stay zero: they tend to be indices, for which any other number could be out of range.
+void fill_randomly(const Tensor& input, std::mt19937& random);
 
 }  // namespace junco::cli

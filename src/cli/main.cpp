@@ -30,6 +30,50 @@ std::pair<std::string, Shape> parse_shape(const std::string& argument) {
   return {argument.substr(0, equals), shape};
 }
 
+void add_device_options(CLI::App& command, EngineOptions& options) {
+  constexpr const char* group = "Devices";
+  command.add_option("--device", options.device, "cpu, gpu[:N], edgetpu[:NAME], nnapi[:NAME] or auto")
+      ->type_name("NAME")
+      ->group(group);
+  command
+      .add_option_function<std::string>(
+          "--twin", [&](const std::string& path) { options.twin = path; },
+          "The model as compiled for an Edge TPU, if not NAME_edgetpu.tflite")
+      ->type_name("FILE")
+      ->group(group);
+  command.add_option("--delegate", "A TFLite delegate's library; may be repeated")
+      ->type_name("LIB")
+      ->take_all()
+      ->group(group);
+  command.add_option("--delegate-option", "An option of the delegate before it; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->take_all()
+      ->group(group);
+  command.add_flag("--float16", options.gpu.float16, "Let a GPU work in 16 bits")->group(group);
+  command.add_option("--gpu-cache", options.gpu.cache, "Where to keep compiled shaders")
+      ->type_name("FILE")
+      ->group(group);
+}
+
+using DelegateArguments = std::vector<std::pair<std::string, std::map<std::string, std::string>>>;
+
+/// Each library, with the options that follow it.
+DelegateArguments parse_delegates(const CLI::App& command) {
+  DelegateArguments delegates;
+  size_t option_count = 0;
+  for (const CLI::Option* option : command.parse_order()) {
+    if (option->check_lname("delegate")) delegates.push_back({option->results().at(delegates.size()), {}});
+    if (!option->check_lname("delegate-option")) continue;
+    const std::string& argument = option->results().at(option_count++);
+    const size_t equals = argument.find('=');
+    if (delegates.empty() || equals == std::string::npos) {
+      throw CLI::ValidationError("--delegate-option", "expected KEY=VALUE after a --delegate, not " + argument);
+    }
+    delegates.back().second[argument.substr(0, equals)] = argument.substr(equals + 1);
+  }
+  return delegates;
+}
+
 CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Common& common) {
   CLI::App* command = app.add_subcommand(name, summary);
   command
@@ -40,7 +84,7 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Comm
   command->add_option("--threads", common.engine.threads, "How many threads run the model")
       ->capture_default_str()
       ->check(CLI::Range(1, EngineOptions::max_threads));
-  command->add_option("--device", common.engine.device, "cpu or auto")->capture_default_str();
+  add_device_options(*command, common.engine);
   command->add_option("--signature", common.engine.signature, "The entry point to use")->type_name("KEY");
   command->add_option("--tags", common.tags, "Which of a SavedModel's graphs to use")
       ->type_name("TAG,...")
@@ -181,6 +225,18 @@ int run_command_line(int count, char** arguments) {
   benching->add_option("--runs", bench_options.runs, "Run exactly this many times instead")
       ->check(CLI::Range(1, 100000000));
 
+  CheckOptions check_options;
+  CLI::App* checking = add_command(app, "check", "Compare a device's answers with the CPU's", common);
+  checking->add_option("--runs", check_options.runs, "How many random inputs to try")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 100000000));
+  checking->add_option("--tolerance", check_options.tolerance, "The relative distance that still counts as agreeing")
+      ->type_name("X")
+      ->check(CLI::Range(0.0, 1e6).description(""));
+
+  CLI::App* listing = app.add_subcommand("devices", "List what can run a model");
+  listing->add_flag("--json", common.json, "Print JSON");
+
   ConvertArguments convert_arguments;
   CLI::App* converting = add_command(app, "convert", "Write a model as a .tflite file", common);
   converting->add_option("OUT", convert_arguments.output, "The .tflite file to write")->required();
@@ -192,21 +248,30 @@ int run_command_line(int count, char** arguments) {
           "What to store float weights as")
       ->check(CLI::IsMember({"float32", "float16", "int8"}));
 
+  DelegateArguments delegates;
   try {
     app.parse(count, arguments);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+    delegates = parse_delegates(*app.get_subcommands().front());
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     print_error(std::string(error.what()) + "; see junco --help");
     return wrong_usage;
   }
+  for (const auto& [library, options] : delegates) common.engine.delegates.push_back(Delegate::load(library, options));
   task_arguments.options.outputs = common.outputs;
   for (const TaskCommand& task : task_commands) {
     if (app.got_subcommand(task.name)) return task.run(common, task_arguments);
   }
-  if (*inspecting) inspect(common, task_options(common, task_arguments), graph);
+  if (*inspecting) {
+    // It describes the file that it is given.
+    common.engine.twin.emplace();
+    inspect(common, task_options(common, task_arguments), graph);
+  }
   if (*running) run(common, run_options);
   if (*benching) bench(common, bench_options);
+  if (*checking) check(common, check_options);
+  if (*listing) list_devices(common.json);
   if (*converting) convert(common, convert_arguments);
   if (std::fflush(stdout) != 0) throw Error(ErrorCategory::io, "cannot write to standard output");
   return 0;

@@ -1,5 +1,7 @@
 #include "cli/output.h"
 
+#include <fmt/format.h>
+
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -37,6 +39,32 @@ std::string json_text(const Json& json) { return json.dump(-1, ' ', true, Json::
 void print_json(const Json& json) { std::puts(json_text(json).c_str()); }
 
 Json to_json(const Shape& shape) { return std::vector<int64_t>(shape.begin(), shape.end()); }
+
+std::string name_and_path(const DeviceInfo& device) {
+  return device.name + (device.path.empty() ? "" : ", " + device.path);
+}
+
+Json device_json(const Engine& engine) {
+  return {{"device", engine.device()},
+          {"device_name", engine.device_info().name},
+          {"device_path", engine.device_info().path},
+          {"fallback_reason", engine.fallback_reason()},
+          {"model", engine.model().path().string()},
+          {"placement", engine.placement()}};
+}
+
+void print_device(const Engine& engine) {
+  std::vector<std::string> counts;
+  for (const auto& [device, count] : engine.placement()) counts.push_back(fmt::format("{} on {}", count, device));
+  fmt::print("{} is {}\nnodes of {}: {}\n", printable(engine.device()), printable(name_and_path(engine.device_info())),
+             printable(engine.model().path().string()), fmt::join(counts, ", "));
+  if (!engine.fallback_reason().empty()) fmt::print("fall-back: {}\n", printable(engine.fallback_reason()));
+}
+
+void warn_of_fallback(const Engine& engine, const EngineOptions& options) {
+  const bool is_named = !options.delegates.empty() || (!options.device.empty() && options.device != "auto");
+  if (is_named && !engine.fallback_reason().empty()) print_error(engine.fallback_reason());
+}
 
 std::vector<TensorInfo> named_infos(const Model& model, const std::string& signature,
                                     const std::vector<Tensor>& tensors) {

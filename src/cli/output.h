@@ -22,6 +22,15 @@ void print_json(const Json& json);
 
 Json to_json(const Shape& shape);
 
+std::string name_and_path(const DeviceInfo& device);
+
+/// The model that an engine runs, the device that it got, and what was placed where.
+Json device_json(const Engine& engine);
+void print_device(const Engine& engine);
+
+/// Says on stderr if a device that was asked for by name is not what it seems, or takes no op.
+void warn_of_fallback(const Engine& engine, const EngineOptions& options);
+
 /// Tensors' infos, named as the signature names them if one is chosen.
 std::vector<TensorInfo> named_infos(const Model& model, const std::string& signature,
                                     const std::vector<Tensor>& tensors);

@@ -116,6 +116,7 @@ void print_as_text(const Arrays& arrays, bool with_elements) {
 void run(const Common& common, const RunOptions& options) {
   Engine engine = load_engine(common);
   fill_inputs(engine, common, options);
+  warn_of_fallback(engine, common.engine);
   engine.run();
   const Arrays arrays = named_outputs(engine, common);
   if (!options.output.empty()) write_npz(options.output, arrays);

@@ -34,6 +34,7 @@ class Job {
         inputs_(list_inputs(arguments.inputs)) {
     Claims claims;
     claims.read(common.model);
+    claims.read(task_.engine().model().path());
     claims.read(arguments.options.labels);
     for (const Input& input : inputs_) claims.read(input.source);
     const bool has_many = arguments.inputs.size() > 1 || inputs_[0].source != arguments.inputs[0];
@@ -45,6 +46,7 @@ class Job {
       throw Error(ErrorCategory::invalid_argument,
                   common.model + " has inputs beside the image, which only a subclass of the task can fill");
     }
+    warn_of_fallback(task_.engine(), common.engine);
   }
 
   int run() {
@@ -121,6 +123,9 @@ TaskOptions task_options(const Common& common, const TaskArguments& arguments) {
   options.threads = common.engine.threads;
   options.signature = common.engine.signature;
   options.shapes = common.engine.shapes;
+  options.delegates = common.engine.delegates;
+  options.twin = common.engine.twin;
+  options.gpu = common.engine.gpu;
   options.profile = !arguments.trace.empty();
   return options;
 }
