@@ -10,9 +10,12 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from junco import edgetpu
 from junco._convert import convert
+from junco._devices import Delegate, DeviceInfo, GpuOptions, devices
 from junco._engine import Engine, StepProfile, Variables
 from junco._error import Error
+from junco._inference import InferenceEngine
 from junco._junco import __version__, available_isas
 from junco._model import Model, Node, Signature, Subgraph
 from junco._tensor import Quantization, SparseAxis, Sparsity, Tensor, TensorInfo
@@ -39,16 +42,20 @@ __all__ = [
     "Box",
     "Classification",
     "Classifier",
+    "Delegate",
     "Detection",
     "Detector",
+    "DeviceInfo",
     "Embedder",
     "Engine",
     "Error",
     "Finding",
     "Frame",
     "Future",
+    "GpuOptions",
     "Image",
     "ImageInput",
+    "InferenceEngine",
     "Keypoint",
     "Model",
     "Node",
@@ -75,7 +82,9 @@ __all__ = [
     "available_isas",
     "convert",
     "dequantize",
+    "devices",
     "draw",
+    "edgetpu",
     "read_image",
     "read_video",
     "write_image",

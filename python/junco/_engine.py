@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from junco import _junco
+from junco._devices import Delegate, DeviceInfo, GpuOptions, device_fields
 from junco._error import Error
-from junco._model import Model, Source
+from junco._model import Model, PathLike, Source
 from junco._tensor import Array, Shape, Tensor, TensorInfo, info_from, tensor_from
 
 Key = int | str
@@ -53,25 +54,35 @@ class Engine:
     A tensor's key is its position, or its name in the file or in a signature. `shapes` replaces the file's input
     shapes, by name or all in order. `keep` lists indices of inner tensors for `tensor` to give, or is True for all.
     `variables` are shared with other engines of the same `Model`; without them the engine has its own.
+
+    `device` is "cpu", "gpu[:N]", "edgetpu[:NAME]", "nnapi[:NAME]", or "auto" for the best that is present. Left out, it
+    is the CPU, or an Edge TPU if the model or its `twin` was compiled for one. `delegates` are offered the ops first.
+    docs/devices.md describes these.
     """
 
     def __init__(
         self,
         model: Model | Source,
         *,
-        device: str = "cpu",
+        device: str = "",
         threads: int = 1,
         signature: str = "",
         shapes: Mapping[str, Sequence[int]] | Sequence[Sequence[int]] = (),
         keep: Sequence[int] | bool = False,
         variables: Variables | None = None,
+        delegates: Sequence[Delegate] = (),
+        twin: PathLike | None = None,
+        gpu: GpuOptions | None = None,
     ) -> None:
         model = model if isinstance(model, Model) else Model(model)
         by_name = {name: _sizes(shape) for name, shape in shapes.items()} if isinstance(shapes, Mapping) else {}
         in_order = [] if isinstance(shapes, Mapping) else [_sizes(shape) for shape in shapes]
         kept = [] if isinstance(keep, bool) else list(keep)
         shared = None if variables is None else variables._native
-        native = _junco.Engine(model._native, device, threads, signature, by_name, in_order, kept, keep is True, shared)
+        devices = device_fields(delegates, twin, gpu)
+        native = _junco.Engine(
+            model._native, device, threads, signature, by_name, in_order, kept, keep is True, shared, devices
+        )
         self._adopt(model, native)
 
     @classmethod
@@ -81,7 +92,9 @@ class Engine:
         return engine
 
     def _adopt(self, model: Model, native: _junco.Engine) -> None:
-        self.model = model
+        running = native.model()
+        self.model = model if running.is_same(model._native) else Model._wrap(running)
+        """The one that it was given, or the twin if that is in use."""
         self._native = native
         self._reshaping_runs = 0
         self._lock = threading.RLock()
@@ -221,7 +234,17 @@ class Engine:
 
     @property
     def device(self) -> str:
-        return self._native.device()
+        """The device that it got, as in "cpu" or "gpu:0". Without one, that of the first delegate."""
+        return self.device_info.device
+
+    @property
+    def device_info(self) -> DeviceInfo:
+        return DeviceInfo(*self._native.device_info())
+
+    @property
+    def fallback_reason(self) -> str:
+        """Why it got less than its `device` option allows; empty if it did not."""
+        return self._native.fallback_reason()
 
     @property
     def isa(self) -> str:

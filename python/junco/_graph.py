@@ -1,6 +1,7 @@
 """One graph of a model, in LiteRT's life cycle: resize, allocate, fill, run, read."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 
 from numpy import ndarray
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from junco import _junco
 from junco._details import scalar_type, shape_signature
+from junco._devices import Delegate
 from junco._engine import Engine, Variables
 from junco._error import Error
 from junco._model import Model, Subgraph
@@ -22,12 +24,21 @@ class _NotReady:
 class Graph:
     """Raises what LiteRT does: `ValueError` for a bad index or value, `RuntimeError` for a bad shape or run."""
 
-    def __init__(self, model: Model, index: int, variables: Variables, threads: int, keep_all: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        index: int,
+        variables: Variables,
+        threads: int,
+        keep_all: bool,
+        delegates: Sequence[Delegate],
+    ) -> None:
         self._model = model
         self._index = index
         self._variables = variables
         self._threads = threads
         self._keep_all = keep_all
+        self._delegates = delegates
         self._tensor_count, self.inputs, self.outputs = model._native.outline(index)
         self._declared: Subgraph | None = None
         self._engine: Engine | None = None
@@ -97,11 +108,13 @@ class Graph:
             keys = {signature.subgraph: signature.key for signature in self._model.signatures}
             self._engine = Engine(
                 self._model,
+                device="cpu",
                 threads=self._threads,
                 signature=keys[self._index] if self._index else "",
                 shapes=shapes,
                 keep=self._keep_all,
                 variables=self._variables,
+                delegates=self._delegates,
             )
         else:
             self._engine.resize_inputs(shapes)

@@ -87,6 +87,12 @@ class Model:
         """The same as `Model(...)`, as C++ spells it."""
         return cls(source, path, **options)
 
+    @classmethod
+    def _wrap(cls, native: _junco.Model) -> "Model":
+        model = cls.__new__(cls)
+        model._path, model._native = native.path(), native
+        return model
+
     @property
     def path(self) -> Path | None:
         return self._path

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from junco import _vision
+from junco._devices import Delegate, GpuOptions, device_fields
 from junco._engine import Engine, StepProfile
 from junco._error import Error
 from junco._image import Image, ImageLike, Region, Size, as_image, position_of
@@ -117,7 +118,7 @@ class VisionTask(abc.ABC, Generic[Result]):
         labels: PathLike | Sequence[str] | Mapping[int, str] | None = None,
         allow: str | int | Sequence[str | int] = (),
         deny: str | int | Sequence[str | int] = (),
-        device: str = "cpu",
+        device: str = "",
         threads: int = 1,
         signature: str = "",
         shapes: Mapping[str, Sequence[int]] | None = None,
@@ -130,6 +131,9 @@ class VisionTask(abc.ABC, Generic[Result]):
         overlap: float | None = None,
         normalize: bool = False,
         profile: bool = False,
+        delegates: Sequence[Delegate] = (),
+        twin: PathLike | None = None,
+        gpu: GpuOptions | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else Model(model)
         options: dict[str, object] = {
@@ -152,6 +156,7 @@ class VisionTask(abc.ABC, Generic[Result]):
             "bgr": bgr,
             "overlap": overlap,
             "normalize": normalize,
+            "devices": device_fields(delegates, twin, gpu),
         }
         self._stages = _vision.Stages(self._kind, self.model._native, options)
         self.engine = Engine._wrap(self.model, self._stages.engine())

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
+from junco import _devices, _junco
 from junco._details import Details, op_details, tensor_details
 from junco._engine import Variables
 from junco._error import Error
@@ -39,16 +40,36 @@ def _model_of(content: bytes) -> Model:
     return model
 
 
-class Delegate:
-    """Junco cannot host an external delegate, so making one raises the error on which programs turn to the CPU."""
+class _NoLibraryError(ValueError, OSError):
+    """LiteRT documents the first and raises the second, so programs catch either."""
+
+
+class Delegate(_devices.Delegate):
+    """A delegate from a plug-in library. Raises `ValueError` if that does not load, or makes none."""
 
     def __init__(self, library: str, options: Mapping[str, object] | None = None) -> None:
-        raise ValueError(f"Failed to load delegate from {library}\nJunco does not load delegates; it runs on the CPU")
+        try:
+            super().__init__(library, options)
+        except Error as error:
+            kind = _NoLibraryError if error.category == "io" else ValueError
+            raise kind(f"Failed to load delegate from {library}\n{error}") from error
+
+    def _get_native_delegate_pointer(self) -> int:
+        return self._native.handle()
 
 
 def load_delegate(library: str, options: Mapping[str, object] | None = None) -> Delegate:
-    """Raises `ValueError`; see `Delegate`."""
+    """For `Interpreter`'s `experimental_delegates`; see `Delegate`."""
     return Delegate(library, options)
+
+
+def _hosted(delegate: Any) -> _devices.Delegate:
+    """As in LiteRT, any object that gives the address of a `TfLiteDelegate` will do."""
+    if isinstance(delegate, _devices.Delegate):
+        return delegate
+    borrowed = _devices.Delegate.__new__(_devices.Delegate)
+    borrowed._native = _junco.Delegate.borrow(delegate._get_native_delegate_pointer() or 0, delegate)
+    return borrowed
 
 
 class OpResolverType(enum.Enum):
@@ -82,8 +103,6 @@ class Interpreter:
     ) -> None:
         if bool(model_path) == bool(model_content):
             raise ValueError("exactly one of `model_path` and `model_content` must be given, and not be empty")
-        if experimental_delegates:
-            raise ValueError("Junco does not load delegates; leave out `experimental_delegates`")
         if not isinstance(experimental_op_resolver_type, OpResolverType):
             raise ValueError(f"{experimental_op_resolver_type!r} is not an OpResolverType")
         if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
@@ -95,11 +114,22 @@ class Interpreter:
         self._compress_zero_points = experimental_compress_quantization_zero_points
         self._signatures = {signature.key: signature for signature in self._model.signatures}
         variables, threads = Variables(self._model), min(num_threads or 1, _MAX_THREADS)
+        delegates = [_hosted(delegate) for delegate in experimental_delegates or ()]
         self._graphs = [
-            Graph(self._model, index, variables, threads, bool(experimental_preserve_all_tensors))
+            Graph(self._model, index, variables, threads, bool(experimental_preserve_all_tensors), delegates)
             for index in range(self._model.subgraph_count)
         ]
         self._main = self._graphs[0]
+        if delegates:
+            self._apply_delegates()
+
+    def _apply_delegates(self) -> None:
+        """Programs expect to learn from the constructor that a delegate fails. Other faults wait for their turn."""
+        try:
+            self._main.allocate()
+        except Error as error:
+            if error.category == "runtime":
+                raise
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:

@@ -35,6 +35,12 @@ nb::object bytes_owned_by(const Owner& owner, Byte* data, size_t size) {
   return nb::cast(nb::ndarray<nb::numpy, Byte>(data, {size}, capsule));
 }
 
+template <typename Number>
+nb::object array_of(std::vector<Number> numbers) {
+  const auto held = std::make_shared<std::vector<Number>>(std::move(numbers));
+  return bytes_owned_by(held, held->data(), held->size());
+}
+
 /// Runs `action` without the GIL. Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
 /// stack, which would abort the process at the first noexcept frame; such a thread sleeps here instead.
 template <typename Action>

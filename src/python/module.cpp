@@ -14,6 +14,7 @@
 
 #include "junco/engine.h"
 #include "junco/error.h"
+#include "python/devices.h"
 #include "python/shared_engine.h"
 
 namespace junco {
@@ -137,6 +138,8 @@ void bind_model(nb::module_& module) {
            [](const Model& model) {
              return bytes_owned_by(model, reinterpret_cast<const uint8_t*>(model.data().data()), model.data().size());
            })
+      .def("path", &Model::path)
+      .def("is_same", [](const Model& model, const Model& other) { return model.data().data() == other.data().data(); })
       .def("format", &Model::format)
       .def("description", [](const Model& model) { return decoded(model.description()); })
       .def("tensorflow_version", [](const Model& model) { return decoded(model.tensorflow_version()); })
@@ -204,13 +207,17 @@ void bind_engine(nb::module_& module) {
           [](SharedEngine* self, const Model& model, const std::string& device, int threads,
              const std::string& signature, const std::map<std::string, Sizes>& shapes,
              const std::vector<Sizes>& input_shapes, const std::vector<int>& keep, bool keep_all,
-             const std::optional<Variables>& variables) {
+             const std::optional<Variables>& variables, const DeviceFields& devices) {
             EngineOptions options{device, threads, signature, {}, {}, keep, keep_all, variables};
+            set_device_fields(options, devices);
             for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
             for (const Sizes& sizes : input_shapes) options.input_shapes.emplace_back(sizes);
             without_gil([&] { new (self) SharedEngine(std::make_shared<Engine>(model, options)); });
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+          nb::arg(),
+          // A delegate may be borrowed from a Python object.
+          nb::keep_alive<1, 11>())
       .def("inputs", [](SharedEngine& self) { return list_of(locked(&Engine::inputs)(self), self.mutex()); })
       .def("outputs", [](SharedEngine& self) { return list_of(locked(&Engine::outputs)(self), self.mutex()); })
       .def("input_index",
@@ -248,7 +255,9 @@ void bind_engine(nb::module_& module) {
       .def("reset_state", locked(&Engine::reset_state))
       .def("close", locked(&Engine::close))
       .def("last_run_ms", [](SharedEngine& self) { return locked(&Engine::last_run_time)(self).count(); })
-      .def("device", locked(&Engine::device))
+      .def("model", locked(&Engine::model))
+      .def("device_info", [](SharedEngine& self) { return to_python(locked(&Engine::device_info)(self)); })
+      .def("fallback_reason", [](SharedEngine& self) { return decoded(locked(&Engine::fallback_reason)(self)); })
       .def("isa", locked(&Engine::isa))
       .def("threads", locked(&Engine::threads))
       .def("arena_bytes", locked(&Engine::arena_bytes))
@@ -263,6 +272,7 @@ NB_MODULE(_junco, module) {  // NOLINT: the macro's own code.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(junco::translate);
   junco::bind_model(module);
+  junco::bind_devices(module);
   junco::bind_engine(module);
   module.attr("__version__") = JUNCO_VERSION;
   module.def("available_isas", junco::available_isas);

@@ -3,6 +3,7 @@
 
 #include "junco/error.h"
 #include "junco/tasks.h"
+#include "python/devices.h"
 #include "python/media.h"
 #include "python/shared_engine.h"
 
@@ -21,12 +22,6 @@ Transform transform_from(const TransformFields& fields) {
   const Transform transform{size_from(source), region_from(crop), size_from(tensor), region_from(placed)};
   transform.check();
   return transform;
-}
-
-template <typename Number>
-nb::object array_of(std::vector<Number> numbers) {
-  const auto held = std::make_shared<std::vector<Number>>(std::move(numbers));
-  return bytes_owned_by(held, held->data(), held->size());
 }
 
 nb::tuple to_python(const Classification& found) { return nb::make_tuple(found.id, decoded(found.label), found.score); }
@@ -80,6 +75,9 @@ TaskOptions options_from(const nb::dict& given) {
   take("bgr", options.bgr);
   take("overlap", options.overlap);
   take("normalize", options.normalize);
+  DeviceFields devices;
+  take("devices", devices);
+  set_device_fields(options, devices);
   std::optional<int> aspect;
   take("aspect", aspect);
   if (aspect) options.aspect = static_cast<Aspect>(*aspect);

@@ -69,8 +69,8 @@ void Graph::resize(int index, const int* sizes, int rank, bool strict) {
   is_allocated_ = false;
 }
 
-void Graph::allocate(int threads) {
-  const bool keeps_engine = engine_ && engine_->threads() == threads;
+void Graph::allocate(const Setup& setup) {
+  const bool keeps_engine = setup == setup_;
   if (is_allocated_ && keeps_engine) return;
   std::vector<Shape> shapes;
   shapes.reserve(inputs_.size());
@@ -79,8 +79,16 @@ void Graph::allocate(int threads) {
     engine_->resize_inputs(shapes);
     engine_->reset_state();
   } else {
-    engine_ =
-        Engine(model_, {.threads = threads, .signature = signature_, .input_shapes = shapes, .variables = variables_});
+    EngineOptions options = *setup;
+    options.signature = signature_;
+    options.input_shapes = shapes;
+    options.variables = variables_;
+    Engine built(model_, options);
+    for (size_t position = 0; is_allocated_ && position < shapes.size(); ++position) {
+      built.input(position).copy_from(engine_->input(position));
+    }
+    engine_ = std::move(built);
+    setup_ = setup;
   }
   is_allocated_ = false;
   bind();

@@ -11,6 +11,9 @@
 
 namespace junco::tflite_c {
 
+/// The threads, device and delegates that run an interpreter's graphs. A change to them makes a new one.
+using Setup = std::shared_ptr<const EngineOptions>;
+
 /// One graph of a model, in the C API's life cycle: resize, allocate, fill, run, read. Tensors go by their index.
 class Graph {
  public:
@@ -31,7 +34,9 @@ class Graph {
 
   /// If `strict`, only the axes that the file marks with -1 may change.
   void resize(int index, const int* sizes, int rank, bool strict);
-  void allocate(int threads);
+
+  /// `setup` says what runs the graph. If the engine has to be built anew and that fails, the graph is as it was.
+  void allocate(const Setup& setup);
   void run(const std::stop_token& stop);
   void reset_state();
 
@@ -50,6 +55,7 @@ class Graph {
   std::map<int, TensorView> views_;
   std::vector<TensorView*> inputs_;
   std::vector<TensorView*> outputs_;
+  Setup setup_;  ///< That the engine was built with.
   std::optional<Engine> engine_;
   bool is_allocated_ = false;
   uint64_t bound_at_ = 0;  ///< The engine's count of reshaping runs when the views were last bound.

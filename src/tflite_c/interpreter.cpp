@@ -2,11 +2,39 @@
 
 #include <algorithm>
 
+using junco::EngineOptions;
+using junco::Error;
+using junco::ErrorCategory;
 using junco::tflite_c::DelegateRequest;
+using junco::tflite_c::Setup;
 
 namespace {
 
-int within_limits(int threads) { return std::clamp(threads, 1, junco::EngineOptions::max_threads); }
+int within_limits(int threads) { return std::clamp(threads, 1, EngineOptions::max_threads); }
+
+Setup on_cpu(int threads) {
+  return std::make_shared<const EngineOptions>(EngineOptions{.device = "cpu", .threads = within_limits(threads)});
+}
+
+Setup with(EngineOptions options, const DelegateRequest& delegate) {
+  if (delegate.threads > 0) options.threads = within_limits(delegate.threads);
+  if (delegate.hosted) options.delegates.push_back(*delegate.hosted);
+  // The first device to open has had its pick of the ops.
+  if (!delegate.device.empty() && options.device == "cpu") {
+    options.device = delegate.device;
+    options.gpu = delegate.gpu;
+  }
+  return std::make_shared<const EngineOptions>(std::move(options));
+}
+
+/// Shows at once whether a delegate works. Shapes that the graph cannot take are no fault of its, and may yet change.
+void try_out(junco::tflite_c::Graph& graph, const Setup& setup) {
+  try {
+    graph.allocate(setup);
+  } catch (const Error& error) {
+    if (error.category() != ErrorCategory::invalid_model) throw;
+  }
+}
 
 }  // namespace
 
@@ -15,9 +43,10 @@ TfLiteInterpreter::TfLiteInterpreter(const junco::Model& source, const TfLiteInt
       reporter(options.reporter),
       variables(source),
       main(source, 0, "", variables),
-      threads_(within_limits(options.threads)),
-      can_cancel_(options.can_cancel) {
-  if (options.uses_nnapi) reporter.report(junco::tflite_c::no_nnapi);
+      setup_(on_cpu(options.threads)),
+      can_cancel_(options.can_cancel),
+      falls_back_(options.falls_back) {
+  if (options.uses_nnapi) apply({.device = "nnapi"});
   if (options.has_own_ops)
     reporter.report("Junco cannot run ops that are registered through the C API; it uses its own");
   if (options.has_profiler) reporter.report("Junco sends nothing to a telemetry profiler");
@@ -34,21 +63,34 @@ TfLiteInterpreter::~TfLiteInterpreter() {
 }
 
 TfLiteStatus TfLiteInterpreter::allocate(Graph& graph) {
-  const TfLiteStatus status = guard([&] { graph.allocate(threads_); });
+  const TfLiteStatus status = guard([&] { graph.allocate(setup_); });
   bool lacks_ops = false;
   if (status != TfLiteStatus::ok) guard([&] { lacks_ops = graph.lacks_ops(); });
   return lacks_ops ? TfLiteStatus::unresolved_ops : status;
 }
 
 TfLiteStatus TfLiteInterpreter::invoke(Graph& graph) {
-  return guard([&] {
+  bool has_fallen_back = false;
+  const TfLiteStatus status = guard([&] {
     // A request concerns only the run that was in progress.
     if (stop_.stop_requested()) {
       const std::lock_guard lock(stop_mutex_);
       if (!is_closing_) stop_ = {};
     }
-    graph.run(stop_.get_token());
+    try {
+      graph.run(stop_.get_token());
+    } catch (const Error& error) {
+      const bool is_delegated = setup_->device != "cpu" || !setup_->delegates.empty();
+      if (!falls_back_ || !is_delegated || error.category() != ErrorCategory::runtime) throw;
+      reporter.report(std::string(error.what()) + "; the model runs without delegates from now on");
+      const Setup plain = on_cpu(setup_->threads);
+      graph.allocate(plain);
+      setup_ = plain;
+      has_fallen_back = true;
+      graph.run(stop_.get_token());
+    }
   });
+  return status == TfLiteStatus::ok && has_fallen_back ? TfLiteStatus::delegate_error : status;
 }
 
 TfLiteStatus TfLiteInterpreter::cancel() {
@@ -59,14 +101,17 @@ TfLiteStatus TfLiteInterpreter::cancel() {
 }
 
 TfLiteStatus TfLiteInterpreter::apply(const DelegateRequest& delegate) {
-  if (delegate.refusal != nullptr) {
-    reporter.report(delegate.refusal);
-    return TfLiteStatus::delegate_error;
-  }
-  return guard([&] {
-    if (delegate.threads > 0) threads_ = within_limits(delegate.threads);
-    if (main.is_allocated()) main.allocate(threads_);
+  const TfLiteStatus status = guard([&] {
+    try {
+      if (!delegate.refusal.empty()) junco::tflite_c::refuse(delegate.refusal);
+      const Setup wanted = with(*setup_, delegate);
+      if (main.is_allocated() || delegate.hosted || !delegate.device.empty()) try_out(main, wanted);
+      setup_ = wanted;
+    } catch (const Error& error) {
+      throw Error(error.category(), std::string(error.what()) + "; the model runs without this delegate");
+    }
   });
+  return status == TfLiteStatus::ok ? status : TfLiteStatus::delegate_error;
 }
 
 TfLiteInterpreter::Graph& TfLiteInterpreter::graph(const junco::Signature& signature) {
@@ -215,7 +260,7 @@ TFLITE_C_API void TfLiteSetAllowBufferHandleOutput(const Interpreter* /*self*/, 
 
 TFLITE_C_API TfLiteStatus TfLiteInterpreterSetBufferHandle(Interpreter* self, TfLiteTensor* /*tensor*/, int /*handle*/,
                                                            TfLiteDelegate* /*delegate*/) {
-  return guard(self, [] { refuse("Junco has no delegate to which a buffer handle could belong"); });
+  return guard(self, [] { refuse("Junco keeps each tensor in its own memory, and takes no buffer handle"); });
 }
 
 TFLITE_C_API TfLiteStatus TfLiteInterpreterGetBufferHandle(Interpreter* self, int index, int* handle,

@@ -56,8 +56,9 @@ struct TfLiteInterpreter {
 
  private:
   std::map<size_t, Graph> others_;
-  int threads_;
+  junco::tflite_c::Setup setup_;
   const bool can_cancel_;
+  const bool falls_back_;
   std::mutex mutex_;
   std::mutex stop_mutex_;
   std::stop_source stop_;

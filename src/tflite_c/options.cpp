@@ -86,8 +86,9 @@ TFLITE_C_API void TfLiteInterpreterOptionsSetUseNNAPI(Options* options, bool ena
   if (options) options->uses_nnapi = enable;
 }
 
-/// This concerns a run that fails in a delegate, and every run is on the CPU already.
-TFLITE_C_API void TfLiteInterpreterOptionsSetEnableDelegateFallback(Options* /*options*/, bool /*enable*/) {}
+TFLITE_C_API void TfLiteInterpreterOptionsSetEnableDelegateFallback(Options* options, bool enable) {
+  if (options) options->falls_back = enable;
+}
 
 TFLITE_C_API void TfLiteInterpreterOptionsSetTelemetryProfiler(Options* options, const void* profiler) {
   if (options) options->has_profiler = profiler != nullptr;

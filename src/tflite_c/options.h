@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "junco/model.h"
+#include "junco/engine.h"
 #include "tflite_c/reporter.h"
 
 struct TfLiteModel {
@@ -11,15 +11,16 @@ struct TfLiteModel {
 
 namespace junco::tflite_c {
 
-/// What a delegate asks for. It is read at once, as programs free delegates at any time.
+/// What a delegate asks for. It is read at once, as programs free this library's delegates at any time.
 struct DelegateRequest {
-  const char* refusal = nullptr;  ///< Why it cannot be used; null for XNNPACK, which stands for the CPU back end.
-  int threads = 0;                ///< Not positive if the delegate has no count of its own.
+  int threads = 0;          ///< XNNPACK's, which stands for the CPU back end. Not positive if it has no count.
+  std::string device = {};  ///< For the GPU and NNAPI.
+  GpuOptions gpu = {};
+  std::optional<Delegate> hosted = {};  ///< One from another library.
+  std::string refusal = {};             ///< Why it cannot be used.
 };
 
 DelegateRequest request_of(const TfLiteDelegate* delegate);
-
-inline constexpr const char* no_nnapi = "Junco has no NNAPI delegate; the model runs on the CPU";
 
 }  // namespace junco::tflite_c
 
@@ -27,6 +28,7 @@ struct TfLiteInterpreterOptions {
   int threads = 1;
   bool uses_nnapi = false;
   bool can_cancel = false;
+  bool falls_back = false;
   bool has_own_ops = false;
   bool has_profiler = false;
   std::vector<junco::tflite_c::DelegateRequest> delegates;

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from device_doubles import Doubles
 from edgetpu_double import Double
 from support import CORPUS
 
@@ -20,3 +21,9 @@ def corpus():
 def edgetpu(monkeypatch):
     """The test double of libedgetpu, with one USB device."""
     return Double(monkeypatch)
+
+
+@pytest.fixture
+def doubles(monkeypatch):
+    """Hides every device, until a test asks for a double."""
+    return Doubles(monkeypatch)

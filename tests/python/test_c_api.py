@@ -293,12 +293,12 @@ def test_an_xnnpack_delegate_sets_the_number_of_threads():
     api.XNNPackDelegateDelete(five)
 
 
-def test_other_delegates_leave_the_model_on_the_cpu_and_say_so():
+def test_delegates_that_cannot_be_used_leave_the_model_on_the_cpu_and_say_so(doubles):
     gpu, foreign = api.GpuDelegateV2Create(None), ctypes.create_string_buffer(64)
     with Interpreter(doubler(), SetUseNNAPI=True, AddDelegate=gpu, AddOpaqueDelegate=foreign) as it:
         assert (it.ModifyGraphWithDelegate(None), it.AllocateTensors(), it.Invoke()) == (DELEGATE_ERROR, OK, OK)
-        for message, cause in zip(it.messages, ["NNAPI", "GPU", "another library", "null"], strict=True):
-            assert cause in message
+        for message, cause in zip(it.messages, ["nnapi", "vulkan", "opaque interface", "null"], strict=True):
+            assert cause in message.lower()
     api.GpuDelegateV2Delete(gpu)
 
 

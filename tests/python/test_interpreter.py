@@ -71,7 +71,7 @@ def test_the_modules_have_the_same_names_and_signatures():
         mine, theirs = getattr(ours, name), getattr(litert, name)
         assert (public(mine), parameters(mine)) == (public(theirs), parameters(theirs))
         for method, function in inspect.getmembers(theirs, inspect.isfunction):
-            if not method.startswith("_") or (method.startswith("_get_") and name != "Delegate"):
+            if not method.startswith("_") or method.startswith("_get_"):
                 assert parameters(getattr(mine, method)) == parameters(function)
 
 
@@ -319,9 +319,7 @@ def test_an_op_of_a_later_version_than_litert_knows_runs():
     assert run(ours.Interpreter(model_content=content), [np.int32([4])]) == [-4]
 
 
-def test_delegates_and_registerers_are_refused_with_the_error_that_programs_catch():
-    with pytest.raises(ValueError, match=r"libedgetpu.so.1\nJunco does not load delegates"):
-        ours.load_delegate("libedgetpu.so.1", {"device": "usb"})
+def test_registerers_are_refused_with_the_error_that_programs_catch():
     w = Writer()
     content = w.finish(apply(w, "Mystery", w.input(np.float32, [1])))
     with pytest.raises(ValueError, match="lacks these ops: Mystery"):

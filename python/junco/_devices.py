@@ -1,0 +1,52 @@
+"""What can run a model beside the CPU."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from junco import _junco
+from junco._model import PathLike
+
+
+class DeviceInfo(NamedTuple):
+    """Something that can run a model, or a part of one."""
+
+    device: str
+    """What selects it, as in "cpu", "gpu:0" or "edgetpu:usb:0"."""
+    name: str
+    path: str
+    """Its device file, or the library that drives it."""
+
+
+class GpuOptions(NamedTuple):
+    """How an engine uses a GPU. Other devices ignore it."""
+
+    float16: bool = False
+    """Keeps weights and activations in 16 bits."""
+    cache: PathLike = ""
+    """A file in which compiled shaders are kept from one process to the next."""
+
+
+class Delegate:
+    """A delegate that a TensorFlow Lite plug-in makes. Any number of engines may share it.
+
+    `library` is a path, or a name for the system's loader to find. The options' keys and values are turned into text.
+    """
+
+    def __init__(self, library: PathLike, options: Mapping[str, object] | None = None) -> None:
+        texts = {str(key): str(value) for key, value in (options or {}).items()}
+        self._native = _junco.Delegate.load(os.fspath(library), texts)
+
+
+DeviceFields = tuple[list[_junco.Delegate], PathLike | None, bool, PathLike]
+
+
+def device_fields(delegates: Sequence[Delegate], twin: PathLike | None, gpu: GpuOptions | None) -> DeviceFields:
+    """The options that engines and tasks share, as the native modules take them."""
+    gpu = gpu or GpuOptions()
+    return [delegate._native for delegate in delegates], twin, bool(gpu.float16), gpu.cache
+
+
+def devices() -> list[DeviceInfo]:
+    """The CPU, and then each GPU, Edge TPU and NNAPI device whose library is installed."""
+    return [DeviceInfo(*fields) for fields in _junco.devices()]

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+
+#include "python/common.h"
+
+namespace junco {
+
+/// As `device_fields` in python/junco/_devices.py makes them.
+using DeviceFields =
+    std::tuple<std::vector<Delegate>, std::optional<std::filesystem::path>, bool, std::filesystem::path>;
+
+/// For the options of an engine or of a task.
+template <typename Options>
+void set_device_fields(Options& options, const DeviceFields& fields) {
+  std::tie(options.delegates, options.twin, options.gpu.float16, options.gpu.cache) = fields;
+}
+
+inline nb::tuple to_python(const DeviceInfo& info) {
+  return nb::make_tuple(decoded(info.device), decoded(info.name), decoded(info.path));
+}
+
+void bind_devices(nb::module_& module);
+
+}  // namespace junco
