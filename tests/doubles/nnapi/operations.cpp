@@ -19,7 +19,10 @@ void for_each_position(const Sizes& sizes, const Visit& visit) {
   Sizes position(sizes.size());
   for (int64_t index = 0, count = product(sizes); index < count; ++index) {
     visit(index, position);
-    for (size_t axis = sizes.size(); axis-- > 0 && ++position[axis] == sizes[axis];) position[axis] = 0;
+    for (size_t axis = sizes.size(); axis-- > 0;) {
+      if (++position[axis] < sizes[axis]) break;
+      position[axis] = 0;
+    }
   }
 }
 
