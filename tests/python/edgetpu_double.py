@@ -1,11 +1,15 @@
 """Drives the test double of libedgetpu, and stands in for Coral's compiler."""
 
+import copy
 import ctypes
 
 import flatbuffers.flexbuffers
+from ai_edge_litert import schema_py_generated as schema
 
 from support import CORPUS, DOUBLES
+from tflite_writer import Writer, serialize
 
+PCI = "/dev/apex_0"
 USB = "/sys/bus/usb/devices/2-1"
 SOURCES = {"mobilenet_v1_0.25_128_u8_edgetpu": "mobilenet_v1_0.25_128_u8", "split_concat_u8_edgetpu": "split_concat_u8"}
 """The corpus's compiled models, with those that they were compiled from."""
@@ -24,7 +28,7 @@ class Double:
         self.monkeypatch.setenv("JUNCO_EDGETPU_LIBRARY", self.library)
 
     def set(self, **settings):
-        """As in `set(devices=["/dev/apex_0", USB], busy=[USB], fail_after=2, version=13)`."""
+        """As in `set(devices=[PCI, USB], busy=[USB], fail_after=2, version=13)`."""
         for name, value in settings.items():
             parts = value if isinstance(value, list) else [value]
             self.monkeypatch.setenv(f"EDGETPU_DOUBLE_{name.upper()}", ",".join(map(str, parts)))
@@ -42,3 +46,16 @@ def options_for(content):
         # The program is a string of any bytes, and the builder's public function takes only text.
         builder._WriteBlob(content, append_zero=True, type_=flatbuffers.flexbuffers.Type.STRING)
     return bytes(builder.Finish())
+
+
+def compile_all_but_the_last_op(content):
+    """A model as Coral's compiler leaves one whose last op it cannot map."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    graph, program = model.subgraphs[0], copy.deepcopy(model)
+    *mapped, last = graph.operators
+    passed = [index for index in last.inputs if any(index in op.outputs for op in mapped)]
+    program.subgraphs[0].operators, program.subgraphs[0].outputs = mapped, passed
+    w = Writer(model)
+    w.op("edgetpu-custom-op", graph.inputs, passed, options_for(serialize(program)))
+    graph.operators = [*model.subgraphs.pop().operators, last]
+    return serialize(model)

@@ -166,7 +166,7 @@ std::shared_ptr<const Op> import_custom_operator(std::string_view name, std::spa
 
 void check_edgetpu_options(std::span<const uint8_t> options) {
   const std::vector<uint8_t> aligned(options.begin(), options.end());
-  require(!map_of(aligned)["4"].AsString().IsTheEmptyString(), "its options hold no program for an Edge TPU");
+  require(map_of(aligned)["4"].AsString().size() > 0, "its options hold no program for an Edge TPU");
 }
 
 }  // namespace junco::tflite

@@ -118,7 +118,7 @@ void* init(TfLiteContext* context, const char* buffer, size_t /*length*/) {
   const std::vector<uint8_t> aligned(options, options + node->custom_initial_data_size);
   check(flexbuffers::VerifyBuffer(aligned.data(), aligned.size()), "the options are sound");
   const flexbuffers::String executable = flexbuffers::GetRoot(aligned).AsMap()["4"].AsString();
-  check(!executable.IsTheEmptyString(), "the options hold a program");
+  check(executable.size() > 0, "the options hold a program");
   const uint8_t* start = options + (reinterpret_cast<const uint8_t*>(executable.c_str()) - aligned.data());
   return new Kernel{std::as_bytes(std::span(start, executable.size()))};
 }

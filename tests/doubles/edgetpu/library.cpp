@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "../replace_nodes.h"
 #include "double.h"
 
 #define EXPORTED extern "C" [[gnu::visibility("default")]]
@@ -23,15 +24,6 @@ struct Option {
   const char* name;
   const char* value;
 };
-
-/// A registration as the TensorFlow that the library was built with has it.
-struct Registration {
-  TfLiteRegistration start;
-#if REGISTRATION_SIZE > 64
-  std::array<std::byte, REGISTRATION_SIZE - 64> later_fields = {};
-#endif
-};
-static_assert(sizeof(Registration) == REGISTRATION_SIZE);
 
 /// An old delegate has no last field, so what lies there means nothing.
 void* const past_old_delegate = reinterpret_cast<void*>(REGISTRATION_SIZE == 64 ? 0xdead : 0);
@@ -60,11 +52,10 @@ TfLiteStatus replace_ops(TfLiteContext* context, TfLiteDelegate* delegate) {
     if (found->custom_name != nullptr && std::strcmp(found->custom_name, "edgetpu-custom-op") == 0)
       ops.push_back(index);
   }
-  using Replace = TfLiteStatus(TfLiteContext*, Registration, const TfLiteIntArray*, TfLiteDelegate*);
-  const auto replace = reinterpret_cast<Replace*>(reinterpret_cast<void*>(context->replace_node_subsets));
   for (const int index : ops) {
     TfLiteIntArray* nodes = junco::tflite::c_array_of<int>(std::array{index});
-    replace(context, {kernel_registration()}, nodes, delegate);  // The real library, too, ignores the result.
+    // The real library, too, ignores the result.
+    replace_nodes<REGISTRATION_SIZE>(context, kernel_registration(), nodes, delegate);
     std::free(nodes);
   }
   return TfLiteStatus::ok;

@@ -1,0 +1,24 @@
+"""Runs each model of a corpus through XNNPACK, and prints where its ops ran and how it disagrees with LiteRT.
+
+usage: through_xnnpack.py CORPUS ADAPTER LIBTENSORFLOW_CC
+"""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import junco
+from junco import interpreter
+
+corpus, adapter, library = map(Path, sys.argv[1:])
+agree = runpy.run_path(str(corpus.parent / "checks" / "agree.py"))
+xnnpack = interpreter.load_delegate(str(adapter), {"library": library})
+results = {}
+for model in sorted((corpus / "tflite").glob("*.tflite")):
+    outputs = agree["run"](interpreter.Interpreter(str(model), experimental_delegates=[xnnpack]))
+    results[model.stem] = {
+        "faults": agree["disagreements"](model, outputs, agree["oracle_outputs"](model)),
+        "placement": junco.Engine(model, delegates=[xnnpack]).placement,
+    }
+print(json.dumps(results))
