@@ -3,68 +3,9 @@
 
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "formats/tflite/abi.h"
 
 #define TFLITE_C_API extern "C" [[gnu::visibility("default")]]
-
-enum class TfLiteStatus { ok = 0, error = 1, delegate_error = 2, unresolved_ops = 7, cancelled = 8 };
-
-enum class TfLiteAllocationType { none = 0, read_only = 1, arena = 2, persistent = 3, dynamic = 4, custom = 6 };
-
-/// From `malloc`, since programs free and replace a tensor's. `size` elements follow it.
-template <typename T>
-struct TfLiteArray {
-  int size;
-
-  T* data() { return reinterpret_cast<T*>(this + 1); }
-  const T* data() const { return reinterpret_cast<const T*>(this + 1); }
-};
-using TfLiteIntArray = TfLiteArray<int>;
-
-struct TfLiteQuantizationParams {
-  float scale;
-  int32_t zero_point;
-};
-
-struct TfLiteAffineQuantization {
-  TfLiteArray<float>* scale;
-  TfLiteIntArray* zero_point;
-  int32_t quantized_dimension;
-};
-
-struct TfLiteQuantization {
-  int is_affine;
-  TfLiteAffineQuantization* params;
-};
-
-struct TfLiteDelegate {
-  void* data;
-  TfLiteStatus (*prepare)(void* context, TfLiteDelegate* delegate);
-  void* copy_from_buffer_handle;
-  void* copy_to_buffer_handle;
-  void* free_buffer_handle;
-  int64_t flags;
-  void* opaque_delegate_builder;
-};
-
-struct TfLiteTensor {
-  int type;
-  void* data;
-  TfLiteIntArray* dims;
-  TfLiteQuantizationParams params;
-  TfLiteAllocationType allocation_type;
-  size_t bytes;
-  const void* allocation;
-  const char* name;
-  TfLiteDelegate* delegate;
-  int buffer_handle;
-  bool data_is_stale;
-  bool is_variable;
-  TfLiteQuantization quantization;
-  void* sparsity;
-  const TfLiteIntArray* dims_signature;
-};
 
 struct TfLiteCustomAllocation {
   void* data;

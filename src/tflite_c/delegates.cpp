@@ -9,7 +9,7 @@ namespace junco::tflite_c {
 namespace {
 
 /// Marks a delegate as this library's. Another runtime that is given one is refused.
-TfLiteStatus prepare(void* /*context*/, TfLiteDelegate* /*delegate*/) { return TfLiteStatus::delegate_error; }
+TfLiteStatus prepare(TfLiteContext* /*context*/, TfLiteDelegate* /*delegate*/) { return TfLiteStatus::delegate_error; }
 
 struct OwnDelegate : TfLiteDelegate {
   DelegateRequest request;

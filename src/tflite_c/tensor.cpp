@@ -1,11 +1,9 @@
 #include "tflite_c/tensor.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <limits>
-#include <new>
 #include <utility>
 #include <vector>
 
@@ -14,58 +12,9 @@
 namespace junco::tflite_c {
 namespace {
 
-struct Type {
-  const char* name;
-  DType dtype = DType::unknown;
-};
-
-// Indexed by TfLiteType.
-constexpr std::array<Type, 22> types{{{"NOTYPE"},
-                                      {"FLOAT32", DType::float32},
-                                      {"INT32", DType::int32},
-                                      {"UINT8", DType::uint8},
-                                      {"INT64", DType::int64},
-                                      {"STRING", DType::string},
-                                      {"BOOL", DType::boolean},
-                                      {"INT16", DType::int16},
-                                      {"COMPLEX64", DType::complex64},
-                                      {"INT8", DType::int8},
-                                      {"FLOAT16", DType::float16},
-                                      {"FLOAT64", DType::float64},
-                                      {"COMPLEX128", DType::complex128},
-                                      {"UINT64", DType::uint64},
-                                      {"RESOURCE", DType::resource},
-                                      {"VARIANT"},
-                                      {"UINT32", DType::uint32},
-                                      {"UINT16", DType::uint16},
-                                      {"INT4"},
-                                      {"BFLOAT16", DType::bfloat16},
-                                      {"INT2"},
-                                      {"UINT4"}}};
-
-constexpr int type_code(DType dtype) { return std::ranges::find(types, dtype, &Type::dtype) - types.begin(); }
-
-void* allocate(size_t bytes) {
-  void* memory = std::calloc(std::max<size_t>(bytes, 1), 1);
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-template <typename T>
-TfLiteArray<T>* new_array(int size) {
-  return new (allocate(sizeof(TfLiteArray<T>) + sizeof(T) * size)) TfLiteArray<T>{size};
-}
-
-template <typename T, typename Range>
-TfLiteArray<T>* array_of(const Range& values) {
-  TfLiteArray<T>* array = new_array<T>(static_cast<int>(values.end() - values.begin()));
-  std::ranges::copy(values, array->data());
-  return array;
-}
-
 /// Gives the tensor a buffer of its own that starts with `kept` bytes from `source`, which may lie in the old one.
 void replace_buffer(TfLiteTensor& tensor, size_t bytes, const void* source = nullptr, size_t kept = 0) {
-  void* buffer = allocate(bytes);
+  void* buffer = tflite::c_allocate(bytes);
   if (source != nullptr) std::memcpy(buffer, source, kept);
   if (tensor.allocation_type == TfLiteAllocationType::dynamic) std::free(tensor.data);
   tensor.data = buffer;
@@ -114,31 +63,18 @@ TfLiteStatus copy(const TfLiteTensor& tensor, void* to, const void* from, size_t
 }  // namespace
 
 TensorView::TensorView(const TensorInfo& info, TfLiteAllocationType allocation) : name_(info.name), dtype_(info.dtype) {
-  tensor_.type = type_code(dtype_);
+  tensor_.type = tflite::c_type_of(dtype_);
   tensor_.name = name_.c_str();
   tensor_.buffer_handle = -1;
   tensor_.is_variable = allocation == TfLiteAllocationType::persistent;
   tensor_.allocation_type = dtype_ == DType::string ? TfLiteAllocationType::dynamic : allocation;
   reshape(info.shape);
-  tensor_.dims_signature = array_of<int>(std::ranges::count(info.shape_signature, -1) ? info.shape_signature : Shape());
-  const Quantization& codes = info.quantization;
-  if (codes.empty()) return;
-  if (!codes.per_axis()) tensor_.params = {codes.scale(), codes.zero_point()};
-  auto* affine = new (allocate(sizeof(TfLiteAffineQuantization)))
-      TfLiteAffineQuantization{array_of<float>(codes.scales), array_of<int>(codes.zero_points), codes.axis};
-  tensor_.quantization = {1, affine};
+  tensor_.dims_signature =
+      tflite::c_array_of<int>(std::ranges::count(info.shape_signature, -1) ? info.shape_signature : Shape());
+  tflite::set_quantization(tensor_, info.quantization);
 }
 
-TensorView::~TensorView() {
-  if (tensor_.allocation_type == TfLiteAllocationType::dynamic) std::free(tensor_.data);
-  std::free(tensor_.dims);
-  std::free(const_cast<TfLiteIntArray*>(tensor_.dims_signature));
-  if (TfLiteAffineQuantization* affine = tensor_.quantization.params) {
-    std::free(affine->scale);
-    std::free(affine->zero_point);
-    std::free(affine);
-  }
-}
+TensorView::~TensorView() { tflite::free_members(tensor_); }
 
 void TensorView::reshape(const Shape& shape) {
   size_t bytes = size_of(dtype_);
@@ -148,7 +84,8 @@ void TensorView::reshape(const Shape& shape) {
     }
   }
   // Programs hold on to `dims` across runs.
-  if (tensor_.dims == nullptr || shape != shape_) std::free(std::exchange(tensor_.dims, array_of<int>(shape)));
+  if (tensor_.dims == nullptr || shape != shape_)
+    std::free(std::exchange(tensor_.dims, tflite::c_array_of<int>(shape)));
   shape_ = shape;
   bound_.reset();
   if (dtype_ == DType::string) return;
@@ -223,7 +160,7 @@ TFLITE_C_API TfLiteQuantizationParams TfLiteTensorQuantizationParams(const TfLit
 /// A string tensor takes a buffer of any size.
 TFLITE_C_API TfLiteStatus TfLiteTensorCopyFromBuffer(TfLiteTensor* tensor, const void* data, size_t bytes) {
   if (tensor == nullptr) return TfLiteStatus::error;
-  if (tensor->type == type_code(DType::string) && data != nullptr) {
+  if (tensor->type == tflite::c_type_of(DType::string) && data != nullptr) {
     return Reporter().guard([&] { replace_buffer(*tensor, bytes, data, bytes); });
   }
   if (tensor->allocation_type == TfLiteAllocationType::read_only) return TfLiteStatus::error;
@@ -242,11 +179,11 @@ TFLITE_C_API TfLiteStatus TfLiteTensorRealloc(size_t bytes, TfLiteTensor* tensor
 }
 
 TFLITE_C_API const char* TfLiteTypeGetName(int type) {
-  return type >= 0 && type < std::ssize(types) ? types[type].name : "Unknown type";
+  return type >= 0 && type < std::ssize(tflite::c_types) ? tflite::c_types[type].name : "Unknown type";
 }
 
 TFLITE_C_API TfLiteIntArray* TfLiteIntArrayCreate(int size) {
-  return size < 0 ? nullptr : Reporter().or_null([&] { return new_array<int>(size); });
+  return size < 0 ? nullptr : Reporter().or_null([&] { return tflite::new_c_array<int>(size); });
 }
 
 TFLITE_C_API void TfLiteIntArrayFree(TfLiteIntArray* array) { std::free(array); }
