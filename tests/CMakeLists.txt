@@ -34,6 +34,8 @@ if(JUNCO_VISION)
 endif()
 target_include_directories(junco_tests PRIVATE .)
 target_compile_definitions(junco_tests PRIVATE JUNCO_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/shapes/model.tflite")
+set_source_files_properties(backends/nnapi_test.cpp runtime/devices_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS JUNCO_DOUBLES="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 target_compile_options(junco_tests PRIVATE -O1)
 target_link_libraries(junco_tests PRIVATE junco_static junco_options junco_headers GTest::gtest_main)
 junco_uses_modules(junco_tests tensorflow)

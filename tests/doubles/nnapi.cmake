@@ -7,5 +7,3 @@ foreach(level 27 28 29 30)
   target_compile_definitions(neuralnetworks_${level} PRIVATE LEVEL=${level})
   target_link_libraries(neuralnetworks_${level} PRIVATE nnapi_double)
 endforeach()
-set_source_files_properties(backends/nnapi_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS JUNCO_DOUBLES="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")

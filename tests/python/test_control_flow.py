@@ -300,3 +300,13 @@ def test_a_model_describes_each_subgraph():
     assert (layer.op, layer.inputs[::2], layer.outputs) == ("FULLY_CONNECTED", (body.inputs[2], -1), (body.outputs[2],))
     assert model.constant(layer.inputs[1], subgraph=2).shape == body.tensors[layer.inputs[1]].shape == (4, 4)
     fails("invalid_argument", "no subgraph 3", lambda: model.subgraph(3))
+
+
+def test_a_device_takes_its_part_of_a_loop(doubles):
+    w = Writer()
+    first = dense(w, w.input(np.float32, [1, 8]), 8, 8)
+    content = w.finish(*loop(w, w.input(np.int32, []), [first], lambda g, _, x: [dense(g, x, 8, 8, seed=1)]))
+    doubles.nnapi()
+    engine, inputs = junco.Engine(content, device="nnapi"), [np.ones((1, 8), np.float32), np.int32(5)]
+    np.testing.assert_allclose(engine.run(inputs), junco.Engine(content).run(inputs), atol=1e-5)
+    assert engine.placement["nnapi"] == 2
