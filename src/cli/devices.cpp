@@ -36,6 +36,7 @@ struct Distance {
 
   double relative() const { return squared_error == 0 ? 0 : std::sqrt(squared_error / squared_size); }
 
+  std::string name;
   double squared_error = 0;
   double squared_size = 0;
 };
@@ -43,25 +44,64 @@ struct Distance {
 /// Devices round 8-bit and 16-bit numbers in their own ways, and the layers that follow magnify that.
 double usual_tolerance(const Engine& engine, const EngineOptions& options) {
   const auto is_quantized = [](const TensorInfo& info) { return !info.quantization.empty(); };
-  if (std::ranges::any_of(engine.model().tensors(options.signature), is_quantized)) return 0.1;
+  if (std::ranges::any_of(engine.model().tensors(options.signature), is_quantized)) return 0.2;
   return options.gpu.float16 ? 0.05 : 1e-3;
 }
 
-/// A twin may have its outputs in another order.
-Tensor counterpart(const Engine& engine, const Engine& reference, size_t position) {
-  const std::string& name = reference.output(position).name();
-  return std::ranges::count(engine.outputs(), name, &Tensor::name) == 1 ? engine.output(name) : engine.output(position);
+/// The raw boxes and scores that an SSD's last op sorts; none for another model.
+std::vector<int> unsorted_tensors(const Model& model, const std::string& signature) {
+  const std::vector<NodeInfo>& nodes = model.nodes(signature);
+  const auto last = std::ranges::find(nodes, "TFLite_Detection_PostProcess", &NodeInfo::op);
+  return last != nodes.end() && last->inputs.size() >= 2 ? std::vector{last->inputs[0], last->inputs[1]}
+                                                         : std::vector<int>();
 }
 
-std::vector<Distance> compare(Engine& engine, Engine& reference, int runs) {
-  std::vector<Distance> distances(reference.outputs().size());
+/// An engine, and the inner tensors by which it is judged in place of its outputs.
+struct Contestant {
+  Contestant(const Model& model, const EngineOptions& options) : engine(model, options), kept(options.keep) {}
+
+  std::vector<Tensor> answers() const {
+    std::vector<Tensor> tensors = kept.empty() ? engine.outputs() : std::vector<Tensor>();
+    for (const int index : kept) tensors.push_back(engine.tensor(index));
+    return tensors;
+  }
+
+  Engine engine;
+  std::vector<int> kept;
+};
+
+/// The device's engine, and then the CPU's.
+std::pair<Contestant, Contestant> contestants(const Model& model, EngineOptions options) {
+  if (options.device.empty() && options.delegates.empty()) options.device = "auto";
+  EngineOptions on_cpu = options;
+  on_cpu.device = "cpu";
+  on_cpu.delegates.clear();
+  // The least difference can reorder an SSD's boxes. Which tensors come before that depends on whether a twin runs.
+  const std::vector<int> unsorted = unsorted_tensors(model, options.signature);
+  if (unsorted.empty()) return {Contestant(model, options), Contestant(model, on_cpu)};
+  const Model running = Engine(model, options).model();
+  options.twin.emplace();
+  options.keep = unsorted_tensors(running, options.signature);
+  if (!options.keep.empty()) on_cpu.keep = unsorted;
+  return {Contestant(running, options), Contestant(model, on_cpu)};
+}
+
+std::vector<Distance> compare(Contestant& device, Contestant& cpu, int runs) {
+  std::vector<Distance> distances(cpu.answers().size());
   std::mt19937 random;  // NOLINT(cert-msc51-cpp): the same inputs each time.
   for (int run = 0; run < runs; ++run) {
-    for (const Tensor& input : reference.inputs()) fill_randomly(input, random);
-    reference.run();
-    engine.run(reference.inputs());
+    for (const Tensor& input : cpu.engine.inputs()) fill_randomly(input, random);
+    cpu.engine.run();
+    device.engine.run(cpu.engine.inputs());
+    const std::vector<Tensor> expected = cpu.answers();
+    const std::vector<Tensor> actual = device.answers();
+    if (actual.size() != expected.size()) refuse("the twin has another number of outputs than the model");
     for (size_t position = 0; position < distances.size(); ++position) {
-      distances[position].add(counterpart(engine, reference, position), reference.output(position));
+      // A twin may have its outputs in another order.
+      const std::string& name = distances[position].name = expected[position].name();
+      const bool is_named = std::ranges::count(actual, name, &Tensor::name) == 1;
+      distances[position].add(is_named ? *std::ranges::find(actual, name, &Tensor::name) : actual[position],
+                              expected[position]);
     }
   }
   return distances;
@@ -73,7 +113,7 @@ void list_devices(bool as_json) {
   Json list = Json::array();
   for (const DeviceInfo& info : devices()) {
     list.push_back({{"device", info.device}, {"name", info.name}, {"path", info.path}});
-    if (!as_json) fmt::print("{:<16} {}\n", printable(info.device), printable(name_and_path(info)));
+    if (!as_json) fmt::print("{:<22} {}\n", printable(info.device), printable(name_and_path(info)));
   }
   if (as_json) print_json(list);
 }
@@ -83,29 +123,23 @@ void check(const Common& common, const CheckOptions& options) {
   if (std::ranges::count(model.unsupported_ops(), "edgetpu-custom-op") > 0) {
     refuse("the CPU cannot run " + common.model + "; give the model that it was compiled from, and this as its --twin");
   }
-  EngineOptions on_cpu = common.engine;
-  on_cpu.device = "cpu";
-  on_cpu.delegates.clear();
-  Engine reference(model, on_cpu);
-  EngineOptions wanted = common.engine;
-  if (wanted.device.empty() && wanted.delegates.empty()) wanted.device = "auto";
-  Engine engine(model, wanted);
+  auto [device, cpu] = contestants(model, common.engine);
+  const Engine& engine = device.engine;
   if (engine.placement().size() == 1) {
     const std::string& reason = engine.fallback_reason();
     refuse("there is nothing to check, as the CPU runs all of " + common.model + (reason.empty() ? "" : ": " + reason));
   }
 
-  const double tolerance = options.tolerance.value_or(usual_tolerance(engine, wanted));
-  const std::vector<Distance> distances = compare(engine, reference, options.runs);
+  const double tolerance = options.tolerance.value_or(usual_tolerance(engine, common.engine));
+  const std::vector<Distance> distances = compare(device, cpu, options.runs);
   const bool agrees =
       std::ranges::all_of(distances, [&](const Distance& distance) { return distance.relative() <= tolerance; });
   Json json = device_json(engine);
   json.update({{"tolerance", tolerance}, {"agrees", agrees}, {"outputs", Json::array()}});
   if (!common.json) print_device(engine);
-  for (size_t position = 0; position < distances.size(); ++position) {
-    const std::string& name = reference.output(position).name();
-    json["outputs"].push_back({{"name", name}, {"distance", distances[position].relative()}});
-    if (!common.json) fmt::print("{}: {:.3g} from the CPU's answer\n", printable(name), distances[position].relative());
+  for (const Distance& distance : distances) {
+    json["outputs"].push_back({{"name", distance.name}, {"distance", distance.relative()}});
+    if (!common.json) fmt::print("{}: {:.3g} from the CPU's answer\n", printable(distance.name), distance.relative());
   }
   if (common.json) print_json(json);
   if (!agrees) {

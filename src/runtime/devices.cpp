@@ -104,11 +104,16 @@ bool DeviceChooser::try_edgetpu() {
   if (!options_.delegates.empty() && !options_.twin) return false;
   if (!twin_.empty()) return attempt("edgetpu", [&] { return use_edgetpu({}); });
   if (!is_compiled_for_edgetpu(model_, options_.signature)) return false;
-  const auto need = [&] {
-    return text("{} was compiled for an Edge TPU, and no CPU can run its {}",
-                model_.path().empty() ? "the model" : model_.path().string(), edgetpu::custom_op);
-  };
-  return use(model_, with_context(need, [] { return edgetpu::open(); }));
+  std::shared_ptr<Accelerator> device;
+  try {
+    device = edgetpu::open();
+  } catch (const Error& error) {
+    fail(error.category(),
+         "{} was compiled for an Edge TPU: {}; on a CPU, which cannot run its {}, use the model that it was compiled "
+         "from",
+         model_.path().empty() ? "the model" : model_.path().string(), error.what(), edgetpu::custom_op);
+  }
+  return use(model_, std::move(device));
 }
 
 bool DeviceChooser::attempt(std::string_view kind, const std::function<bool()>& use) {

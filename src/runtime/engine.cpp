@@ -60,7 +60,7 @@ struct Engine::State {
   ~State() {
     if (!is_forked()) return;
     // Closing the device would wait for threads that only the parent has, or close it for the parent too.
-    static_cast<void>(new std::pair(std::move(execution), std::move(accelerators)));
+    static_cast<void>(new (std::nothrow) std::pair(std::move(execution), std::move(accelerators)));
   }
 
   bool is_forked() const { return device_owner != 0 && device_owner != getpid(); }

@@ -332,3 +332,9 @@ def test_check_passes_on_mobilenet(doubles, corpus):
     for device in ("edgetpu", "nnapi"):
         found = report("check", model, "--device", device, "--twin", twin)
         assert (found["agrees"], found["placement"][device] > 0) == (True, True)
+
+
+def test_check_judges_an_ssd_before_its_boxes_are_sorted(doubles, corpus):
+    doubles.nnapi()
+    found = report("check", corpus / "tflite" / "ssd_mobilenet_v1_u8.tflite", "--runs", 1)
+    assert (found["agrees"], len(found["outputs"])) == (True, 2)
