@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -43,6 +44,28 @@ def test_agree(corpus, models, name, form):
 def test_an_exported_model_matches_tensorflow(saved_models, name):
     model, inputs, expected = load_case(saved_models / name)
     assert_close(dict(zip(expected, junco.Engine(model).run(inputs), strict=True)), expected, 1e-3)
+
+
+SHARED_PROCESS = """
+import site, sys
+site.addsitedir(sys.argv[2])
+{}
+{}
+import numpy as np
+image = np.random.default_rng(0).random(engine.inputs[0].shape, np.float32)
+(expected,) = theirs.signatures["serving_default"](tf.constant(image)).values()
+np.testing.assert_allclose(engine.run([image])[0], expected, atol=1e-3)
+"""
+LOADS = [
+    "import junco; engine = junco.Engine(sys.argv[1])",
+    "import tensorflow as tf; theirs = tf.saved_model.load(sys.argv[1])",
+]
+
+
+@pytest.mark.parametrize("loads", [LOADS, LOADS[::-1]], ids=["junco first", "tensorflow first"])
+def test_it_shares_a_process_with_tensorflow(saved_models, loads):
+    arguments = [SHARED_PROCESS.format(*loads), saved_models / "unet", Path(junco.__file__).parents[1]]
+    subprocess.run([ROOT / "scripts" / "keras_python", "-c", *arguments], check=True, timeout=300)
 
 
 @pytest.mark.parametrize(("weights", "tolerance"), [("float32", 1e-3), ("float16", 3e-3), ("int8", 0.05)])
