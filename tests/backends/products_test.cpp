@@ -11,6 +11,7 @@
 #include "ops/resize.h"
 #include "ops/softmax.h"
 #include "ops/transpose.h"
+#include "ops/unary.h"
 #include "support/random_graph.h"
 
 namespace junco {
@@ -156,6 +157,63 @@ TEST(Conv, Winograd) {
                      deep ? g.number(7, 12) : g.number(14, 27), deep ? g.number(90, 110) : g.number(24, 50)});
     g.expect_agreement({g.add_tail(add_conv(g, image, deep ? g.number(90, 110) : g.number(24, 50), 3))},
                        {"winograd", 1e-4f});
+  });
+}
+
+/// Arm's byte products are too fast for Winograd's 16-bit ones to beat.
+constexpr std::string_view integer_winograd =
+#if defined(__x86_64__)
+    "winograd";
+#else
+    "";
+#endif
+
+/// A convolution that is large enough for it to pay on any x86.
+std::pair<ValueId, Value> large_conv(RandomGraph& g, DType dtype, DType weights) {
+  const Padding padding = g.pick({Padding::same, Padding::valid});
+  const auto side = [&] { return g.number(23, 24) + (padding == Padding::valid ? 2 : 0); };
+  const Shape shape{g.pick({1, 1, 2}), side(), side(), g.number(75, 80)};
+  const auto [operands, type] =
+      g.weighted(g.input(g.type(dtype), shape), weights, {g.number(61, 64), 3, 3, shape[3]}, 0, 9 * shape[3]);
+  return {g.add(Conv({}, false, padding), operands, type), g[operands[1]]};
+}
+
+TEST(Conv, WinogradOnBytesIsExact) {
+  for_seeds(10, [](RandomGraph& g) {
+    const DType dtype = g.pick({DType::int8, DType::uint8});
+    const auto [result, filter] = large_conv(g, dtype, dtype);
+    // Weights far from their zero point outgrow 16 bits in the larger tile.
+    const int offset = filter.type.quantization.zero_point() - (dtype == DType::uint8 ? 128 : 0);
+    g.expect_agreement({g.add_tail(result)}, {std::abs(offset) < 64 ? integer_winograd : ""});
+  });
+}
+
+TEST(Conv, WinogradOnSmallImagesOfBytes) {
+  for_seeds(30, [](RandomGraph& g) {
+    const ValueId image =
+        g.input(g.type(g.pick({DType::int8, DType::uint8})), {1, g.number(2, 9), g.number(2, 9), g.number(30, 150)});
+    g.expect_agreement({g.add_tail(add_conv(g, image, g.number(30, 150), 3))}, {});
+  });
+}
+
+// Each weight is `weight`, so that the sums come to either side of what the larger tile can hold.
+TEST(Conv, WinogradLeavesSumsThatItCannotHold) {
+  for (const float weight : {45.0f, 57.0f, 58.0f, 127.0f, -58.0f}) {
+    RandomGraph g(0);
+    const ValueId full =
+        g.add(Unary(UnaryKind::clamp, 255, 255), {g.input({DType::uint8, {{1}, {0}}}, {1, 16, 16, 256})});
+    const ValueId filter =
+        g.add(Unary(UnaryKind::clamp, weight, weight), {g.constant({DType::uint8, {{1}, {128}}}, {64, 3, 3, 256})});
+    const ElementType type{DType::uint8, {{1 << 20}, {128}}};
+    g.expect_agreement({g.add(Conv({}, false, Padding::same), {full, filter}, type)}, {.allows_reference = true});
+  }
+}
+
+TEST(Conv, WinogradWithFloatActivations) {
+  for_seeds(5, [](RandomGraph& g) {
+    const auto [result, filter] = large_conv(g, DType::float32, DType::int8);
+    const bool is_symmetric = filter.type.quantization.zero_point() == 0;
+    g.expect_agreement({g.add_tail(result, 1)}, {is_symmetric ? integer_winograd : "", dynamic_tolerance});
   });
 }
 

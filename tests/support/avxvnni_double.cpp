@@ -1,5 +1,5 @@
 // A test double for CPUs with AVX-VNNI, which qemu cannot emulate: the real kernels, with their tiles for 16 registers,
-// and plain arithmetic in place of the one instruction.
+// and plain arithmetic in place of the two instructions.
 
 #include "backends/cpu/simd/simd.h"
 
@@ -13,11 +13,15 @@ I32 vpdpbusd_double(I32 sum, I32 unsigned_bytes, I32 signed_bytes) {
   return sum;
 }
 
+I32 vpdpwssd_double(I32 sum, I32 a, I32 b) {
+  return wrapping_add(wrapping_add(sum, (a << 16 >> 16) * (b << 16 >> 16)), (a >> 16) * (b >> 16));
+}
+
 }  // namespace
 }  // namespace junco::cpu
 
 #define __AVXVNNI__  // NOLINT(bugprone-reserved-identifier)
-#define asm(...) sum = vpdpbusd_double(sum, a, b)
+#define asm(...) sum = (size == 1 ? vpdpbusd_double : vpdpwssd_double)(sum, a, b)
 #include "backends/cpu/simd/products.h"
 #undef asm
 

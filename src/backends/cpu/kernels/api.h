@@ -149,18 +149,25 @@ struct WinogradArgs {
   ptrdiff_t row_step = 0;
   ptrdiff_t pixel_step = 0;
   Extent pixels;  ///< Output only: the lines that exist under these tiles, and the width of the image.
-  float* transformed = nullptr;
+  std::byte* transformed = nullptr;
   ptrdiff_t position_step = 0;
   ptrdiff_t tile_step = 0;
   int64_t tiles = 0;
   int64_t channels = 0;
-  const float* bias = nullptr;
+
+  // For the output, as in `GemmArgs`.
+  const void* bias = nullptr;
+  const float* scales = nullptr;
+  const int32_t* column_sums = nullptr;
   FloatFinish finish;
+  ByteCode code;
+  DynamicCode dynamic;
 };
 
 struct WinogradKernels {
   void (*input)(const WinogradArgs&);
   void (*output)(const WinogradArgs&);
+  void (*dequantized_output)(const WinogradArgs&) = nullptr;
 };
 
 using UnaryKernel = void (*)(Rows input, Rows output, Extent, UnaryParameters);
@@ -243,6 +250,13 @@ struct DotKernels {
 
   /// `factor` times the sum of each window's operands, `run` in each segment. Only for operands of one byte.
   void (*sum_windows)(const Windows&, int64_t count, int64_t run, int32_t factor, int32_t* sums);
+
+  /// For Winograd's method: sums of products of 16-bit numbers, and the transforms between those and staged operands.
+  /// Left empty where such products are too slow, beside those of bytes, for it to win.
+  OperandFormat sums_format = {};
+  GemmKernels gemm_to_sums = {};
+  WinogradKernels winograd2 = {};
+  WinogradKernels winograd4 = {};
 };
 
 }  // namespace junco::cpu

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/staging.h"
+#include "backends/cpu/kernels/winograd.h"
 
 namespace junco::cpu {
 namespace {
@@ -19,17 +20,17 @@ constexpr decltype(DotKernels::sum_windows) sum_windows_if_needed() {
 }  // namespace
 
 extern const DotKernels JUNCO_TABLE;
-constinit const DotKernels JUNCO_TABLE{
-    .lanes = lanes,
-    .flip = IntegerProduct::flip,
-    .gemm_format = {MatrixProduct::size, MatrixProduct::group},
-    .depthwise_format = {IntegerProduct::size, IntegerProduct::group},
-    .gemm_to_bytes = gemm_kernels<MatrixProduct, GemmResult::bytes>(),
-    .gemm_to_floats = gemm_kernels<MatrixProduct, GemmResult::dequantized>(),
-    .depthwise = depthwise<IntegerProduct>,
-    .stage = stage,
-    .interleave = interleave,
-    .sum_windows = sum_windows_if_needed<IntegerProduct>(),
+constinit const DotKernels JUNCO_TABLE {
+  .lanes = lanes, .flip = IntegerProduct::flip, .gemm_format = {MatrixProduct::size, MatrixProduct::group},
+  .depthwise_format = {IntegerProduct::size, IntegerProduct::group},
+  .gemm_to_bytes = gemm_kernels<MatrixProduct, GemmResult::bytes>(),
+  .gemm_to_floats = gemm_kernels<MatrixProduct, GemmResult::dequantized>(), .depthwise = depthwise<IntegerProduct>,
+  .stage = stage, .interleave = interleave, .sum_windows = sum_windows_if_needed<IntegerProduct>(),
+#if !defined(__ARM_FEATURE_DOTPROD)
+  .sums_format = {ShortProduct::size, ShortProduct::group},
+  .gemm_to_sums = gemm_kernels<ShortProduct, GemmResult::sums>(), .winograd2 = integer_winograd<2, MatrixProduct::size>,
+  .winograd4 = integer_winograd<4, MatrixProduct::size>,
+#endif
 };
 
 }  // namespace junco::cpu

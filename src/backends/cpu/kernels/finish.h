@@ -7,6 +7,9 @@
 namespace junco::cpu {
 namespace {
 
+/// What is stored. `sums` are integers as they are, in whole vectors.
+enum class GemmResult { floats, bytes, dequantized, sums };
+
 /// Finishes and stores a tile whose first element is at (`row`, `column`) of `output` and of the residual. Only the
 /// first `extent` of the tile exists. Each option is tested once for the whole tile.
 template <int Height, int Vectors>

@@ -147,8 +147,6 @@ JUNCO_INLINE void accumulate(I32 (&sums)[Height][Vectors], const std::byte* cons
 }
 #endif
 
-enum class GemmResult { floats, bytes, dequantized };
-
 template <typename Product, GemmResult Result, int Height, int Vectors>
 JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t row, int64_t count) {
   using Sum = typename Product::Sum;
@@ -169,7 +167,7 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
                       bits<U32>(splat(-args.dynamic[index(i / Vectors) * args.dynamic_step].zero_point)));
     }
   }
-  if constexpr (Result != GemmResult::floats) {
+  if constexpr (Result == GemmResult::bytes || Result == GemmResult::dequantized) {
     if (args.row_offsets != nullptr) {
       JUNCO_UNROLL
       for (int i = 0; i < Height * Vectors; ++i) {
@@ -184,6 +182,12 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
   const Extent extent{count, args.extent.columns};
   if constexpr (Result == GemmResult::floats) {
     finish_floats(sums, args.finish, args.output, row, 0, extent);
+  } else if constexpr (Result == GemmResult::sums) {
+    JUNCO_UNROLL
+    for (int i = 0; i < Height * Vectors; ++i) {
+      if (i / Vectors >= count) break;
+      store(row_of<Sum>(args.output, row + i / Vectors) + i % Vectors, sums[i / Vectors][i % Vectors]);
+    }
   } else if constexpr (Result == GemmResult::bytes) {
     finish_bytes(sums, args.scales, args.code, args.output, row, 0, extent);
   } else {

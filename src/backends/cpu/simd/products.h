@@ -69,6 +69,20 @@ struct IntegerProduct : WordProduct<1, 4, false> {
   }
 };
 
+/// Signed 16-bit numbers.
+struct ShortProduct : WordProduct<2, 2, false> {
+  static constexpr int spare = 0;
+
+  JUNCO_INLINE static I32 add(I32 sum, I32 a, I32 b) {
+#if defined(__AVX512VNNI__)
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#endif
+    return sum;
+  }
+};
+
 #elif defined(__x86_64__)
 
 /// `pmaddwd` on operands widened to 16 bits. (`pmaddubsw` takes bytes, but saturates.)
@@ -124,10 +138,14 @@ struct IntegerProduct : WordProduct<2, 2, false> {
   static constexpr int spare = 2;
 
   JUNCO_INLINE static I32 add(I32 sum, I32 a, I32 b) {
-    return wrapping_add(sum, (a & 0xffff) * (b << 16 >> 16) + (a >> 16) * (b >> 16));
+    return wrapping_add(sum, (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16));
   }
 };
 
+#endif
+
+#if !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
+using ShortProduct = IntegerProduct;
 #endif
 
 #if defined(__ARM_FEATURE_MATMUL_INT8)

@@ -45,6 +45,19 @@ JUNCO_INLINE I32 widen_some(const void* address, int64_t count) {
   return count >= lanes ? widen(address) : widen<0>(load_first<U8>(address, count));
 }
 
+/// Half a vector of bytes as 16-bit numbers.
+JUNCO_INLINE I16 widen_to_shorts(const void* address) {
+  // Of the generic form g++ 12 makes two conversions and an insert.
+#if JUNCO_LANES == 16
+  return bits<I16>(_mm512_cvtepu8_epi16(load<__m256i>(address)));
+#elif JUNCO_LANES == 8
+  return bits<I16>(_mm256_cvtepu8_epi16(load<__m128i>(address)));
+#else
+  using Half = uint8_t __attribute__((vector_size(vector_bytes / 2)));
+  return __builtin_convertvector(load<Half>(address), I16);
+#endif
+}
+
 /// Calls `body(position, count)` for pieces of `Width`, then for what is left. The compiler sees two calls, and folds
 /// the tests for a short piece out of the first.
 template <int Width, typename Body>

@@ -81,7 +81,8 @@ class ConvStep final : public LineStep {
       return compute_pointwise({context, input, output, nullptr, {0, panels}, context.pool.scratch()}, {0, 1}, {});
     }
     const Scratch::Frame frame(context.pool.scratch());
-    const DynamicCode* codes = codes_by_image_ ? image_codes(context, input) : nullptr;
+    const Extent image{source.height * source.width, geometry_.groups * geometry_.inputs};
+    const DynamicCode* codes = codes_by_image_ ? gemm_.image_codes(context, input, source.images, image) : nullptr;
     // Threads share out whichever is larger, so that each reads only its part of it.
     const int64_t threads = context.pool.threads();
     const bool by_panels = geometry_.groups == 1 && !tail_.needs_whole_rows() &&
@@ -116,27 +117,6 @@ class ConvStep final : public LineStep {
     Range panels;
     Scratch& scratch;
   };
-
-  const DynamicCode* image_codes(const Context& context, Rows input) const {
-    const int64_t channels = geometry_.groups * geometry_.inputs;
-    const int64_t pixels = source.height * source.width;
-    const int64_t tasks = task_count(context, pixels, pixels * channels / 8);
-    const std::span<DynamicCode> codes = context.pool.scratch().take<DynamicCode>(source.images);
-    const std::span<float> bounds = context.pool.scratch().take<float>(2 * tasks);
-    for (int64_t image = 0; image < source.images; ++image) {
-      std::ranges::fill(bounds, 0);
-      context.pool.run(tasks, [&](int64_t task, Scratch& /*scratch*/) {
-        const Range part = piece_of(pixels, tasks, task);
-        const Rows rows = from(input, image * pixels + part.begin);
-        run_flat(rows, 4, rows, 4, {part.size(), channels}, [&](Rows in, Rows /*out*/, Extent extent) {
-          gemm_.isa().vector->widen_range(in, extent, &bounds[2 * task], &bounds[2 * task + 1]);
-        });
-      });
-      const auto [min, max] = std::ranges::minmax(bounds);
-      codes[image] = gemm_.dynamic_code(min, max);
-    }
-    return codes.data();
-  }
 
   void compute_pixels(const Task& task, Range pixels) const {
     const bool across_images = geometry_.is_pointwise() && !codes_by_image_;

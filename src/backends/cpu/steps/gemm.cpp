@@ -51,18 +51,40 @@ DynamicCode Gemm::dynamic_code(float min, float max) const {
   return {scale, round_to(-min / scale, 0, limits_of(DType::uint8)) - isa_->dot->flip};
 }
 
+const DynamicCode* Gemm::image_codes(const Context& context, Rows input, int64_t images, Extent image) const {
+  const int64_t tasks = task_count(context, image.rows, image.rows * image.columns / 8);
+  const std::span<DynamicCode> codes = context.pool.scratch().take<DynamicCode>(images);
+  const std::span<float> bounds = context.pool.scratch().take<float>(2 * tasks);
+  for (int64_t index = 0; index < images; ++index) {
+    std::ranges::fill(bounds, 0);
+    context.pool.run(tasks, [&](int64_t task, Scratch& /*scratch*/) {
+      const Range part = piece_of(image.rows, tasks, task);
+      const Rows rows = from(input, index * image.rows + part.begin);
+      run_flat(rows, 4, rows, 4, {part.size(), image.columns}, [&](Rows in, Rows /*out*/, Extent extent) {
+        isa_->vector->widen_range(in, extent, &bounds[2 * task], &bounds[2 * task + 1]);
+      });
+    });
+    const auto [min, max] = std::ranges::minmax(bounds);
+    codes[index] = dynamic_code(min, max);
+  }
+  return codes.data();
+}
+
 Gemm::Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segments, int64_t run)
     : isa_(&isa_for_columns(widest, columns)),
       types_(std::move(types)),
-      kernels_(types_.weights.is_float() ? &isa_->vector->gemm
-               : types_.is_dynamic()     ? &isa_->dot->gemm_to_floats
-                                         : &isa_->dot->gemm_to_bytes),
-      format_(types_.weights.is_float() ? OperandFormat{sizeof(float), 1} : isa_->dot->gemm_format),
+      kernels_(types_.weights.is_float()   ? &isa_->vector->gemm
+               : !types_.weights.is_byte() ? &isa_->dot->gemm_to_sums
+               : types_.is_dynamic()       ? &isa_->dot->gemm_to_floats
+                                           : &isa_->dot->gemm_to_bytes),
+      format_(types_.weights.is_float()  ? OperandFormat{sizeof(float), 1}
+              : types_.weights.is_byte() ? isa_->dot->gemm_format
+                                         : isa_->dot->sums_format),
       columns_(columns),
       segments_(segments),
       run_(run),
       depth_(divide_up(run, format_.group)),
-      packed_size_((types_.weights.is_float() ? 1 : 3) * array_size()) {
+      packed_size_((types_.weights.is_byte() ? 3 : 1) * array_size()) {
   if (format_.size == 1) weight_zero_ = input_code(types_.weights).zero_point - 128;
   const int64_t lanes = isa_->vector->lanes;
   const int64_t count = divide_up(columns, lanes * kernels_->vectors);
@@ -76,9 +98,11 @@ Gemm::Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segme
 
 int64_t Gemm::cycles_per_row() const { return divide_up(columns_, isa_->vector->lanes) * (segments_ * depth_ + 4); }
 
-void Gemm::pack_floats(const WeightMatrix& weights, const Panel& panel, std::byte* packed) const {
-  const ptrdiff_t pitch = panel.vectors * isa_->vector->lanes * ptrdiff_t{sizeof(float)};
-  const int64_t steps = segments_ * run_;
+/// 16-bit weights must come by column, in whole groups.
+void Gemm::pack_unchanged(const WeightMatrix& weights, const Panel& panel, std::byte* packed) const {
+  const ptrdiff_t word = ptrdiff_t{format_.group} * format_.size;
+  const ptrdiff_t pitch = panel.vectors * isa_->vector->lanes * word;
+  const int64_t steps = segments_ * depth_;
   const int64_t count = panel.columns.size();
   const Rows source{const_cast<std::byte*>(weights.data), weights.pitch};
   const Rows target{packed + panel.offset, pitch};
@@ -86,7 +110,7 @@ void Gemm::pack_floats(const WeightMatrix& weights, const Panel& panel, std::byt
   if (weights.by_depth) {
     isa_->vector->copy(from(source, 0, panel.columns.begin * 4), target, {steps, count * 4});
   } else {
-    isa_->vector->transpose(sizeof(float))(from(source, panel.columns.begin), target, {count, steps});
+    isa_->vector->transpose(word)(from(source, panel.columns.begin), target, {count, steps});
   }
 }
 
@@ -107,10 +131,6 @@ void Gemm::pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte
   const Rows operands{scratch.take<std::byte>(width * segments_ * depth_ * word).data(), segments_ * depth_ * word};
   if (count < width || run_ % format_.group != 0) std::memset(operands.data, 0, width * operands.pitch);
   const ByteCode code = input_code(types_.weights);
-  const int64_t input_zero = input_code(types_.input).zero_point - isa_->dot->flip;
-  auto* biases = reinterpret_cast<int32_t*>(packed);
-  auto* scales = reinterpret_cast<float*>(packed + array_size());
-  auto* sums = reinterpret_cast<int32_t*>(packed + 2 * array_size());
   for (int64_t index = 0; index < count; ++index) {
     int64_t sum = -steps * weight_zero_;
     for (int64_t segment = 0; segment < segments_; ++segment) {
@@ -121,16 +141,27 @@ void Gemm::pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte
                  : convert_run(stored, reinterpret_cast<int16_t*>(target), run_, code.flip, code.zero_point);
     }
     const int64_t column = panel.columns.begin + index;
-    const int64_t channel = weights.first_channel + column;
-    sums[column] = static_cast<int32_t>(sum);
-    if (types_.is_dynamic()) {
-      scales[column] = types_.weights.quantization.scale(channel);
-    } else {
-      scales[column] = requantization_scale(types_.input, types_.weights, types_.output, channel);
-      biases[column] = static_cast<int32_t>(biases[column] - input_zero * sum);
-    }
+    pack_column(column, weights.first_channel + column, sum, packed);
   }
   isa_->vector->transpose(word)(operands, {packed + panel.offset, width * word}, {width, segments_ * depth_});
+}
+
+void Gemm::pack_bias(const WeightMatrix& weights, std::byte* packed) const {
+  std::memset(packed, 0, arrays_size());
+  if (weights.bias != nullptr) std::memcpy(packed, weights.bias + weights.first_channel * 4, columns_ * 4);
+}
+
+void Gemm::pack_column(int64_t column, int64_t channel, int64_t sum, std::byte* packed) const {
+  auto* biases = reinterpret_cast<int32_t*>(packed);
+  auto* scales = reinterpret_cast<float*>(packed + array_size());
+  reinterpret_cast<int32_t*>(packed + 2 * array_size())[column] = static_cast<int32_t>(sum);
+  if (types_.is_dynamic()) {
+    scales[column] = types_.weights.quantization.scale(channel);
+  } else {
+    scales[column] = requantization_scale(types_.input, types_.weights, types_.output, channel);
+    const int64_t input_zero = input_code(types_.input).zero_point - isa_->dot->flip;
+    biases[column] = static_cast<int32_t>(biases[column] - input_zero * sum);
+  }
 }
 
 Buffer<std::byte> Gemm::pack(const WeightMatrix& weights) const {
@@ -141,10 +172,9 @@ Buffer<std::byte> Gemm::pack(const WeightMatrix& weights) const {
 }
 
 void Gemm::pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const {
-  std::memset(packed, 0, panels_.front().offset);
-  if (weights.bias != nullptr) std::memcpy(packed, weights.bias + weights.first_channel * 4, columns_ * 4);
+  pack_bias(weights, packed);
   for (const Panel& panel : panels_) {
-    types_.weights.is_float() ? pack_floats(weights, panel, packed) : pack_bytes(weights, panel, packed, scratch);
+    types_.weights.is_byte() ? pack_bytes(weights, panel, packed, scratch) : pack_unchanged(weights, panel, packed);
   }
 }
 
@@ -195,7 +225,7 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Range panels, Scra
   }
   const Rows output = args.output;
   int64_t finished_at = 0;
-  const ptrdiff_t output_size = types_.output.is_float() ? 4 : 1;
+  const ptrdiff_t output_size = types_.output.is_byte() ? 1 : 4;
   for (const Panel& panel : std::span(panels_).subspan(panels.begin, panels.size())) {
     const int64_t column = panel.columns.begin;
     args.weights = packed + panel.offset;

@@ -15,6 +15,9 @@ struct ProductTypes {
   /// Whether float activations meet 8-bit weights, and so are quantised on the fly.
   bool is_dynamic() const { return input.is_float() && !weights.is_float(); }
 
+  /// 16-bit numbers whose sums are stored as they are.
+  static ProductTypes of_shorts() { return {{DType::int16}, {DType::int16}, {DType::int32}}; }
+
   /// Whether the kernels give exactly the reference's integers for sums of `depth` products plus `bias`.
   bool suits_kernels(int64_t depth, const std::byte* bias, int64_t channels) const;
 };
@@ -44,6 +47,7 @@ class Gemm {
   const Isa& isa() const { return *isa_; }
   const ProductTypes& types() const { return types_; }
   ptrdiff_t operand_size() const { return format_.size; }
+  int64_t group() const { return format_.group; }
   int64_t depth() const { return depth_; }
   const std::vector<Panel>& panels() const { return panels_; }
   int64_t panel_count() const { return std::ssize(panels_); }
@@ -61,8 +65,17 @@ class Gemm {
   /// The same into memory of its own, for `Claim::share`.
   Buffer<std::byte> pack(const WeightMatrix& weights) const;
 
+  /// What `pack` does for the arrays: first the bias, then for each column of 8-bit weights, which sum to `sum` without
+  /// their zero point, the rest.
+  void pack_bias(const WeightMatrix& weights, std::byte* packed) const;
+  void pack_column(int64_t column, int64_t channel, int64_t sum, std::byte* packed) const;
+  int64_t arrays_size() const { return panels_.front().offset; }
+
   /// The code that spreads [min, max], which holds zero, over the operands' range.
   DynamicCode dynamic_code(float min, float max) const;
+
+  /// That for each of the images in `input`, in the calling thread's scratch.
+  const DynamicCode* image_codes(const Context& context, Rows input, int64_t images, Extent image) const;
 
   /// Turns rows of activations into operands. `code` is used only if they are quantised on the fly.
   void stage(Rows input, Rows operands, Extent extent, const DynamicCode& code, Scratch& scratch) const;
@@ -74,7 +87,7 @@ class Gemm {
   void multiply(const std::byte* packed, GemmArgs&& args, Range panels, Scratch& scratch) const;
 
  private:
-  void pack_floats(const WeightMatrix& weights, const Panel& panel, std::byte* packed) const;
+  void pack_unchanged(const WeightMatrix& weights, const Panel& panel, std::byte* packed) const;
   void pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte* packed, Scratch& scratch) const;
 
   const Isa* isa_;
