@@ -98,6 +98,35 @@ bool lower_depthwise(const Node& node, const Conv& conv, Editor& editor) {
   return true;
 }
 
+/// Groups of one input channel are a depthwise convolution. Other narrow groups would leave most lanes idle, and are
+/// joined into wider ones, with zeros between them.
+bool lower_grouped(const Node& node, const Conv& conv, Editor& editor) {
+  const Shape filter = editor[node.inputs[1]].shape;
+  const int64_t groups = editor[node.inputs[0]].shape[3] / filter[3];
+  if (filter[3] == 1) {
+    ElementType type = editor[node.inputs[1]].type;
+    if (type.quantization.per_axis()) type.quantization.axis = 3;
+    Node depthwise = node;
+    depthwise.op = std::make_shared<Conv>(conv.window, true, conv.padding);
+    depthwise.inputs[1] = editor.emit(Transpose({3, 1, 2, 0}), {node.inputs[1]}, type);
+    if (!lower_depthwise(depthwise, *depthwise.as<Conv>(), editor)) editor.emit(depthwise);
+    return true;
+  }
+  constexpr int64_t widest_vector = 16;
+  const int64_t outputs = filter[0] / groups;
+  int64_t joined = std::clamp<int64_t>(widest_vector / std::max<int64_t>(outputs, 1), 1, groups);
+  while (groups % joined != 0) --joined;
+  if (joined == 1) return false;
+  const ValueId weights =
+      rebuild_filter(editor, node.inputs[1], filter[0], {filter[0], filter[1], filter[2], joined * filter[3]},
+                     [&](int64_t output, int64_t row, int64_t column, int64_t input) {
+                       if (input / filter[3] != output / outputs % joined) return int64_t{-1};
+                       return ((output * filter[1] + row) * filter[2] + column) * filter[3] + input % filter[3];
+                     });
+  editor.emit_to(node.output(), conv, {node.inputs[0], weights, node.input(2)});
+  return true;
+}
+
 /// Each of the stride's phases is an ordinary convolution. One convolution computes all of them as channels, which
 /// then move into blocks of pixels.
 bool lower_transposed(const Node& node, const TransposeConv& conv, Editor& editor) {
@@ -138,7 +167,7 @@ bool lower_thin(const Node& node, const Conv& conv, Editor& editor) {
   const Shape output = editor[node.output()].shape;
   Window window = conv.window_for(editor[node.inputs[0]].shape, filter);
   const int64_t stride = window.x.stride;
-  if (window.x.dilation != 1 || filter[3] != editor[node.inputs[0]].shape[3]) return false;
+  if (window.x.dilation != 1) return false;
   // Products for each pixel, in vectors of eight. A lone vector waits for its operands' loads, and counts for more.
   const auto cost = [&](int64_t pixels) {
     const double vectors = std::max(static_cast<double>(divide_up(pixels * filter[0], 8)), 1.5);
@@ -212,7 +241,9 @@ bool lower(const Node& node, Editor& editor) {
   if (transposed == nullptr && conv == nullptr) return false;
   if (!editor[node.inputs[1]].constant) return conv != nullptr && lower_changing(node, *conv, editor);
   if (transposed != nullptr) return lower_transposed(node, *transposed, editor);
-  return conv->depthwise ? lower_depthwise(node, *conv, editor) : lower_thin(node, *conv, editor);
+  if (conv->depthwise) return lower_depthwise(node, *conv, editor);
+  const bool is_grouped = editor[node.inputs[1]].shape[3] < editor[node.inputs[0]].shape[3];
+  return is_grouped ? lower_grouped(node, *conv, editor) : lower_thin(node, *conv, editor);
 }
 
 }  // namespace

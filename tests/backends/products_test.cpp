@@ -59,6 +59,19 @@ TEST(Conv, AnyGeometry) {
   });
 }
 
+TEST(Conv, NarrowGroups) {
+  for_seeds(60, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const int64_t groups = g.pick({4, 6, 7, 32});
+    const int64_t depth = g.pick({1, 1, 2, 4});
+    const ValueId image = g.input(g.type(dtype), {1, g.number(2, 9), g.number(2, 9), groups * depth});
+    const auto [operands, type] =
+        g.weighted(image, dtype, {groups * g.pick({1, 2, 3, 4, 8}), 3, 3, depth}, 0, 9 * depth);
+    g.expect_agreement({g.add_tail(g.add(Conv({}, false, Padding::same), operands, type))},
+                       {.kernel = depth == 1 ? "depthwise" : "", .tolerance = 1e-4f, .allows_reference = true});
+  });
+}
+
 TEST(Conv, Depthwise) {
   for_seeds(300, [](RandomGraph& g) {
     const DType dtype = g.dtype();
