@@ -72,10 +72,17 @@ void copy_box(const void* source, Strides source_strides, void* target, Strides 
     count *= shape[axis];
   }
   const auto bytes = static_cast<ptrdiff_t>(size);
-  walk<2>(shape, {source_strides, target_strides}, [&](const auto& at) {
-    copy_run(static_cast<const std::byte*>(source) + at[0] * bytes, source_step,
-             static_cast<std::byte*>(target) + at[1] * bytes, target_step, count, size);
-  });
+  // Where each element of a run lies in a cache line of its own, as in a transpose, short pieces of neighbouring runs
+  // use those lines up while they are in the cache.
+  constexpr ptrdiff_t cache_line = 64;
+  const ptrdiff_t piece = source_step * bytes >= cache_line && shape.rank() > 0 ? 32 : count;
+  for (ptrdiff_t first = 0; first < count; first += piece) {
+    walk<2>(shape, {source_strides, target_strides}, [&](const auto& at) {
+      copy_run(static_cast<const std::byte*>(source) + (at[0] + first * source_step) * bytes, source_step,
+               static_cast<std::byte*>(target) + (at[1] + first * target_step) * bytes, target_step,
+               std::min(piece, count - first), size);
+    });
+  }
 }
 
 void copy_repeated(const void* source, const Shape& from, void* target, const Shape& to, size_t size) {

@@ -15,6 +15,19 @@ constexpr size_t buffer_alignment = 64;
 /// A flatbuffer holds 2 GiB, of which this leaves a sixteenth for tensors and operators.
 constexpr size_t max_weight_bytes = size_t{15} << 27;
 
+/// Most of a conversion's time would otherwise go to page faults.
+class LargeAllocator final : public flatbuffers::Allocator {
+ public:
+  uint8_t* allocate(size_t size) override { return blocks_.emplace_back(size).data(); }
+
+  void deallocate(uint8_t* start, size_t /*size*/) override {
+    std::erase_if(blocks_, [&](const Buffer<uint8_t>& block) { return block.data() == start; });
+  }
+
+ private:
+  std::vector<Buffer<uint8_t>> blocks_;
+};
+
 /// LiteRT wants each output to be a tensor of its own that an op writes. Only a loop may pass an input straight on.
 void separate_outputs(Graph& graph, bool may_pass_on) {
   std::set<ValueId> taken(graph.inputs.begin(), graph.inputs.end());
@@ -41,7 +54,10 @@ fb::TensorType tensor_type(DType dtype) {
 
 // Buffer 0 stands for "none", and subgraph 0 is the main one, which is written last.
 FileWriter::FileWriter(DType weights, size_t expected_size)
-    : weights_(weights), builder_(expected_size), buffers_{fb::CreateBuffer(builder_)}, subgraphs_(1) {}
+    : weights_(weights),
+      builder_(expected_size, new LargeAllocator, true),
+      buffers_{fb::CreateBuffer(builder_)},
+      subgraphs_(1) {}
 
 uint32_t FileWriter::buffer(const Value& constant) {
   const size_t size = constant.byte_size();
@@ -101,6 +117,7 @@ std::vector<uint8_t> FileWriter::finish(const Graph& main, const Interface& inte
   }
   fb::FinishModelBuffer(builder_, fb::CreateModelDirect(builder_, schema_version, &codes, &subgraphs_,
                                                         "Converted by Junco", &buffers_, nullptr, &signatures));
+  contents_.clear();  // Before the copy, which can then have their memory.
   return {builder_.GetBufferPointer(), builder_.GetBufferPointer() + builder_.GetSize()};
 }
 
