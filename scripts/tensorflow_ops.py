@@ -39,15 +39,16 @@ def whole(*shape: int, low: int = -9, high: int = 9) -> Any:
 def elementwise() -> None:
     x, y, positive = reals(3, 5), reals(5), reals(3, 5, low=0.1, high=4)
     functions = (
-        "Abs Atan Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Inv LeakyRelu Neg OnesLike Reciprocal Relu Relu6 Rint "
-        "Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Square Tan Tanh ZerosLike "
+        "Abs Asinh Atan Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Inv LeakyRelu Neg OnesLike Reciprocal Relu Relu6 "
+        "Rint Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Square Tan Tanh ZerosLike "
     )
     for name in functions.split():
         op(name, x * 4)
+    op("Acosh", positive + 1)
     op("Softplus", x * 100, tag="_large")
     for name in ("Log", "Log1p", "Rsqrt", "Sqrt"):
         op(name, positive)
-    for name in ("Acos", "Asin", "Atanh", "Expm1", "Log1p", "Sinh"):
+    for name in ("Acos", "Asin", "Asinh", "Atanh", "Expm1", "Log1p", "Sinh"):
         op(name, x / 2.1, tag="_inside")
         op(name, x * 1e-6, tag="_tiny")
     for name in ("IsFinite", "IsInf", "IsNan"):
@@ -173,6 +174,17 @@ def images() -> None:
         for flag in ("", "align_corners", "half_pixel_centers")[: 2 if name == "ResizeArea" else 3]:
             op(name, image, tag=f"_{flag}", size=[14, 5], **({flag: True} if flag else {}))
         op(name, whole(1, 3, 3, 2), tag="_int", size=[5, 7])
+    for kernel in ("lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"):
+        for antialias in (False, True):
+            moves: dict[str, Any] = {"size": [14, 5], "scale": [1.5, 0.55], "translation": [1.2, -0.3]}
+            op(
+                "ScaleAndTranslate",
+                image,
+                tag=f"_{kernel}_{antialias}",
+                **moves,
+                kernel_type=kernel,
+                antialias=antialias,
+            )
     boxes, scores = reals(30, 4, low=-0.2, high=1.2), reals(30, low=0, high=1)
     boxes[np.argmax(scores)] = 0.5
     for method in ("bilinear", "nearest"):
@@ -236,6 +248,14 @@ def movement() -> None:
     op("BatchToSpace", image, crops=[[1, 0], [0, 3]], block_size=2)
 
 
+def diagonals() -> None:
+    op("MatrixDiag", reals(2, 3))
+    for version in ("V2", "V3"):
+        op(f"MatrixDiag{version}", reals(2, 3), k=0, num_rows=-1, num_cols=5, padding_value=7.0)
+        op(f"MatrixSetDiag{version}", reals(2, 4, 3), reals(2, 3), k=0)
+    case("eye", lambda x: x + tf.eye(tf.shape(x)[0]), reals(3, 3))
+
+
 def reductions() -> None:
     x = reals(3, 4, 5)
     for name in ("Sum", "Mean", "Prod", "Max", "Min", "EuclideanNorm"):
@@ -257,9 +277,13 @@ def reductions() -> None:
 def signals() -> None:
     sound = reals(2, 40)
     spectrum = (reals(2, 9) + 1j * reals(2, 9)).astype(np.complex64)
-    for name in ("Real", "Imag", "ComplexAbs", "Angle", "Conj"):
+    for name in ("Real", "Imag", "ComplexAbs", "Angle", "Conj", "FFT", "IFFT"):
         op(name, spectrum)
     op("Complex", sound, reals(2, 40))
+    op("Complex", np.float32(2), sound, tag="_broadcast")
+    op("Exp", spectrum, tag="_complex")
+    op("Mul", spectrum, spectrum[0], tag="_complex")
+    case("mfcc", tf.signal.mfccs_from_log_mel_spectrograms, sound)
     for length in (15, 16, 20, 64):
         op("RFFT", sound, tag=f"_{length}", fft_length=[min(length, 32)])
         case(f"IRFFT_{length}", lambda z, n=length: tf.signal.irfft(z, [n]), spectrum)
@@ -341,7 +365,7 @@ def write_flex(folder: Path) -> None:
 
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for family in (elementwise, layers, images, movement, reductions, signals, control):
+    for family in (elementwise, layers, images, movement, diagonals, reductions, signals, control):
         family()
     for name in cases:
         write_graph(folder, name)

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "ops/elements.h"
 #include "ops/indexing.h"
+#include "ops/suppression.h"
 
 namespace junco {
 namespace {
@@ -21,24 +22,13 @@ bool is_better(const Found& a, const Found& b) {
   return std::tuple(b.score, a.label, a.index) < std::tuple(a.score, b.label, b.index);
 }
 
-/// The length that two boxes share along an axis.
-float shared_length(const float* a, const float* b, int axis) {
-  const float end = std::min(std::max(a[axis], a[axis + 2]), std::max(b[axis], b[axis + 2]));
-  return std::max(end - std::max(std::min(a[axis], a[axis + 2]), std::min(b[axis], b[axis + 2])), 0.0f);
-}
-
-float shared_area(const float* a, const float* b) { return shared_length(a, b, 0) * shared_length(a, b, 1); }
-
 /// Moves the chosen ones to the front, best first, and returns how many they are.
 int64_t choose(std::span<Found> candidates, int64_t most, float overlap_limit) {
   std::ranges::sort(candidates, is_better);
   int64_t count = 0;
   for (size_t next = 0; next < candidates.size() && count < most; ++next) {
     const float* box = candidates[next].box;
-    const auto hides = [&](const Found& chosen) {
-      const float shared = shared_area(box, chosen.box);
-      return shared / (shared_area(box, box) + shared_area(chosen.box, chosen.box) - shared) > overlap_limit;
-    };
+    const auto hides = [&](const Found& chosen) { return overlap_of(box, chosen.box) > overlap_limit; };
     if (std::ranges::none_of(candidates.first(count), hides)) candidates[count++] = candidates[next];
   }
   return count;

@@ -11,7 +11,14 @@ namespace {
 
 enum Input : size_t { boxes, scores, most, overlap_limit, score_limit, sigma };
 
-/// Intersection over union. The corners may be in either order.
+struct Candidate {
+  float score;
+  int32_t box;
+  int32_t compared;  // With how many of the chosen boxes.
+};
+
+}  // namespace
+
 float overlap_of(const float* a, const float* b) {
   float area_a = 1;
   float area_b = 1;
@@ -25,14 +32,6 @@ float overlap_of(const float* a, const float* b) {
   }
   return area_a <= 0 || area_b <= 0 ? 0 : shared / (area_a + area_b - shared);
 }
-
-struct Candidate {
-  float score;
-  int32_t box;
-  int32_t compared;  // With how many of the chosen boxes.
-};
-
-}  // namespace
 
 std::vector<Shape> SuppressBoxes::infer(const Operands& in) const {
   for (size_t position = 0; position <= (soft ? sigma : score_limit); ++position) {

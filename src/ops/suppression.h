@@ -4,6 +4,9 @@
 
 namespace junco {
 
+/// Intersection over union of two boxes, whose corners may be in either order.
+float overlap_of(const float* a, const float* b);
+
 /// Greedy non-maximum suppression. Its inputs are boxes as two corners, their scores, the most to choose, the overlap
 /// from which a box is dropped, and the score that it must exceed. Its outputs are the chosen boxes' indices, padded
 /// with zeros, and their number.

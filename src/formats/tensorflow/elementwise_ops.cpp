@@ -108,6 +108,9 @@ Term exp_less_one(Term x) { return (x * 0.5).with(U::tanh) * (x.with(U::exp) + 1
 /// sqrt(1 - x * x)
 Term other_leg(Term x) { return ((x.like(1) - x) * (x + 1.0)).with(U::sqrt); }
 
+/// log(x + sqrt(x * x + 1)), for an x that is not negative.
+Term area_sine(Term x) { return log_one_plus(x + x * (x / ((x * x + 1.0).with(U::sqrt) + 1.0))); }
+
 /// The functions of one operand that are formulas of others.
 std::optional<Term> function_of(NodeReader& in, Term x) {
   if (in.is("Relu")) return x.with(U::clamp, 0, INFINITY);
@@ -130,6 +133,8 @@ std::optional<Term> function_of(NodeReader& in, Term x) {
   if (in.is("Sinh")) return (exp_less_one(x) - exp_less_one(x.with(U::negate))) * 0.5;
   if (in.is("Cosh")) return (x.with(U::exp) + x.with(U::negate).with(U::exp)) * 0.5;
   if (in.is("Atanh")) return (log_one_plus(x) - log_one_plus(x.with(U::negate))) * 0.5;
+  if (in.is("Asinh")) return area_sine(x.with(U::abs)) * x.with(U::sign);
+  if (in.is("Acosh")) return area_sine(((x - 1.0) * (x + 1.0)).with(U::sqrt));
   if (in.is("IsNan")) return x.with(B::not_equal, x);
   if (in.is("IsInf")) return x.with(U::abs).with(B::equal, INFINITY);
   if (in.is("IsFinite")) return x.with(U::abs).with(B::less, INFINITY);

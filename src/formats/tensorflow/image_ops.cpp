@@ -1,6 +1,7 @@
 // Ops that scale images, and that cut out and choose boxes.
 
 #include <cmath>
+#include <numbers>
 
 #include "base/fail.h"
 #include "formats/tensorflow/node_reader.h"
@@ -60,31 +61,90 @@ void cubic_filter(const Sampling& sampling, float position, float scale, std::sp
   for (float& weight : weights) weight /= total;
 }
 
-/// Scales the middle axis of `id`, which has three, as a product with a matrix of weights.
-ValueId filtered(Editor& editor, ValueId id, int64_t size, const Sampling& sampling, Filter filter) {
-  const int64_t old = editor[id].shape[1];
-  require(size > 0 && old > 0, "an axis of size {} cannot be scaled to {}", old, size);
-  require_support(size * old <= 1 << 26, "so large an image");
-  const int64_t inset = sampling.align_corners && size > 1 ? 1 : 0;
-  const float scale = static_cast<float>(old - inset) / static_cast<float>(size - inset);
-  const Buffer<float> weights(size * old);
-  for (int64_t position = 0; position < size; ++position)
-    filter(sampling, static_cast<float>(position), scale, std::span(&weights[position * old], old));
-  return editor.emit(MatMul(false), {editor.add_value({{}, {size, old}, weights.bytes()}), id});
+/// How much a pixel counts, by its distance from the sample, before the weights are scaled to a sum of 1.
+using Kernel = float (*)(float distance);
+
+template <int Radius>
+float lanczos(float x) {
+  const float angle = std::numbers::pi_v<float> * x;
+  return x > Radius ? 0 : x <= 1e-3f ? 1 : Radius * std::sin(angle) * std::sin(angle / Radius) / (angle * angle);
 }
 
-void use_filter(NodeReader& in, Filter filter) {
-  const auto scale = [=, sampling = sampling_of(in, false)](const Operands& x, Editor& editor) {
+/// Mitchell and Netravali's family.
+float cubic(float x, float b, float c) {
+  if (x < 1) return ((12 - 9 * b - 6 * c) * x - 18 + 12 * b + 6 * c) * x * x + 6 - 2 * b;
+  return x >= 2 ? 0 : (((-b - 6 * c) * x + 6 * b + 30 * c) * x - 12 * b - 48 * c) * x + 8 * b + 24 * c;
+}
+
+Kernel kernel_named(std::string_view name) {
+  if (name == "lanczos1") return lanczos<1>;
+  if (name == "lanczos3") return lanczos<3>;
+  if (name == "lanczos5") return lanczos<5>;
+  if (name == "gaussian") return [](float x) { return x < 1.5f ? std::exp(-2 * x * x) : 0; };
+  if (name == "box") return [](float x) { return x < 0.5f ? 1 : x == 0.5f ? 0.5f : 0; };
+  if (name == "triangle") return [](float x) { return std::max(1 - x, 0.0f); };
+  if (name == "keyscubic") return [](float x) { return cubic(x, 0, 0.5f); };
+  require_support(name == "mitchellcubic", "the kernel {}", name);
+  return [](float x) { return cubic(x, 1.0f / 3, 1.0f / 3); };
+}
+
+/// Sets the weights of the pixels along `axis`, 0 or 1, for one of the `size` positions that it is scaled to.
+using Weigh = std::function<void(const Operands& in, int axis, int64_t size, float position, std::span<float> weights)>;
+
+/// Scales the image to the size in input 1, along each axis as a product with a matrix of weights.
+void use_weights(NodeReader& in, const Weigh& weigh) {
+  const auto scale = [=](const Operands& x, Editor& editor) {
     require_rank(x[0], 4, "input");
     const Shape image = x[0].shape;
     const std::vector<int64_t> size = x.integers(1, "size");
     require(size.size() == 2, "the size must be two numbers, not {}", size.size());
+    std::array<Value, 2> matrices;
+    for (const int axis : {0, 1}) {
+      const int64_t old = image[1 + axis];
+      require(size[axis] > 0 && old > 0, "an axis of size {} cannot be scaled to {}", old, size[axis]);
+      require_support(size[axis] * old <= 1 << 26, "so large an image");
+      const Buffer<float> weights(size[axis] * old);
+      for (int64_t position = 0; position < size[axis]; ++position)
+        weigh(x, axis, size[axis], static_cast<float>(position), std::span(&weights[position * old], old));
+      matrices[axis] = {{}, {size[axis], old}, weights.bytes()};
+    }
     ValueId id = reshaped(editor, x.id(0), {image[0], image[1], image[2] * image[3]});
-    id = filtered(editor, id, size[0], sampling, filter);
-    id = filtered(editor, reshaped(editor, id, {image[0] * size[0], image[2], image[3]}), size[1], sampling, filter);
+    id = editor.emit(MatMul(false), {editor.add_value(matrices[0]), id});
+    id = reshaped(editor, id, {image[0] * size[0], image[2], image[3]});
+    id = editor.emit(MatMul(false), {editor.add_value(matrices[1]), id});
     return reshaped(editor, id, {image[0], size[0], size[1], image[3]});
   };
-  in.give(in.defer(scale, {in.cast(in.input(0), DType::float32), in.input(1)}));
+  in.inputs[0] = in.cast(in.input(0), DType::float32);
+  in.give(in.defer(scale, in.inputs));
+}
+
+void use_filter(NodeReader& in, Filter filter) {
+  use_weights(in, [=, sampling = sampling_of(in, false)](const Operands& /*x*/, int /*axis*/, int64_t size,
+                                                         float position, std::span<float> weights) {
+    const int64_t inset = sampling.align_corners && size > 1 ? 1 : 0;
+    filter(sampling, position, static_cast<float>(std::ssize(weights) - inset) / static_cast<float>(size - inset),
+           weights);
+  });
+}
+
+/// Inputs 2 and 3 are each axis's scale and shift. What they take from outside the image is zero.
+void use_kernel(NodeReader& in) {
+  use_weights(in, [kernel = kernel_named(in.string("kernel_type", "lanczos3")), widens = in.flag("antialias", true)](
+                      const Operands& x, int axis, int64_t /*size*/, float position, std::span<float> weights) {
+    const auto number = [&](size_t input) {
+      require(x[input].type.is_float() && x[input].shape == Shape{2}, "input {} must be two float32 numbers", input);
+      return x.known(input).data<float>()[axis];
+    };
+    require(number(2) > 0, "it cannot scale by {}", number(2));
+    const float step = 1 / number(2);
+    const float source = (position + 0.5f) * step - number(3) * step;
+    if (!(source >= 0 && source <= static_cast<float>(weights.size()))) return;
+    const float sharpness = 1 / (widens ? std::max(step, 1.0f) : 1);
+    float total = 0;
+    for (size_t at = 0; at < weights.size(); ++at)
+      total += weights[at] = kernel(std::abs((static_cast<float>(at) + 0.5f - source) * sharpness));
+    for (float& weight : weights) weight = std::isnormal(total) ? weight / total : 0;
+  });
 }
 
 /// Input 0, if input 1, by which soft suppression lowers scores, is zero.
@@ -114,6 +174,7 @@ void read_image(NodeReader& in) {
   if (in.is("ResizeNearestNeighbor")) return use_resize(in, false);
   if (in.is("ResizeArea")) return use_filter(in, area_filter);
   if (in.is("ResizeBicubic")) return use_filter(in, cubic_filter);
+  if (in.is("ScaleAndTranslate")) return use_kernel(in);
   if (in.is("CropAndResize")) {
     in.inputs[0] = in.cast(in.input(0), DType::float32);
     return in.use(CropBoxes(in.string("method", "bilinear") == "bilinear", in.real("extrapolation_value", 0.0f)));

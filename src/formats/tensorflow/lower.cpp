@@ -92,7 +92,7 @@ void lower_node(NodeReader& in, size_t wanted) {
   try {
     if (in.is("Const")) return read_constant(in);
     for (const auto read :
-         {read_elementwise, read_movement, read_layer, read_image, read_reduction, read_signal, read_control}) {
+         {read_signal, read_elementwise, read_movement, read_layer, read_image, read_reduction, read_control}) {
       read(in);
       if (in.outputs.empty()) continue;
       require_support(in.outputs.size() >= wanted, "output {} in use", wanted - 1);

@@ -13,6 +13,7 @@
 #include "ops/scatter.h"
 #include "ops/slice.h"
 #include "ops/space_to_batch.h"
+#include "ops/update_slice.h"
 
 namespace junco::tensorflow {
 namespace {
@@ -102,6 +103,27 @@ ValueId keep_band(const Operands& in, Editor& editor) {
   return editor.emit(Select(), {band, in.id(0), editor.add_value(zeros_of(in.result(), {}))}, in.result());
 }
 
+void require_main_diagonal(const Operands& in, size_t position) {
+  for (const int64_t diagonal : in.integers(position, "diagonal")) require_support(diagonal == 0, "other diagonals");
+}
+
+/// Inputs 2 and 3 are the numbers of rows and columns, or -1, and input 4 is what lies off the diagonal.
+ValueId diagonal_matrices(const Operands& in, Editor& editor) {
+  require_main_diagonal(in, 1);
+  Shape shape = in[0].shape;
+  require(shape.rank() > 0 && shape.rank() < Shape::max_rank, "shape {} holds no diagonals", shape);
+  const int64_t length = shape.back();
+  shape[shape.rank() - 1] = std::max(in.integer(2, "number of rows"), length);
+  shape.push_back(std::max(in.integer(3, "number of columns"), length));
+  check_shape(shape, ErrorCategory::invalid_model);
+  return editor.emit(SetDiagonal(), {in.id(0), editor.emit(Broadcast({}, shape), {in.id(4)})});
+}
+
+ValueId set_diagonal(const Operands& in, Editor& editor) {
+  require_main_diagonal(in, 2);
+  return editor.emit(SetDiagonal(), {in.id(1), in.id(0)});
+}
+
 /// The numbers of input 0 that input 1 lacks. Old versions of `tensordot` find their free axes so.
 ValueId list_difference(const Operands& in, Editor& editor) {
   std::vector<int64_t> dropped = in.integers(1, "list");
@@ -145,6 +167,9 @@ void read_indexing(NodeReader& in) {
   if (in.is("TensorScatterAdd")) return use_scatter(in, BinaryKind::add);
   if (in.is("TensorScatterMax")) return use_scatter(in, BinaryKind::maximum);
   if (in.is("TensorScatterMin")) return use_scatter(in, BinaryKind::minimum);
+  if (in.is("MatrixDiag")) return in.use(SetDiagonal());
+  if (in.is("MatrixDiagV2", "MatrixDiagV3")) return in.give(in.defer(diagonal_matrices, in.inputs));
+  if (in.is("MatrixSetDiagV2", "MatrixSetDiagV3")) return in.give(in.defer(set_diagonal, in.inputs));
   if (in.is("MatrixBandPart")) return in.give(in.defer(keep_band, in.inputs));
 }
 
