@@ -49,6 +49,7 @@ class AcceleratorDouble final : public Accelerator {
 
   void claim_nodes(Graph& graph) override {
     std::vector<bool> taken;
+    taken.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) taken.push_back(node.as<Offloaded>() == nullptr && takes_(node));
     offload(graph, taken, name_, [](const Graph& part) { return std::make_shared<OffloadedDouble>(part); });
   }
