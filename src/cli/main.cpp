@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/convert.h"
+#include "cli/cores.h"
 #include "cli/output.h"
 
 namespace junco::cli {
@@ -199,6 +200,7 @@ int run_command_line(int count, char** arguments) {
   app.set_version_flag("--version", "junco " JUNCO_VERSION);
   app.require_subcommand(0, 1);
   Common common;
+  common.engine.threads = default_threads();
 
   TaskArguments task_arguments;
   for (const TaskCommand& task : task_commands) {

@@ -1,6 +1,7 @@
 """The junco command that pip installs."""
 
 import json
+import os
 import platform
 import subprocess
 from pathlib import Path
@@ -140,3 +141,32 @@ def test_an_older_cpu_gets_the_kernels_that_it_can_run(cpu, isa):
 
     assert emulated("bench", "--runs=1")["isa"] == isa
     assert np.argmax(emulated("run", "--input=picture.npy", "--threads=2")["scores"]) == 2
+
+
+def default_threads(*prefix):
+    return json.loads(subprocess.check_output([*prefix, COMMAND, "bench", EXAMPLE, "--runs=1", "--json"]))["threads"]
+
+
+def test_threads_default_to_the_cores_that_it_may_run_on():
+    assert default_threads("taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))) == 1
+
+
+@pytest.mark.parametrize(("quota", "most"), [(None, 4), (250000, 2), (150000, 1), (20000, 1)])
+def test_threads_default_to_what_a_container_pays_for(tmp_path, quota, most):
+    """A folder stands in for the control groups, in the form of each version that the kernel has in use."""
+    isolated = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*isolated, "true"], check=False).returncode != 0:
+        pytest.skip("this system allows no mount namespace")
+    controllers = [line.split(":")[1] for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    if old := next((names for names in controllers if "cpu" in names.split(",")), None):
+        (tmp_path / old).mkdir()
+        (tmp_path / old / "cpu.cfs_quota_us").write_text(f"{quota or -1}\n")
+        (tmp_path / old / "cpu.cfs_period_us").write_text("100000\n")
+    mounted = [*isolated, "sh", "-c", 'mount --bind "$0" /sys/fs/cgroup && exec "$@"', tmp_path]
+    expected = min(most, len(os.sched_getaffinity(0)))
+    if old:
+        assert default_threads(*mounted) == expected
+        (tmp_path / old / "cpu.cfs_quota_us").unlink()
+    if "" in controllers:
+        (tmp_path / "cpu.max").write_text(f"{quota or 'max'} 100000\n")
+        assert default_threads(*mounted) == expected

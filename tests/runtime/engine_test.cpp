@@ -90,7 +90,7 @@ TEST(Engine, ClosesOnceAndRefusesLaterUse) {
 
 TEST(Engine, ManyShareOneModelAcrossThreads) {
   const Model model = Model::load(JUNCO_EXAMPLE);
-  std::vector<std::vector<float>> results(4);
+  std::vector<std::vector<float>> results(8);
   {
     std::vector<std::jthread> threads;
     threads.reserve(results.size());
@@ -102,7 +102,7 @@ TEST(Engine, ManyShareOneModelAcrossThreads) {
     }
   }
   Engine alone(model);
-  EXPECT_EQ(results, std::vector(4, scores_of(alone)));
+  EXPECT_EQ(results, std::vector(8, scores_of(alone)));
 }
 
 }  // namespace
