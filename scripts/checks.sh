@@ -13,6 +13,7 @@ lint() {
   "$venv/bin/ruff" format --check --quiet
   "$venv/bin/ruff" check --quiet
   "$venv/bin/mypy"
+  "$venv/bin/python" scripts/layering.py
   "$venv/bin/python" scripts/tidy.py build/test build/cp3*
 }
 

@@ -1,0 +1,59 @@
+"""Checks that each folder of src/ includes only what docs/architecture.md allows it."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+OPS = ("base/", "graph/", "ops/")
+SEAM = (*OPS, r"backends/\w+\.h")
+FORMAT = (*OPS, r"formats/\w+\.h")
+# The libraries beside the core compile these few helpers in, since the core exports only the public API.
+HELPERS = (r"base/(arithmetic|fail|file_bytes|flat_vectors|load_module|stop)\.h",)
+
+# Each may also include its own headers and the public ones. The first folder that holds a file decides.
+ALLOWED: dict[str, tuple[str, ...]] = {
+    "include/junco/": (),
+    "src/base/": (),
+    "src/graph/": ("base/",),
+    "src/ops/": OPS,
+    "src/passes/": OPS,
+    "src/formats/tensorflow/": (*FORMAT, "passes/passes.h"),
+    "src/formats/tflite/": (*FORMAT, "formats/tensorflow/"),
+    "src/formats/": OPS,
+    "src/tensorflow_files/": ("base/", "formats/"),
+    "src/backends/cpu/": SEAM,
+    "src/backends/nnapi/": SEAM,
+    "src/backends/vulkan/": SEAM,
+    "src/backends/delegate/": (*SEAM, "formats/tflite/"),
+    "src/backends/": OPS,
+    "src/runtime/": (*OPS, "passes/", "formats/", "backends/"),
+    "src/vision/": HELPERS,
+    "src/media/": HELPERS,
+    "src/cli/": (),
+    "src/python/": (),
+    "src/tflite_c/": ("formats/tflite/abi.h",),
+}
+
+
+def breaches(name: str, source: str) -> Iterator[str]:
+    folder = next((folder for folder in ALLOWED if name.startswith(folder)), None)
+    if folder is None:
+        yield f"{name} is in no layer"
+        return
+    allowed = re.compile("|".join(("junco/", r"\w+[.\w]*$", folder.removeprefix("src/"), *ALLOWED[folder])))
+    for header in re.findall(r'^#include "(.*)"', source, re.MULTILINE):
+        if not allowed.match(header):
+            yield f"{name} may not include {header}"
+
+
+def main() -> int:
+    files = [path for pattern in ("include/**/*.h", "src/**/*.h", "src/**/*.cpp") for path in ROOT.glob(pattern)]
+    found = [line for path in files for line in breaches(str(path.relative_to(ROOT)), path.read_text())]
+    print(*found, f"layering: {len(found)} breaches in {len(files)} files", sep="\n")
+    return int(bool(found))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
