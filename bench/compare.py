@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import chart
+import endurance
 import footprint
 import junco
 import pipeline
@@ -41,7 +42,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path, help="default: the corpus's speed suite, or eight Keras models")
     parser.add_argument("--rest", action="store_true", help="the corpus's other models instead")
     parser.add_argument(
-        "--measure", choices=("speed", "footprint", "scaling", "pipeline", "tensorflow"), default="speed"
+        "--measure", choices=("speed", "footprint", "scaling", "pipeline", "tensorflow", "endurance"), default="speed"
     )
     parser.add_argument("--threads", type=int, action="append", help="may be repeated; default: 1 and 2")
     parser.add_argument("--photo", type=Path, default=CORPUS / "images" / "cat_1080p.jpg", help="for the pipeline")
@@ -61,6 +62,9 @@ def main() -> None:
         pipeline.compare(detector, options.photo, thread_counts, options.rounds)
     elif options.measure == "scaling":
         scaling.compare(models, thread_counts, options.rounds)
+    elif options.measure == "endurance":
+        for threads in thread_counts:
+            endurance.compare(models, threads)
     elif options.measure == "footprint":
         for threads in thread_counts:
             footprint.compare(models, threads, options.rounds)
