@@ -131,6 +131,14 @@ TEST(Delegates, WriteKeptTensors) {
   EXPECT_EQ(floats_of(engine.tensor(1)), (Floats{2, 4, 6, 8}));
 }
 
+TEST(Delegates, AreNotOfferedWhatNothingReads) {
+  File file;
+  const int x = file.input();
+  file.op(Code::MUL, {x, x});
+  const Engine engine(file.model({file.op(Code::ADD, {x, x})}), {.delegates = {load_double({{"takes", "all"}})}});
+  EXPECT_EQ(engine.placement(), (Placement{{"cpu", 0}, {"delegate", 1}}));
+}
+
 TEST(Delegates, AreAppliedAgainAfterAResize) {
   Engine engine(polynomial(), {.delegates = {load_double({{"takes", "ADD MUL"}, {"habit", "remembers"}})}});
   engine.resize_input(0, {2, 3});
@@ -294,7 +302,7 @@ TEST_P(EdgeTpu, NeverSeesAnOpThatWouldCrashItsLibrary) {
   cut.erase(cut.begin(), cut.begin() + 64);
   expect_error(ErrorCategory::invalid_model, "an input is missing", [&] { engine_with(true, sum_and_difference()); });
   expect_error(ErrorCategory::invalid_model, "options are damaged", [&] { engine_with(false, cut); });
-  expect_error(ErrorCategory::invalid_model, "options are damaged", [&] { engine_with(false, {}); });
+  expect_error(ErrorCategory::runtime, "the op has no program", [&] { engine_with(false, {}); });
   expect_error(ErrorCategory::invalid_model, "no program", [&] { engine_with(false, compiled({})); });
 }
 

@@ -15,7 +15,7 @@ from test_resources import accumulator, dictionary
 LARGEST_ARENA = 20_000_000
 
 
-def survives_mutation(content, count, run=junco.Engine.run):
+def survives_mutation(content, count, run=junco.Engine.run, **options):
     random = np.random.default_rng(0)
     words = np.frombuffer(content[: len(content) // 4 * 4], np.int32)
     # Small numbers are mostly sizes, indices and offsets, and rarely weights.
@@ -28,7 +28,7 @@ def survives_mutation(content, count, run=junco.Engine.run):
                 [0, 1, 2, 3, 7, -1, -2, 255, 2**31 - 1, -(2**31), words[position] + 1, words[position] - 4]
             )
         try:
-            engine = junco.Engine(mutant.tobytes())
+            engine = junco.Engine(mutant.tobytes(), **options)
             if engine.arena_bytes < LARGEST_ARENA:
                 run(engine)
             outcomes.add("ran")

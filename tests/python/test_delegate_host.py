@@ -14,6 +14,7 @@ import junco
 from differential import FLOATS, Case
 from support import DOUBLES, ROOT, assert_agrees, corpus_models, litert, ours, run
 from test_convert import FAMILIES
+from test_damaged_models import survives_mutation
 from test_recurrent import CELLS, INPUTS, RELU6, TANH, Layer, lstm
 from tflite_writer import Writer, table
 
@@ -188,6 +189,12 @@ def test_a_damaged_model_is_refused_before_a_delegate_sees_it(tmp_path):
     assert not (tmp_path / "log").exists()
 
 
+@pytest.mark.parametrize("name", ["keyword_spotting_i8", "lstm_mnist_i8", "split_concat_u8"])
+def test_damaged_models_can_be_shown(corpus, tmp_path, name):
+    reader = junco.Delegate(DOUBLE, {"log": tmp_path / "log"})
+    assert survives_mutation((corpus / "tflite" / f"{name}.tflite").read_bytes(), 200, delegates=[reader])
+
+
 def test_litert_runs_the_double_too():
     w = Writer()
     x = w.input("float32", (4,))
@@ -222,10 +229,11 @@ def xnnpack_results(corpus, tensorflow_library):
 @pytest.mark.parametrize("name", corpus_models())
 def test_xnnpack_agrees(xnnpack_results, name):
     assert xnnpack_results[name]["faults"] == []
+    assert xnnpack_results[name]["taken"] > 0
 
 
 @pytest.mark.slow
-def test_xnnpack_takes_what_it_can(xnnpack_results):
-    placement = {name: result["placement"] for name, result in xnnpack_results.items()}
-    assert placement["mobilenet_v1_0.25_f32"]["cpu"] == placement["mobilenet_v2_i8"]["cpu"] == 0
-    assert placement["ssd_mobilenet_v1_u8"]["delegate"] > placement["ssd_mobilenet_v1_u8"]["cpu"] > 0
+def test_xnnpack_takes_every_convolution_and_leaves_the_post_processing(xnnpack_results):
+    for name in ("mobilenet_v1_0.25_f32", "mobilenet_v2_i8", "ssd_mobilenet_v1_u8"):
+        assert not [ops for ops in xnnpack_results[name]["left"] if "CONV" in ops]
+    assert "TFLite_Detection_PostProcess" in xnnpack_results["ssd_mobilenet_v1_u8"]["left"]

@@ -10,6 +10,7 @@ from ai_edge_litert import interpreter as litert
 import junco
 from edgetpu_double import PCI, SOURCES, USB, compile_all_but_the_last_op
 from support import noise, run
+from tflite_writer import Writer
 
 
 def feeds_for(model):
@@ -109,6 +110,12 @@ def test_a_device_that_is_lost_between_runs(compiled, edgetpu):
         edgetpu.set(fail_after=[])
         np.testing.assert_equal(engine.run(feeds), before)
     assert edgetpu.open_devices() == 0
+
+
+def test_an_op_that_the_library_does_not_take(edgetpu):
+    w = Writer()
+    content = w.finish(w.op("edgetpu-custom-op", [w.input("string", (1,))], [w.tensor("uint8", (1,))]))
+    assert f"node 0 (edgetpu-custom-op): the Edge TPU ({USB}) did not take it" in refusal(content)[1]
 
 
 def test_a_forked_child_does_not_share_its_parents_device(compiled, edgetpu):

@@ -17,8 +17,10 @@ xnnpack = interpreter.load_delegate(str(adapter), {"library": library})
 results = {}
 for model in sorted((corpus / "tflite").glob("*.tflite")):
     outputs = agree["run"](interpreter.Interpreter(str(model), experimental_delegates=[xnnpack]))
+    engine = junco.Engine(model, delegates=[xnnpack])
     results[model.stem] = {
         "faults": agree["disagreements"](model, outputs, agree["oracle_outputs"](model)),
-        "placement": junco.Engine(model, delegates=[xnnpack]).placement,
+        "taken": engine.placement.get("delegate", 0),
+        "left": [step.ops for step in engine.profile() if step.kernel != "delegate"],
     }
 print(json.dumps(results))

@@ -202,8 +202,9 @@ void Context::apply_delegate() {
 
 void Context::release_unused_constants() {
   std::set<int> used;
-  for (const auto& [index, params] : kernels_)
-    used.insert(params.input_tensors->span().begin(), params.input_tensors->span().end());
+  for (const auto& [index, params] : kernels_) {
+    std::ranges::copy(params.input_tensors->span(), std::inserter(used, used.end()));
+  }
   for (const Node& step : plan_.steps()) {
     for (const ValueId id : step.inputs) {
       if (id != no_value && !used.contains(id) && tensors_[id].allocation_type == TfLiteAllocationType::read_only) {
@@ -213,20 +214,21 @@ void Context::release_unused_constants() {
   }
 }
 
-std::vector<Shape> Context::prepare(int kernel, const Graph& graph, const Node& node) {
+std::vector<Shape> Context::prepare(int kernel, const Graph& graph, std::span<const ValueId> inputs,
+                                    std::span<const ValueId> outputs) {
   Entry& entry = plan_[kernel];
   std::vector<Shape> shapes;
   // What the kernel's `init` has reported is kept until now, since this is where its failure shows.
   enter("prepare", [&] {
-    for (const ValueId id : node.inputs) tensors_.resize(id, graph[id].shape);
-    for (const ValueId id : node.outputs) tensors_.allocate(id);
+    for (const ValueId id : inputs) tensors_.resize(id, graph[id].shape);
+    for (const ValueId id : outputs) tensors_.allocate(id);
     const TfLiteStatus status =
         entry.registration.prepare ? entry.registration.prepare(this, &entry.node) : TfLiteStatus::ok;
     if (status != TfLiteStatus::ok) return status;
     if (entry.node.temporaries != nullptr) {
       for (const int index : entry.node.temporaries->span()) tensors_.allocate(index);
     }
-    for (const ValueId id : node.outputs) shapes.push_back(tensors_.shape_of(id));
+    for (const ValueId id : outputs) shapes.push_back(tensors_.shape_of(id));
     return status;
   });
   return shapes;

@@ -27,7 +27,8 @@ class Context : TfLiteContext {
   bool is_kernel(int index) const { return kernels_.contains(index); }
 
   /// Gives a kernel its operands' memory and its inputs' shapes, and returns the shapes that its outputs then have.
-  std::vector<Shape> prepare(int kernel, const Graph& graph, const Node& node);
+  std::vector<Shape> prepare(int kernel, const Graph& graph, std::span<const ValueId> inputs,
+                             std::span<const ValueId> outputs);
 
   /// Runs a kernel on copies of `call`'s inputs, and copies back its outputs and the state that it has updated.
   void invoke(int kernel, std::span<const ValueId> inputs, std::span<const ValueId> outputs, const Call& call);

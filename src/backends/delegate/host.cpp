@@ -59,7 +59,7 @@ Kernels insert_kernels(Graph& graph, const std::shared_ptr<Context>& context, Se
 /// A kernel decides the shapes that Junco cannot know, which are those of a custom op's outputs.
 void prepare(Kernel& kernel, const Graph& graph, const std::vector<bool>& is_sized) {
   for (const ValueId id : kernel.inputs) kernel.input_shapes.push_back(graph[id].shape);
-  kernel.shapes = kernel.context->prepare(kernel.index, graph, {nullptr, kernel.inputs, kernel.outputs});
+  kernel.shapes = kernel.context->prepare(kernel.index, graph, kernel.inputs, kernel.outputs);
   for (size_t position = 0; position < kernel.outputs.size(); ++position) {
     const ValueId id = kernel.outputs[position];
     if (!is_sized[id]) continue;

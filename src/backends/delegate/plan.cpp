@@ -53,7 +53,7 @@ bool is_replaceable(const Node& step, std::span<const Node> nodes, const Source&
 
 void check_edgetpu_op(const Node& step, std::span<const uint8_t> options) {
   require(std::ranges::count(step.inputs, no_value) == 0, "an input is missing");
-  tflite::check_edgetpu_options(options);
+  if (!options.empty()) tflite::check_edgetpu_options(options);  // The library itself refuses empty ones.
 }
 
 }  // namespace
@@ -168,8 +168,6 @@ std::vector<Partition> Plan::cut(std::span<const int> wanted) {
       std::ranges::sort(part.inputs);
       std::ranges::sort(part.outputs);
     }
-    // Nodes that nothing needs are left to be dropped.
-    part.is_taken = part.is_taken && !part.outputs.empty();
   }
   return parts;
 }

@@ -49,6 +49,8 @@ Settled settle(Graph& graph) {
     return is_emitted;
   });
   graph.nodes = std::move(left);
+  // XNNPACK aborts on a node whose result nothing reads, and any rewrite drops those.
+  Editor::rewrite(graph, [](const Node& /*node*/, Editor& /*editor*/) { return false; });
   for (const Node& node : resolved.nodes) {
     if (const auto* op = node.as<Primitive>(); op != nullptr && !node.outputs.empty() && is_sized(node.output())) {
       settled.macs[node.origin.index] += op->macs(Operands(resolved, node), resolved[node.output()].shape);

@@ -114,6 +114,7 @@ void* init(TfLiteContext* context, const char* buffer, size_t /*length*/) {
   TfLiteRegistration* registration = nullptr;
   check(context->get_node_and_registration(context, nodes.data()[0], &node, &registration) == TfLiteStatus::ok,
         "a replaced node can still be read");
+  if (node->custom_initial_data_size == 0) return new Kernel;
   const auto* options = static_cast<const uint8_t*>(node->custom_initial_data);
   const std::vector<uint8_t> aligned(options, options + node->custom_initial_data_size);
   check(flexbuffers::VerifyBuffer(aligned.data(), aligned.size()), "the options are sound");
@@ -131,6 +132,7 @@ void release(TfLiteContext* /*context*/, void* buffer) {
 TfLiteStatus prepare(TfLiteContext* context, TfLiteNode* node) {
   return attempt(context, node, "Failed to prepare for TPU.", [&](Kernel& kernel, OpenDevice& device) {
     if (kernel.device == nullptr) {
+      expect(!kernel.executable.empty(), "the op has no program");
       kernel.program.emplace(kernel.executable);
       kernel.device = &device;
       ++device.registered_programs;
