@@ -16,10 +16,10 @@ def growth(action: Callable[[], object], count: int) -> float:
     """The megabytes that `count` calls add, after a tenth as many have let caches and allocators settle."""
     for _ in range(count // 10):
         action()
-    before = status_megabytes("VmRSS")
+    before = status_megabytes("RssAnon")
     for _ in range(count):
         action()
-    return status_megabytes("VmRSS") - before
+    return status_megabytes("RssAnon") - before
 
 
 def idle_milliseconds(engine: junco.Engine) -> float:
