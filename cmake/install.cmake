@@ -1,7 +1,7 @@
 cmake_path(APPEND SKBUILD_DATA_DIR ${CMAKE_INSTALL_LIBDIR} junco OUTPUT_VARIABLE module_dir)
 foreach(module junco_video junco_tensorflow)
   if(TARGET ${module})
-    install(TARGETS ${module} DESTINATION ${module_dir})
+    install(TARGETS ${module} DESTINATION ${module_dir} COMPONENT modules)
     if(SKBUILD)
       # Python finds this copy, and the command the one above.
       install(TARGETS ${module} DESTINATION junco)
@@ -11,6 +11,8 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS _junco _vision junco_core DESTINATION junco)
+  # In a wheel that bundles its libraries the command lies beside the package, and shares its modules.
+  set_property(TARGET junco_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/../junco)
   install(TARGETS junco_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
   return()
 endif()

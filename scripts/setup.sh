@@ -15,7 +15,10 @@ test_packages=(
   googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h
   clang-format:clang-format clang-tidy-22:clang-tidy-22 ffmpeg:ffmpeg
 )
-slow_test_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++ mono-mcs:mcs mono-runtime:mono)
+slow_test_packages=(
+  qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++ mono-mcs:mcs mono-runtime:mono
+  debootstrap:debootstrap git:git iproute2:ip
+)
 
 venv=build/venv
 
@@ -56,13 +59,23 @@ build_preset() {
   cmake --build --preset "$1" --parallel "$(nproc)" -- "${@:2}" >&2
 }
 
-# Puts the given requirements, and Junco as users get it, in a virtual environment.
-need_python() {
+# Puts the given requirements in a virtual environment.
+need_requirements() {
   need_packages "${build_packages[@]}" "${python_packages[@]}"
   if [[ ! -x $venv/bin/pip ]]; then
     # The system's Python is the one whose headers were installed.
     PATH=/usr/bin:$PATH python3 -m venv "$venv"
   fi
   "$venv/bin/pip" install --quiet --requirement "$1" >&2
-  CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$venv/bin/pip" install --quiet --no-build-isolation . >&2
+}
+
+# Runs `pip install` or `pip wheel` on Junco, with the environment's build tools.
+pip_build() {
+  CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$venv/bin/pip" "$@" --quiet --no-build-isolation . >&2
+}
+
+# Puts the given requirements, and Junco as users get it, in the environment.
+need_python() {
+  need_requirements "$1"
+  pip_build install
 }

@@ -7,8 +7,8 @@ namespace junco {
 namespace {
 
 const media::VideoModule& video_module() {
-  static const auto* const module = static_cast<const media::VideoModule*>(
-      load_module("video", "video needs Junco to be built with FFmpeg's libraries"));
+  static const auto* const module = static_cast<const media::VideoModule*>(load_module(
+      "video", "video needs Junco to be built with FFmpeg, and its libraries (libavdevice59 on Debian 12)"));
   return *module;
 }
 
