@@ -135,7 +135,8 @@ class Writer:
         op = table("Operator", opcodeIndex=len(codes) - 1, inputs=list(inputs), outputs=list(outputs), **fields)
         kind = type(options).__name__.removesuffix("T")
         if custom:
-            op.customOptions = list(flexbuffers.Dumps(options) if isinstance(options, Mapping) else options or b"")
+            stored = flexbuffers.Dumps(options) if isinstance(options, Mapping) else options or b""
+            op.customOptions = np.frombuffer(bytes(stored), np.uint8)
         elif hasattr(schema.BuiltinOptions2, kind):
             op.builtinOptions2, op.builtinOptions2Type = options, getattr(schema.BuiltinOptions2, kind)
         elif options is not None:

@@ -121,10 +121,9 @@ void Context::install_callbacks() {
   };
   resize_tensor = [](TfLiteContext* context, TfLiteTensor* tensor, TfLiteIntArray* dims) {
     return serve(context, [&](Context& self) {
-      const int index = self.tensors_.index_of(tensor);
       // The array is the host's from now on, and the delegate may still read it as the tensor's.
-      Array taken(dims == tensor->dims ? nullptr : dims, std::free);
-      self.tensors_.resize(index, shape_from(dims));
+      Array taken(dims == given(tensor).dims ? nullptr : dims, std::free);
+      self.tensors_.resize(self.tensors_.index_of(tensor), shape_from(dims));
       if (taken) std::free(std::exchange(tensor->dims, taken.release()));
     });
   };
