@@ -33,6 +33,7 @@ run_test() {
     "$venv/bin/pytest" -m 'not slow'
   else
     need_packages "${slow_test_packages[@]}"
+    need_requirements tests/slow_requirements.txt
     "$venv/bin/pytest"
     for preset in sanitize threads aarch64; do
       build_preset $preset

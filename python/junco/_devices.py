@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from junco import _junco
 from junco._model import PathLike
@@ -31,11 +31,19 @@ class Delegate:
     """A delegate that a TensorFlow Lite plug-in makes. Any number of engines may share it.
 
     `library` is a path, or a name for the system's loader to find. The options' keys and values are turned into text.
+    A pickle holds these and not the library, which must be installed wherever it is opened.
     """
 
     def __init__(self, library: PathLike, options: Mapping[str, object] | None = None) -> None:
         texts = {str(key): str(value) for key, value in (options or {}).items()}
-        self._native = _junco.Delegate.load(os.fspath(library), texts)
+        self._arguments = os.fspath(library), texts
+        self._native = _junco.Delegate.load(*self._arguments)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_native": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _native=_junco.Delegate.load(*state["_arguments"]))
 
 
 DeviceFields = tuple[list[_junco.Delegate], PathLike | None, bool, PathLike]

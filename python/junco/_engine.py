@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import overload
+from typing import NoReturn, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,6 +42,9 @@ class Variables:
     def reset(self) -> None:
         """Forgets them all, so that the next run sets them up as the first did."""
         self._native.reset()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle Variables, which live in this process's engines; pickle the Model instead")
 
 
 def _sizes(shape: Sequence[int]) -> list[int]:
@@ -268,6 +271,9 @@ class Engine:
         with self._lock:
             self._native.close()
             self._inputs = self._outputs = None
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle an Engine, which is compiled for this machine; pickle its Model or a task")
 
     def __enter__(self) -> "Engine":
         return self

@@ -11,6 +11,7 @@ import numpy as np
 
 from junco import _junco
 from junco._error import Error
+from junco._luggage import Origin
 from junco._tensor import Array, TensorInfo, info_from, tensor_from
 
 PathLike = str | os.PathLike[str]
@@ -60,7 +61,13 @@ class Model:
 
     For TensorFlow's files, `tags` chooses among a SavedModel's graphs, `outputs` names the nodes to compute, and
     `shapes` sizes inputs by name.
+
+    A pickle of a model holds its files, and needs none of them where it is opened.
     """
+
+    # How one of TensorFlow's models was loaded. A .tflite file's bytes are all there is to it.
+    _origin: Origin | None = None
+    _choices: tuple[list[str], list[str], dict[str, list[int]]] = ([], [], {})
 
     def __init__(
         self,
@@ -76,11 +83,16 @@ class Model:
                 raise Error("tags, outputs and shapes need a model that is loaded by its path", "invalid_argument")
             self._path = None if path is None else Path(path)
             self._native = _junco.Model.from_bytes(np.frombuffer(source, np.uint8), os.fspath(path or ""))
+            if self.format != "tflite":
+                self._origin = Origin.of_file(self._path or Path("model.pb"), self.format)
         else:
             paths = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(each) for each in source]
             sizes = {name: [operator.index(size) for size in shape] for name, shape in (shapes or {}).items()}
             self._path = paths[0] if len(paths) == 1 else None
-            self._native = _junco.Model.from_paths(paths, _names(tags), _names(outputs), sizes)
+            self._choices = _names(tags), _names(outputs), sizes
+            self._native = _junco.Model.from_paths(paths, *self._choices)
+            if self.format != "tflite":
+                self._origin = Origin.among(paths, self.format, len(self.data))
 
     @classmethod
     def load(cls, source: Source, path: PathLike | None = None, **options: Any) -> "Model":
@@ -174,6 +186,25 @@ class Model:
     def graph_text(self) -> str:
         """The graph as imported, a line for each node."""
         return self._native.graph_text()
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_archived = self._origin is not None and not self._origin.name
+        return {**vars(self), "_native": b"" if is_archived else bytes(self.data)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        content = state["_native"]
+        if self._origin is None:
+            self._native = _junco.Model.from_bytes(np.frombuffer(content, np.uint8), os.fspath(self._path or ""))
+        else:
+            with self._origin.paths(content) as paths:
+                self._native = _junco.Model.from_paths(paths, *self._choices)
+
+    def __copy__(self) -> "Model":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self
 
     def __repr__(self) -> str:
         return f"<junco.Model {self._path or 'from bytes'}>"

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from junco import _vision
-from junco._devices import Delegate, GpuOptions, device_fields
+from junco._devices import Delegate, GpuOptions
 from junco._engine import Engine, StepProfile
 from junco._error import Error
 from junco._image import Image, ImageLike, Region, Size, as_image, position_of
 from junco._model import Model, PathLike, Source
+from junco._recipe import Recipe
 from junco._results import Box
 from junco._tensor import Tensor
 
@@ -26,6 +27,8 @@ Result = TypeVar("Result")
 Task = TypeVar("Task", bound="VisionTask[Any]")
 Aspect = Literal["stretch", "fit", "fill"]
 Executor = concurrent.futures.Executor | Callable[[Callable[[], object]], object]
+
+_OF_ONE_PROCESS = ("_stages", "engine", "_turn", "_runner", "_lock", "_closed", "_stops", "_workers")
 
 
 class Transform(NamedTuple):
@@ -104,6 +107,8 @@ class VisionTask(abc.ABC, Generic[Result]):
 
     Any thread may use a task; runs take turns. An option that is left out comes from the model's metadata, or else from
     the conventions of its family. docs/vision.md describes them all.
+
+    A pickle of a task holds its model, labels and twin, and a subclass's attributes. Opening it builds a new engine.
     """
 
     _kind: ClassVar[str] = ""
@@ -156,19 +161,23 @@ class VisionTask(abc.ABC, Generic[Result]):
             "bgr": bgr,
             "overlap": overlap,
             "normalize": normalize,
-            "devices": device_fields(delegates, twin, gpu),
         }
-        self._stages = _vision.Stages(self._kind, self.model._native, options)
+        self._recipe = Recipe(options, delegates, twin, gpu)
+        self._adopt_stages(self._recipe.make(self._kind, self.model))
+        self.aspect: Aspect = get_args(Aspect)[self._stages.aspect()]
+        """It may be changed between runs."""
+        self._profile = profile
+        self._has_set_up = False
+
+    def _adopt_stages(self, stages: _vision.Stages) -> None:
+        """Sets all that a pickle leaves out."""
+        self._stages = stages
         self.engine = Engine._wrap(self.model, self._stages.engine())
         """It belongs to the stages while a run is under way."""
         geometry = self._stages.image_input()
         self.image_input = ImageInput(*geometry, self.engine.input(geometry[0]).dtype)
         self.findings = [Finding(*fields) for fields in self._stages.findings()]
-        self.aspect: Aspect = get_args(Aspect)[self._stages.aspect()]
-        """It may be changed between runs."""
         self.last_timing: Timing | None = None
-        self._profile = profile
-        self._has_set_up = False
         self._turn = threading.Lock()
         self._runner: int | None = None
         self._lock = threading.Lock()  # For the three below.
@@ -287,6 +296,29 @@ class VisionTask(abc.ABC, Generic[Result]):
         if self._runner != threading.get_ident():
             with self._turn:
                 self.engine.close()
+
+    def _other_inputs(self) -> list[Tensor]:
+        return [tensor for position, tensor in enumerate(self.engine.inputs) if position != self.image_input.position]
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._closed:
+            raise Error("cannot pickle a task that is closed", "invalid_state")
+        state = {name: value for name, value in vars(self).items() if name not in _OF_ONE_PROCESS}
+        memory = [tensor.numpy() for tensor in self.engine.inputs + self.engine.outputs]
+        for name, value in state.items():
+            # Its copy would no longer follow the engine, and nothing would show that.
+            if isinstance(value, Tensor | np.ndarray) and any(np.may_share_memory(value, each) for each in memory):
+                raise TypeError(
+                    f"cannot pickle {type(self).__name__}.{name}, a view of the engine's memory; "
+                    "ask the engine for it in the stage that uses it"
+                )
+        return {**state, "engine": [tensor.copy() for tensor in self._other_inputs()]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._adopt_stages(self._recipe.remake(self._kind, self.model))
+        for tensor, values in zip(self._other_inputs(), state["engine"], strict=True):
+            tensor.copy_from(values)
 
     def __enter__(self: Task) -> Task:
         return self

@@ -1,0 +1,89 @@
+"""The files that travel in a pickle, so that it can be opened on a machine that lacks them."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from junco._error import Error
+
+_SAVED_MODEL_FOLDERS = ("variables", "assets", "assets.extra")
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Deferred:
+    """A file that is read only if it is pickled, and must then be as it was. It comes out of the pickle as bytes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self._stamp = _stamp(path)
+
+    def __bytes__(self) -> bytes:
+        if self._stamp is None or _stamp(self._path) != self._stamp:
+            raise Error(f"cannot pickle {self._path}: it has changed or gone since it was loaded; load it again", "io")
+        return self._path.read_bytes()
+
+    def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
+        return bytes, (bytes(self),)
+
+
+Files = Mapping[str, bytes | Deferred]
+"""By relative path."""
+
+
+@contextlib.contextmanager
+def unpacked(files: Files) -> Iterator[Path]:
+    """A temporary folder with the files of a pickle. What has been mapped from it outlasts it."""
+    with tempfile.TemporaryDirectory(prefix="junco-") as folder:
+        for name, content in files.items():
+            file = Path(folder, name)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(bytes(content))
+        yield Path(folder)
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """At any depth, less the hidden ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files = (Path(parent, name) for name in names if not name.startswith("."))
+        yield from filter(Path.is_file, files)
+
+
+class Origin(NamedTuple):
+    """What it takes, beside its own bytes, to load one of TensorFlow's models again."""
+
+    name: str
+    """Of the file that those bytes are; empty if that is in an archive."""
+    files: Files
+
+    @classmethod
+    def of_file(cls, file: Path, format: str) -> "Origin":
+        folders = _SAVED_MODEL_FOLDERS if format == "saved_model" else ()
+        parts = (part for folder in folders for part in files_under(file.parent / folder))
+        return cls(file.name, {str(part.relative_to(file.parent)): Deferred(part) for part in parts})
+
+    @classmethod
+    def among(cls, paths: Sequence[Path], format: str, size: int) -> "Origin":
+        """Of the model that was found among `paths`. Whatever else their folders hold stays behind."""
+        named = [path for path in paths if not path.is_dir()]
+        found = [file for path in paths for file in files_under(path) if file.suffix in (".pb", ".pbtxt")]
+        for file in named + found:
+            if (file.stem == "saved_model") == (format == "saved_model") and file.stat().st_size == size:
+                return cls.of_file(file, format)
+        return cls("", {f"{position}/{path.name}": Deferred(path) for position, path in enumerate(named)})
+
+    @contextlib.contextmanager
+    def paths(self, content: bytes) -> Iterator[list[Path]]:
+        """Temporary paths to load the model from."""
+        with unpacked({**self.files, self.name: content} if self.name else self.files) as folder:
+            yield [folder / self.name] if self.name else [folder / name for name in self.files]

@@ -1,0 +1,49 @@
+"""How a task's stages are made, in a form that can be pickled."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from junco import _vision
+from junco._devices import Delegate, GpuOptions, device_fields
+from junco._luggage import Deferred, unpacked
+from junco._model import Model, PathLike
+
+
+class Recipe:
+    """It makes the first stages from the files that the options name, and later ones from its own copies of those."""
+
+    def __init__(
+        self, options: dict[str, Any], delegates: Sequence[Delegate], twin: PathLike | None, gpu: GpuOptions | None
+    ) -> None:
+        self._options, self._delegates, self._twin, self._gpu = options, list(delegates), twin, gpu
+        self._files: dict[str, bytes | Deferred] = {}
+
+    def make(self, kind: str, model: Model) -> _vision.Stages:
+        stages = self._stages(kind, model, self._options["labels"], self._twin)
+        # Labels are small, so they are read now, and their file may go.
+        if labels := self._options["labels"]:
+            self._files[f"labels/{Path(labels).name}"] = Path(labels).read_bytes()
+        if twin := self._twin_of(model):
+            self._files[f"twin/{twin.name}"] = Deferred(twin)
+        return stages
+
+    def remake(self, kind: str, model: Model) -> _vision.Stages:
+        with unpacked(self._files) as folder:
+            copies = {name.partition("/")[0]: folder / name for name in self._files}
+            return self._stages(kind, model, copies.get("labels", ""), copies.get("twin", self._twin))
+
+    def _stages(self, kind: str, model: Model, labels: PathLike, twin: PathLike | None) -> _vision.Stages:
+        devices = device_fields(self._delegates, twin, self._gpu)
+        return _vision.Stages(kind, model._native, {**self._options, "labels": labels, "devices": devices})
+
+    def _twin_of(self, model: Model) -> Path | None:
+        """The file that an engine would try on an Edge TPU, whether or not this machine has one."""
+        if self._twin is not None:
+            return Path(self._twin) if os.fspath(self._twin) else None
+        looks = not self._delegates or self._options["device"].startswith("edgetpu")
+        if not looks or model.path is None or model.path.suffix != ".tflite":
+            return None
+        beside = model.path.with_name(f"{model.path.stem}_edgetpu.tflite")
+        return beside if beside.is_file() else None

@@ -1,0 +1,192 @@
+"""Runs a vision task over many images, on a Ray cluster. It needs the extra: `pip install junco[ray]`.
+
+>>> junco.ray.write(junco.Detector("model.tflite"), "photos/", "results/")
+"""
+
+import json
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+try:
+    import pyarrow as pa
+    import pyarrow.fs
+    import ray
+    from ray.data.datasource import BlockBasedFileDatasink
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(f"{error}; junco.ray needs `pip install 'ray[data]'`", name=error.name) from None
+
+from junco._error import Error
+from junco._image import Image, read_image
+from junco._luggage import files_under
+from junco._model import PathLike
+from junco._task import VisionTask
+
+__all__ = ["run", "write"]
+
+_Task = VisionTask[Any] | Callable[[], VisionTask[Any]]
+_Images: TypeAlias = PathLike | Sequence[PathLike] | ray.data.Dataset
+
+_EXTENSIONS = ["jpg", "jpeg", "png", "bmp", "webp"]
+
+# A batch of files' bytes must fit in memory, whatever their size.
+_BATCH_SIZE = 32
+
+
+def _structs(**fields: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.struct(fields.items()))
+
+
+_REAL = pa.float32()
+_CLASS = {"id": pa.int32(), "label": pa.string()}
+
+# As in the command's JSON. Arrow fills a struct from a tuple, so the order is that of junco._results.
+_COLUMNS = {
+    "classify": pa.field("classes", _structs(**_CLASS, score=_REAL)),
+    "detect": pa.field("detections", _structs(**_CLASS, score=_REAL, box=pa.list_(_REAL))),
+    "segment": pa.field("classes", _structs(**_CLASS, pixels=pa.int64())),
+    "pose": pa.field(
+        "poses", _structs(score=_REAL, keypoints=_structs(name=pa.string(), x=_REAL, y=_REAL, score=_REAL))
+    ),
+    "embed": pa.field("embedding", pa.list_(_REAL)),
+}
+
+
+def _own_column(task: VisionTask[Any]) -> pa.Field:
+    if task._kind not in _COLUMNS:
+        raise Error(f"give `column`, a pyarrow field with the name and type of what {type(task).__name__} decodes")
+    return _COLUMNS[task._kind]
+
+
+def _read(source: str | bytes | None) -> Image:
+    if source is None:
+        raise Error("the row has no image", "io")
+    return read_image(source)
+
+
+class _Actor:
+    """Holds one task, and so one engine, for all the batches that it is sent."""
+
+    def __init__(self, pickled: bytes, column: pa.Field | None) -> None:
+        task = ray.cloudpickle.loads(pickled)
+        self._task = task if isinstance(task, VisionTask) else task()
+        self._column = _own_column(self._task) if column is None else column
+        self._drops_mask = column is None and self._task._kind == "segment"
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        if "path" not in batch.column_names:
+            raise Error(f"the data set needs a column 'path', and has only {', '.join(batch.column_names)}")
+        sources = batch["bytes" if "bytes" in batch.column_names else "path"].to_pylist()
+        results, errors = zip(*map(self._outcome, sources), strict=True)
+        # Every type is given, as a batch of bad or empty images would leave Arrow nothing to infer it from.
+        columns = {
+            "source": batch["path"].cast(pa.string()),
+            self._column.name: self._array_of(results),
+            "error": pa.array(errors, pa.string()),
+        }
+        others = {name: batch[name] for name in batch.column_names if name not in ("path", "bytes")}
+        if taken := others.keys() & columns.keys():
+            raise Error(f"the data set has a column {min(taken)!r}, as the results do; rename it")
+        return pa.table(columns | others)
+
+    def _array_of(self, results: Sequence[object]) -> pa.Array:
+        try:
+            return pa.array(results, self._column.type)
+        except (pa.ArrowException, TypeError) as error:
+            name = type(self._task).__name__
+            raise Error(f"what {name} decodes is not of the type {self._column.type} ({error}); set `column`") from None
+
+    def _outcome(self, source: str | bytes | None) -> tuple[object, str | None]:
+        """Only the image's fault makes an error row. One of the model or the device ends the job."""
+        try:
+            image = _read(source)
+        except Error as error:
+            return None, str(error)
+        result = self._task.run(image)
+        if self._drops_mask:
+            return result.classes, None
+        return result.tolist() if isinstance(result, np.ndarray) else result, None
+
+
+def _is_url(place: object) -> bool:
+    return isinstance(place, str) and "://" in place
+
+
+def _data_set(images: _Images) -> ray.data.Dataset:
+    if isinstance(images, ray.data.Dataset):
+        return images
+    if _is_url(images):
+        return ray.data.read_binary_files(images, include_paths=True, file_extensions=_EXTENSIONS)
+    if isinstance(images, str | os.PathLike):
+        folder = Path(images)
+        images = sorted(file for file in files_under(folder) if file.suffix[1:].lower() in _EXTENSIONS)
+        if not images:
+            raise Error(f"{folder} is not a folder with images", "io")
+    # The actors open these, so that one which cannot be opened is a row too. Their working folder is not the caller's.
+    return ray.data.from_items([{"path": os.path.abspath(path)} for path in images])
+
+
+def run(
+    task: _Task, images: _Images, *, actors: int | None = None, column: pa.Field | None = None, **resources: Any
+) -> ray.data.Dataset:
+    """A lazy data set with a row for each image: its `source`, the task's results, and `error`, which is mostly null.
+
+    `task` is copied to each actor. It may also be a function that makes one, for a device that only the workers have.
+    `images` is a folder or its URL, a list of files that the workers can open, or a data set with a column `path` and
+    perhaps the files' `bytes`; its other columns are kept. `column` gives the name and type of what a task of your own
+    decodes. `resources`, such as `num_gpus`, are each actor's, and go to Ray's `map_batches`.
+    """
+    if isinstance(task, VisionTask):
+        resources.setdefault("num_cpus", task.engine.threads)
+        if column is None:
+            _own_column(task)
+    elif not callable(task):
+        raise TypeError(f"expected a task, such as junco.Detector(model), not {type(task).__name__}")
+    # As bytes, so that Ray builds no engine when it copies the arguments.
+    pickled = ray.cloudpickle.dumps(task)
+    return _data_set(images).map_batches(
+        _Actor,
+        fn_constructor_args=(pickled, column),
+        compute=ray.data.ActorPoolStrategy(size=actors),
+        batch_format="pyarrow",
+        **{"batch_size": _BATCH_SIZE, **resources},
+    )
+
+
+def _finite(value: object) -> object:
+    """JSON has neither NaN nor infinities."""
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_finite(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class _JsonLines(BlockBasedFileDatasink):  # type: ignore[misc]
+    """Ray's own writer goes through pandas, which keeps ten decimals and makes floats of integers beside a null."""
+
+    def write_block_to_file(self, block: Any, file: pa.NativeFile) -> None:
+        for row in block.to_arrow().to_pylist():
+            file.write(json.dumps(_finite(row), ensure_ascii=False, default=str).encode() + b"\n")
+
+
+def write(
+    task: _Task, images: _Images, folder: PathLike, format: Literal["parquet", "jsonl"] = "parquet", **options: Any
+) -> None:
+    """Writes the rows of `run`, whose options it takes, to files in a folder that is new or empty. It may be a URL."""
+    if format not in ("parquet", "jsonl"):
+        raise Error(f"{format!r} is not one of parquet, jsonl")
+    target = folder if _is_url(folder) else os.path.abspath(folder)
+    lines = _JsonLines(target, file_format="jsonl")
+    # Ray would add to the rows of an earlier job.
+    if lines.filesystem.get_file_info(pyarrow.fs.FileSelector(lines.path, allow_not_found=True)):
+        raise Error(f"{target} is not empty; remove it or name another folder", "io")
+    rows = run(task, images, **options)
+    if format == "parquet":
+        rows.write_parquet(target)
+    else:
+        rows.write_datasink(lines)
