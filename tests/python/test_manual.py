@@ -1,0 +1,148 @@
+"""Runs the examples in the README and in docs/, each in a folder that holds the files which it names."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import junco
+import tensorflow_text as tf
+from device_doubles import PCI, compiled
+from edgetpu_double import compile_all_but_the_last_op
+from support import COMMAND, CORPUS, DOUBLES, EXAMPLE, ROOT
+from test_resources import accumulator
+
+pytestmark = pytest.mark.slow
+
+# test_install.py and test_ray.py run these pages' examples, and the commands that set Junco up.
+OWN_TESTS = {"install.md", "ray.md"}
+SET_UP = re.compile(r"^(\./run( test.*| fuzz.*| &&.*|  +#.*)?|sudo .*|python3 -m venv .*)$", re.MULTILINE)
+
+SSD = "tflite/ssd_mobilenet_v1_u8.tflite"
+COPIES = {
+    "model.tflite": EXAMPLE,
+    "any_model.tflite": EXAMPLE,
+    "labels.txt": EXAMPLE.with_name("labels.txt"),
+    "photos/shape.png": EXAMPLE.with_name("picture.png"),
+    "libvendor_delegate.so": DOUBLES / "libdelegate_double.so",
+    "photo.jpg": "images/pets.jpg",
+    "coco.txt": "labels/coco.txt",
+    "ssd.tflite": SSD,
+    "detector.tflite": SSD,
+    "yolo.tflite": "tflite/yolo11n_224_i8.tflite",
+    "segmenter.tflite": "tflite/deeplabv3_dm05_u8.tflite",
+    "pose.tflite": "tflite/movenet_lightning_i8.tflite",
+}
+GRAPH = tf.graph([tf.placeholder("image", [-1, 8, 8, 3]), tf.node("logits", "Relu", "image")])
+SAVED = tf.meta_graph(GRAPH, tf.signature("serving_default", {"image": "image:0"}, {"logits": "logits:0"}))
+PROGRAM = "from tflite_runtime.interpreter import Interpreter; assert Interpreter.__module__.startswith('junco')"
+
+
+def frozen_graph():
+    schema = ROOT / "src" / "tensorflow_files" / "junco_tensorflow.proto"
+    command = ["protoc", "--encode=junco.tensorflow.pb.GraphDef", f"--proto_path={schema.parent}", schema]
+    return subprocess.check_output(command, input=GRAPH.encode())
+
+
+def archive():
+    lay_out("exported")
+    return Path(shutil.make_archive("packed", "gztar", "exported")).read_bytes()
+
+
+def video():
+    return subprocess.check_output(
+        "ffmpeg -v error -f lavfi -i testsrc=duration=0.2 -f mp4 -movflags frag_keyframe -".split()
+    )
+
+
+def compiled_ssd():
+    return compile_all_but_the_last_op((CORPUS / SSD).read_bytes())
+
+
+MADE = {
+    "frozen.pb": frozen_graph,
+    "exported/saved_model.pbtxt": SAVED.encode,
+    "saved_model/saved_model.pbtxt": SAVED.encode,
+    "model.tar.gz": archive,
+    "clip.mp4": video,
+    "counter.tflite": accumulator,
+    "model_edgetpu.tflite": compiled,
+    "ssd_edgetpu.tflite": compiled_ssd,
+    "compiled.tflite": compiled_ssd,
+    "script.py": PROGRAM.encode,
+    "package/module.py": PROGRAM.encode,
+}
+ARRAYS = {"pixels.npy": np.zeros((1, 48, 48, 3), np.uint8), "image.npy": np.zeros((1, 8, 8, 3), np.float32)}
+
+
+def lay_out(code):
+    """Makes, in the current folder, each file that `code` names or whose folder it names."""
+    for name in [*COPIES, *MADE, *ARRAYS]:
+        if not re.search(rf"(?<!\w){re.escape(name.partition('/')[0])}\b", code):
+            continue
+        Path(name).parent.mkdir(exist_ok=True)
+        if name in ARRAYS:
+            np.save(name, ARRAYS[name])
+        else:
+            Path(name).write_bytes(MADE[name]() if name in MADE else (CORPUS / COPIES[name]).read_bytes())
+
+
+def examples(language):
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+        blocks = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+        for number, code in enumerate(blocks if page.name not in OWN_TESTS else [], 1):
+            if language != "sh" or SET_UP.sub("", code).strip():
+                yield pytest.param(code, id=f"{page.stem}-{number}")
+
+
+@pytest.fixture(autouse=True)
+def on_a_machine_with_devices(code, corpus, doubles, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", f"{COMMAND.parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.delenv("VK_ICD_FILENAMES")
+    (tmp_path / ".cache").mkdir()
+    doubles.edgetpu(PCI)
+    doubles.nnapi()
+    lay_out(code)
+
+
+def first_input(code):
+    """Of the first model that `code` names: the size of the `pixels` that it takes for granted."""
+    named = next((name for name in re.findall(r"\w+\.tflite", code) if name in COPIES), None)
+    return junco.Model(named or EXAMPLE).inputs[0]
+
+
+@pytest.mark.parametrize("code", examples("sh"))
+def test_commands(code):
+    subprocess.run(["bash", "-ec", SET_UP.sub("", code).replace("./run ", "junco ")], check=True)
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python(code):
+    given = "import junco, numpy as np; buffer = bytes(2048 * 1620)"
+    given += f"; pixels = samples = np.zeros({first_input(code).shape}, np.{first_input(code).dtype})"
+    subprocess.run([sys.executable, "-c", f"{given}\n{code}"], check=True)
+
+
+@pytest.mark.parametrize("code", examples("cpp"))
+def test_cpp(code):
+    body = re.sub(r"^#include .*", "", code, flags=re.MULTILINE)
+    Path("example.cpp").write_text(f"""
+        #include <junco/junco.h>
+        void use(const auto&...) {{}}
+        const auto model = junco::Model::load("{EXAMPLE}");
+        const std::vector<uint8_t> pixels({np.prod(first_input(code).shape)});
+        int main() {{
+        {body}
+        }}""")
+    built = ROOT / "build" / "test"
+    libraries = [f"-L{built}", f"-Wl,-rpath,{built}", "-ljunco_media", "-ljunco_vision", "-ljunco"]
+    subprocess.run(["c++", "-std=c++20", f"-I{ROOT / 'include'}", "example.cpp", *libraries], check=True)
+    subprocess.run(["./a.out"], check=True)
