@@ -7,6 +7,7 @@ cmake_dependent_option(JUNCO_VIDEO "Build the video module, if FFmpeg is found" 
 cmake_dependent_option(JUNCO_CLI "Build the junco command and the example" ON JUNCO_VISION OFF)
 cmake_dependent_option(JUNCO_PYTHON "Build the Python modules" OFF JUNCO_VISION OFF)
 option(JUNCO_TENSORFLOW "Build the module that reads TensorFlow's files and archives" ON)
+option(JUNCO_VULKAN "Build the GPU back end, which needs glslc and Vulkan's headers" ON)
 option(JUNCO_TESTS "Build the C++ tests" OFF)
 set(JUNCO_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=")
 

@@ -18,6 +18,10 @@ endmacro()
 junco_need(find_program JUNCO_FLATC flatc flatbuffers-compiler)
 junco_need(find_path JUNCO_FLATBUFFERS_DIR flatbuffers/flexbuffers.h libflatbuffers-dev)
 junco_need(find_path JUNCO_FMT_DIR fmt/format.h libfmt-dev)
+if(JUNCO_VULKAN)
+  junco_need(find_program JUNCO_GLSLC glslc glslc)
+  junco_need(find_path JUNCO_VULKAN_DIR vulkan/vulkan_core.h libvulkan-dev)
+endif()
 if(JUNCO_CLI)
   junco_need(find_path JUNCO_CLI11_DIR CLI/CLI.hpp libcli11-dev)
 endif()
@@ -62,7 +66,7 @@ endif()
 
 # The core uses only headers of these, so that it needs no library beyond the C and C++ runtimes.
 add_library(junco_headers INTERFACE)
-target_include_directories(junco_headers SYSTEM INTERFACE ${JUNCO_FLATBUFFERS_DIR} ${JUNCO_FMT_DIR})
+target_include_directories(junco_headers SYSTEM INTERFACE ${JUNCO_FLATBUFFERS_DIR} ${JUNCO_FMT_DIR} ${JUNCO_VULKAN_DIR})
 set_source_files_properties(src/formats/tflite/custom_operators.cpp PROPERTIES
   COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
 

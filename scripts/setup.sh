@@ -8,12 +8,13 @@ build_packages=(
   libjpeg-dev:jconfig.h libpng-dev:png.h libwebp-dev:webp/demux.h libexif-dev:libexif/exif-data.h
   fonts-dejavu-core:fc-list pkgconf:pkg-config libavdevice-dev:libavdevice/version.h
   protobuf-compiler:protoc libprotobuf-dev:google/protobuf/message.h libleveldb-dev:leveldb/table.h
-  libisal-dev:isa-l/crc.h libarchive-dev:archive.h
+  libisal-dev:isa-l/crc.h libarchive-dev:archive.h glslc:glslc libvulkan-dev:vulkan/vulkan_core.h
 )
 python_packages=(python3-venv:python3 python3-dev:python3-config ca-certificates:python3)
 test_packages=(
   googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h
   clang-format:clang-format clang-tidy-22:clang-tidy-22 ffmpeg:ffmpeg
+  mesa-vulkan-drivers:vulkaninfo vulkan-validationlayers:vulkaninfo
 )
 slow_test_packages=(
   qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++ mono-mcs:mcs mono-runtime:mono

@@ -28,6 +28,9 @@ endif()
 if(NOT JUNCO_VISION)
   list(FILTER test_sources EXCLUDE REGEX "/tests/vision/")
 endif()
+if(NOT JUNCO_VULKAN)
+  list(FILTER test_sources EXCLUDE REGEX "/tests/backends/vulkan/")
+endif()
 add_executable(junco_tests ${test_sources})
 if(JUNCO_VISION)
   target_link_libraries(junco_tests PRIVATE junco_media_objects junco_vision_objects)
@@ -45,3 +48,10 @@ target_link_options(junco_tests PRIVATE LINKER:--disable-new-dtags)
 
 include(GoogleTest)
 gtest_discover_tests(junco_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+if(JUNCO_VULKAN)
+  # The kernels' property tests again, on the GPU. Each graph needs its shaders compiled, so few seeds are tried.
+  add_test(NAME Vulkan.PropertySuite
+    COMMAND junco_tests --gtest_filter=Conv.*:MatMul.*:Bands.*:Elementwise.*:Rows.*:Pool.*:Reduce.*:Resize.*:Movement.*:Views.*)
+  set_tests_properties(Vulkan.PropertySuite PROPERTIES ENVIRONMENT JUNCO_GPU_SEEDS=3)
+endif()

@@ -181,8 +181,9 @@ ValueId RandomGraph::add_tail(ValueId value, int most) {
   return value;
 }
 
-void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Expectation& expectation) {
+void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Expectation& given) {
   graph_.outputs = outputs;
+  const Expectation expectation = substitute ? substitute->expectation(graph_, given) : given;
   SCOPED_TRACE(print(graph_));
   const Results expected = run_twice(std::make_shared<const Program>(reference_program(graph_)), graph_, inputs_, 1);
   for (const cpu::Isa& isa : expectation.accelerators.empty() ? isas_to_test() : std::vector{cpu::chosen_isa()}) {
@@ -209,6 +210,7 @@ void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Ex
 }
 
 void for_seeds(int count, const std::function<void(RandomGraph&)>& check) {
+  if (substitute) count = std::min(count, substitute->most_seeds);
   for (int seed = 0; seed < count && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomGraph graph(seed);

@@ -67,7 +67,7 @@ class RandomGraph {
   };
 
   /// Compiles the graph for each instruction set of this CPU, and runs it twice on one thread and on three.
-  void expect_agreement(const std::vector<ValueId>& outputs, const Expectation& expectation);
+  void expect_agreement(const std::vector<ValueId>& outputs, const Expectation& given);
 
  private:
   ValueId add_node(std::shared_ptr<const Op> op, std::vector<ValueId> inputs, const std::optional<ElementType>& type);
@@ -77,6 +77,13 @@ class RandomGraph {
   Graph graph_;
   std::vector<std::shared_ptr<std::byte>> inputs_;
 };
+
+/// A device that takes the CPU back end's place in every test of random graphs.
+struct Substitute {
+  int most_seeds = 0;
+  std::function<RandomGraph::Expectation(const Graph& graph, const RandomGraph::Expectation& of_cpu)> expectation;
+};
+inline std::optional<Substitute> substitute;
 
 /// Calls `check` with a fresh graph for each seed below `count`, and stops at the first that fails.
 void for_seeds(int count, const std::function<void(RandomGraph&)>& check);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/vulkan/device.h"
+#include "backends/vulkan/gpu.h"
+
+namespace junco::vulkan {
+
+/// An accelerator on any device, whether Junco opened it or not. `selector` becomes its `DeviceInfo::device`.
+std::shared_ptr<Accelerator> make_accelerator(std::shared_ptr<Device> device, std::string selector,
+                                              const GpuOptions& options);
+
+}  // namespace junco::vulkan

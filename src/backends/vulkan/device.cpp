@@ -1,0 +1,181 @@
+#include "backends/vulkan/device.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+
+#include "backends/vulkan/shaders/codes.h"
+#include "base/fail.h"
+
+namespace junco::vulkan {
+namespace {
+
+#ifdef __ANDROID__
+constexpr const char* loader_name = "libvulkan.so";
+#else
+constexpr const char* loader_name = "libvulkan.so.1";
+#endif
+
+constexpr uint32_t amd = 0x1002;
+constexpr uint32_t nvidia = 0x10de;
+constexpr uint32_t intel = 0x8086;
+constexpr uint32_t broadcom = 0x14e4;
+
+/// What `list(count, items)` gives when it is asked in Vulkan's way, first for the count.
+template <typename Item, typename List>
+std::vector<Item> listed(const List& list) {
+  uint32_t count = 0;
+  list(&count, nullptr);
+  std::vector<Item> items(count);
+  list(&count, items.data());
+  items.resize(std::min<size_t>(count, items.size()));
+  return items;
+}
+
+bool has_extension(const Api& api, VkPhysicalDevice physical, std::string_view name) {
+  return std::ranges::any_of(listed<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* items) {
+                               api.vkEnumerateDeviceExtensionProperties(physical, nullptr, count, items);
+                             }),
+                             [&](const VkExtensionProperties& extension) { return extension.extensionName == name; });
+}
+
+Traits traits_of(const Api& api, VkPhysicalDevice physical) {
+  VkPhysicalDeviceShaderSMBuiltinsPropertiesNV multiprocessors{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+  VkPhysicalDeviceShaderCorePropertiesAMD units{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
+  VkPhysicalDeviceMaintenance3Properties sizes{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+  if (has_extension(api, physical, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) sizes.pNext = &multiprocessors;
+  if (has_extension(api, physical, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) sizes.pNext = &units;
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &sizes};
+  api.vkGetPhysicalDeviceProperties2(physical, &all);
+
+  const VkPhysicalDeviceLimits& limits = all.properties.limits;
+  const uint32_t vendor = all.properties.vendorID;
+  const bool is_discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  // Mali and V3D back shared memory with their caches, and all GPUs of phones have few registers for each thread.
+  const bool is_desktop_class = is_discrete || vendor == amd || vendor == nvidia || vendor == intel;
+  const int64_t cores = multiprocessors.shaderSMCount + int64_t{units.shaderEngineCount} *
+                                                            units.shaderArraysPerEngineCount *
+                                                            units.computeUnitsPerShaderArray;
+  const auto largest_buffer = static_cast<int64_t>(std::min<uint64_t>(sizes.maxMemoryAllocationSize, 1u << 31));
+  return {
+      .threads = std::bit_floor(std::min(
+          {is_desktop_class ? 256u : 64u, limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]})),
+      .shared_bytes = limits.maxComputeSharedMemorySize,
+      .workgroups = {limits.maxComputeWorkGroupCount[0], limits.maxComputeWorkGroupCount[1],
+                     limits.maxComputeWorkGroupCount[2]},
+      .largest_binding = std::min<int64_t>(limits.maxStorageBufferRange, largest_buffer),
+      .largest_buffer = largest_buffer,
+      .alignment = static_cast<int64_t>(
+          std::max<uint64_t>({64, limits.minStorageBufferOffsetAlignment, limits.minUniformBufferOffsetAlignment})),
+      .cores = cores > 0     ? cores
+               : is_discrete ? 32
+                             : 8,
+      .most_sums = vendor == broadcom                    ? 4
+                   : is_desktop_class && vendor != intel ? 16
+                                                         : 8,
+      .has_shared_memory = is_desktop_class,
+      .is_discrete = is_discrete,
+  };
+}
+
+int rank_of(const Candidate& candidate) {
+  switch (candidate.properties.deviceType) {
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return 0;
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return 1;
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return 3;
+    default: return 2;
+  }
+}
+
+}  // namespace
+
+Device::Device(const Handles& handles, std::shared_ptr<void> owner)
+    : handles(handles),
+      api(handles.find, handles.instance, handles.device),
+      traits(traits_of(api, handles.physical)),
+      owner_(std::move(owner)) {
+  api.vkGetPhysicalDeviceProperties(handles.physical, &properties);
+  api.vkGetPhysicalDeviceMemoryProperties(handles.physical, &memory);
+  const uint32_t buffers =
+      std::min(properties.limits.maxPerStageDescriptorStorageBuffers, properties.limits.maxDescriptorSetStorageBuffers);
+  require_support(buffers > input_slots, "{} gives a shader {} storage buffers, and Junco needs {}; use the CPU",
+                  std::string_view(properties.deviceName), buffers, 1 + input_slots);
+}
+
+void Device::run(std::span<const VkCommandBuffer> commands, VkFence fence) {
+  const VkSubmitInfo submission{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                                .commandBufferCount = static_cast<uint32_t>(commands.size()),
+                                .pCommandBuffers = commands.data()};
+  VkResult result = is_lost_ ? VK_ERROR_DEVICE_LOST : api.vkResetFences(handle(), 1, &fence);
+  if (result == VK_SUCCESS) {
+    const std::lock_guard lock(queue_mutex_);
+    result = api.vkQueueSubmit(handles.queue, 1, &submission, fence);
+  }
+  if (result == VK_SUCCESS) {
+    // Waking from a sleep would be much of a small model's time on a large GPU.
+    const auto patience = std::chrono::steady_clock::now() + std::chrono::milliseconds(traits.is_discrete ? 2 : 0);
+    while (std::chrono::steady_clock::now() < patience && api.vkGetFenceStatus(handle(), fence) == VK_NOT_READY) {
+    }
+    do {
+      result = api.vkWaitForFences(handle(), 1, &fence, VK_TRUE, UINT64_MAX);
+    } while (result == VK_TIMEOUT);
+  }
+  if (result == VK_ERROR_DEVICE_LOST) is_lost_ = true;
+  check(result, "run on the GPU");
+}
+
+std::vector<Candidate> find_devices() {
+  const PFN_vkGetInstanceProcAddr find = open_loader(loader_name);
+  const VkApplicationInfo application{
+      .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Junco", .apiVersion = VK_API_VERSION_1_1};
+  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+  VkInstance made = nullptr;
+  const VkResult result =
+      reinterpret_cast<PFN_vkCreateInstance>(find(nullptr, "vkCreateInstance"))(&info, nullptr, &made);
+  if (result == VK_ERROR_INCOMPATIBLE_DRIVER) return {};
+  check(result, "start Vulkan");
+  return devices_of(
+      find, {made, [destroy = Api(find, made).vkDestroyInstance](VkInstance handle) { destroy(handle, nullptr); }});
+}
+
+std::vector<Candidate> devices_of(PFN_vkGetInstanceProcAddr find, const std::shared_ptr<VkInstance_T>& instance) {
+  const Api api(find, instance.get());
+  std::vector<Candidate> candidates;
+  for (VkPhysicalDevice physical : listed<VkPhysicalDevice>([&](uint32_t*count, VkPhysicalDevice*items) {
+         api.vkEnumeratePhysicalDevices(instance.get(), count, items);
+       })) {
+    const auto families = listed<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* items) {
+      api.vkGetPhysicalDeviceQueueFamilyProperties(physical, count, items);
+    });
+    const auto family = std::ranges::find_if(
+        families, [](const VkQueueFamilyProperties& each) { return (each.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+    Candidate candidate{instance,
+                        {find, instance.get(), physical, nullptr, static_cast<uint32_t>(family - families.begin())}};
+    api.vkGetPhysicalDeviceProperties(physical, &candidate.properties);
+    if (family != families.end() && candidate.properties.apiVersion >= VK_API_VERSION_1_1) {
+      candidates.insert(std::ranges::upper_bound(candidates, rank_of(candidate), {}, rank_of), candidate);
+    }
+  }
+  return candidates;
+}
+
+std::shared_ptr<Device> open_device(const Candidate& candidate) {
+  Handles handles = candidate.handles;
+  const Api api(handles.find, handles.instance);
+  const float priority = 0.5f;
+  const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                      .queueFamilyIndex = handles.family,
+                                      .queueCount = 1,
+                                      .pQueuePriorities = &priority};
+  const VkDeviceCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1, .pQueueCreateInfos = &queue};
+  check(api.vkCreateDevice(handles.physical, &info, nullptr, &handles.device), "open the GPU");
+  const std::shared_ptr<VkDevice_T> owner(
+      handles.device,
+      [destroy = api.vkDestroyDevice, instance = candidate.instance](VkDevice handle) { destroy(handle, nullptr); });
+  api.vkGetDeviceQueue(handles.device, handles.family, 0, &handles.queue);
+  return std::make_shared<Device>(handles, owner);
+}
+
+}  // namespace junco::vulkan

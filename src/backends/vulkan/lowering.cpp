@@ -1,0 +1,212 @@
+#include "backends/vulkan/lowering.h"
+
+#include <cmath>
+
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/convert.h"
+#include "ops/elements.h"
+#include "ops/fourier.h"
+#include "ops/gather.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/transpose.h"
+
+namespace junco::vulkan {
+namespace {
+
+// Up to here a float holds every integer, and a GPU's quotient of two is off by less than one.
+constexpr double largest_integer = 1 << 22;
+
+bool is_roughly_held(const ElementType& type) { return type.is_float() || type.is_quantized(); }
+
+/// For each value of plain integers, a bound on their magnitude. It is infinite unless the graph shows one.
+std::vector<double> bound_integers(const Graph& graph) {
+  std::vector<double> bounds(graph.values.size(), INFINITY);
+  const auto bound_of = [&](ValueId id) {
+    const Value& value = graph[id];
+    if (value.constant && is_integer(value.dtype())) {
+      double largest = 0;
+      for (const float number : reals_of(value)) largest = std::max<double>(largest, std::abs(number));
+      return largest;
+    }
+    return size_of(value.dtype()) <= 2 && !is_floating(value.dtype()) ? double{UINT16_MAX} : bounds[id];
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.outputs.size() != 1) continue;
+    const DType dtype = graph[node.output()].dtype();
+    if (dtype != DType::int32 && dtype != DType::int64) continue;
+    double& bound = bounds[node.output()];
+    if (const auto* arg = node.as<ArgReduce>()) {
+      bound = static_cast<double>(graph[node.inputs[0]].shape[arg->axis]);
+    } else if (const auto* binary = node.as<Binary>()) {
+      const double a = bound_of(node.inputs[0]);
+      const double b = bound_of(node.inputs[1]);
+      switch (binary->kind) {
+        case BinaryKind::add:
+        case BinaryKind::subtract: bound = a + b; break;
+        case BinaryKind::multiply: bound = a * b; break;
+        case BinaryKind::maximum:
+        case BinaryKind::minimum:
+        case BinaryKind::floor_divide:
+        case BinaryKind::floor_modulo: bound = std::max(a, b); break;
+        default: break;
+      }
+    } else if (node.as<Concat>() != nullptr || node.as<Select>() != nullptr) {
+      bound = 0;
+      for (const ValueId id : node.inputs) bound = std::max(bound, bound_of(id));
+    } else if (node.as<Reshape>() != nullptr || node.as<Rearrangement>() != nullptr || node.as<Cast>() != nullptr ||
+               node.as<Gather>() != nullptr || node.as<GatherNd>() != nullptr) {
+      bound = bound_of(node.inputs[0]);
+    }
+    if (std::isnan(bound)) bound = INFINITY;
+  }
+  return bounds;
+}
+
+}  // namespace
+
+std::vector<bool> choose_nodes(const Graph& graph, const Traits& traits) {
+  const std::vector<double> bounds = bound_integers(graph);
+  std::vector<bool> chosen;
+  for (const Node& node : graph.nodes) {
+    const auto floats_hold = [&](ValueId id) {
+      if (id == no_value) return true;
+      const Value& value = graph[id];
+      if (value.is_state || value.shape.elements() == 0) return false;
+      if (value.dtype() == DType::complex64) {
+        return !value.constant &&
+               (node.as<Rfft>() != nullptr || node.as<Reshape>() != nullptr || node.as<ComplexPart>() != nullptr);
+      }
+      if (value.constant) return is_number(value.dtype());
+      const bool is_short =
+          value.dtype() == DType::boolean || (is_integer(value.dtype()) && size_of(value.dtype()) <= 2);
+      return is_real(value.type) || (value.type.quantization.empty() && (is_short || bounds[id] <= largest_integer));
+    };
+    bool fits = node.outputs.size() == 1 && floats_hold(node.output()) && std::ranges::all_of(node.inputs, floats_hold);
+    try {
+      if (fits) Lowering(graph, traits).add(node);
+    } catch (const Lowering::Unfit&) {
+      fits = false;
+    }
+    chosen.push_back(fits);
+  }
+  return chosen;
+}
+
+Work lower(const Graph& graph, const Traits& traits) {
+  Lowering lowering(graph, traits);
+  for (const Node& node : graph.nodes) lowering.add(node);
+  return std::move(lowering).finish();
+}
+
+std::vector<float> reals_of(const Value& constant) {
+  std::vector<float> reals(constant.shape.elements());
+  read_real(constant_ref(constant), reals);
+  return reals;
+}
+
+void Lowering::add(const Node& node) {
+  node_ = &node;
+  for (const ValueId id : node.inputs) {
+    if (id != no_value) tensor_of(id);
+  }
+  first_own_ = static_cast<TensorId>(work_.tensors.size());
+  for (const auto family : {lower_elementwise, lower_movement, lower_product, lower_fold}) {
+    if (const std::optional<TensorId> result = family(node, *this)) {
+      if (*result >= first_own_) work_.tensors[*result].may_be_halved = is_roughly_held(output().type);
+      tensors_[node.output()] = *result;
+      return;
+    }
+  }
+  throw Unfit();
+}
+
+Work Lowering::finish() && {
+  for (const ValueId id : graph.inputs) work_.inputs.push_back(tensor_of(id));
+  for (const ValueId id : graph.outputs) work_.outputs.push_back(tensor_of(id));
+  for (const IndexCheck& check : work_.checks) work_.outputs.push_back(check.indices);
+  return std::move(work_);
+}
+
+TensorId Lowering::add_tensor(Floats tensor) {
+  need(round_up(tensor.elements * int64_t{sizeof(float)}, traits.alignment) <= traits.largest_binding);
+  work_.tensors.push_back(std::move(tensor));
+  return static_cast<TensorId>(work_.tensors.size()) - 1;
+}
+
+TensorId Lowering::tensor_of(ValueId id) {
+  if (const auto known = tensors_.find(id); known != tensors_.end()) return known->second;
+  const Value& value = graph[id];
+  Floats tensor{value.shape.elements() * (value.dtype() == DType::complex64 ? 2 : 1)};
+  if (value.constant) {
+    tensor.fill = [value, count = tensor.elements](float* reals) {
+      read_real(constant_ref(value), std::span(reals, count));
+    };
+  }
+  return tensors_[id] = add_tensor(std::move(tensor));
+}
+
+TensorId Lowering::constant(int64_t elements, std::function<void(float*)> fill, bool may_be_halved) {
+  return add_tensor({elements, may_be_halved, std::move(fill)});
+}
+
+TensorId Lowering::emit(decltype(Task::what) what, std::vector<TensorId> inputs, int64_t elements) {
+  const auto* kernel = std::get_if<Kernel>(&what);
+  const int64_t workgroups = kernel != nullptr ? kernel->workgroups : elementwise(elements, traits).workgroups;
+  need(divide_up(divide_up(workgroups, traits.workgroups[0]), traits.workgroups[1]) <= traits.workgroups[2]);
+  work_.tasks.push_back({std::move(what), std::move(inputs), add_tensor({elements})});
+  return work_.tasks.back().output;
+}
+
+TensorId Lowering::stage(const Stage& stage, std::vector<TensorId> inputs) {
+  const int64_t count = elements(std::ranges::max(inputs));
+  return emit(stage, std::move(inputs), count);
+}
+
+TensorId Lowering::view(TensorId id, const Layout& layout) {
+  need(layout.axes.size() <= Layout::max_axes);
+  const bool changes_nothing = layout.elements() == elements(id) &&
+                               (layout.axes.empty() || (layout.axes.size() == 1 && layout.innermost().stride == 1));
+  return changes_nothing ? id : emit(layout, {id}, layout.elements());
+}
+
+TensorId Lowering::repeated(TensorId id, const Shape& from, const Shape& to) {
+  return view(id, {to, broadcast_strides(from, to)});
+}
+
+TensorId Lowering::rounded(TensorId id, const ElementType& type) {
+  if (!is_real(type) || type.is_float()) return id;
+  const auto open_stage = [&] {
+    Stage* last =
+        id >= first_own_ && work_.tasks.back().output == id ? std::get_if<Stage>(&work_.tasks.back().what) : nullptr;
+    return last != nullptr && !last->grid ? last : nullptr;
+  };
+  if (open_stage() == nullptr) id = stage({}, {id});
+  const float scale = type.quantization.scale();
+  const auto zero = static_cast<float>(type.quantization.zero_point());
+  const Limits limits = limits_of(type.dtype);
+  open_stage()->grid = {1 / scale, scale, static_cast<float>(limits.min) - zero, static_cast<float>(limits.max) - zero};
+  return id;
+}
+
+TensorId Lowering::restated(TensorId id, const ElementType& from) {
+  const auto numbers_of = [](const ElementType& type) {
+    return std::pair(type.quantization.scale(), static_cast<float>(type.quantization.zero_point()));
+  };
+  const auto [old_scale, old_zero] = numbers_of(from);
+  const auto [scale, zero] = numbers_of(output().type);
+  if (old_scale == scale && old_zero == zero) return id;
+  id = stage({op_affine, scale / old_scale, (old_zero - zero) * scale}, {id});
+  return output().type.quantization.empty() ? stage({op_round}, {id}) : rounded(id, output().type);
+}
+
+void Lowering::check_indices(size_t position, const Shape& sizes) {
+  need(input(position).type.quantization.empty());
+  if (!input(position).constant) return work_.checks.push_back({tensor(position), sizes});
+  for (int64_t i = 0; const float index : reals_of(input(position))) {
+    need(index >= 0 && index < static_cast<float>(sizes[static_cast<int>(i++ % sizes.rank())]));
+  }
+}
+
+}  // namespace junco::vulkan

@@ -1,0 +1,131 @@
+#include "backends/vulkan/memory.h"
+
+#include "base/fail.h"
+
+namespace junco::vulkan {
+namespace {
+
+constexpr VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+constexpr VkMemoryPropertyFlags visible = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
+constexpr VkMemoryPropertyFlags coherent = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+constexpr VkMemoryPropertyFlags cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
+
+constexpr VkAccessFlags shader_access = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT;
+
+}  // namespace
+
+DeviceBuffer::DeviceBuffer(const Device& device, int64_t bytes, Flow flow)
+    : device_(device), bytes_(bytes), flow_(flow) {
+  // The host reads memory that it does not cache many times more slowly.
+  const VkMemoryPropertyFlags fast = visible | (flow == Flow::out ? cached : coherent);
+  const bool is_direct = flow != Flow::none && !device.traits.is_discrete;
+  local_ = is_direct ? allocate({local | fast, fast, local | visible, visible}) : allocate({local, 0});
+  if (flow == Flow::none) return;
+  if (!is_direct) staging_ = allocate({fast, visible});
+  void* address = nullptr;
+  check(device.api.vkMapMemory(device.handle(), mapped().memory.get(), 0, VK_WHOLE_SIZE, 0, &address),
+        "map the GPU's memory");
+  host_ = static_cast<std::byte*>(address);
+}
+
+DeviceBuffer::Allocation DeviceBuffer::allocate(std::initializer_list<VkMemoryPropertyFlags> wishes) const {
+  const Api& api = device_.api;
+  const std::string action = text("allocate {} bytes", bytes_);
+  Allocation made;
+  made.buffer = device_.make(api.vkCreateBuffer, api.vkDestroyBuffer,
+                             {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                              .size = static_cast<VkDeviceSize>(bytes_),
+                              .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+                                       VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT},
+                             action);
+  VkMemoryRequirements needs{};
+  api.vkGetBufferMemoryRequirements(device_.handle(), made.buffer.get(), &needs);
+  for (const VkMemoryPropertyFlags wish : wishes) {
+    // Vulkan lists a type before those that only add to its flags.
+    for (uint32_t type = 0; type < device_.memory.memoryTypeCount; ++type) {
+      const auto [flags, heap] = device_.memory.memoryTypes[type];
+      if ((needs.memoryTypeBits >> type & 1) == 0 || (flags & wish) != wish) continue;
+      if (needs.size > device_.memory.memoryHeaps[heap].size) continue;
+      made.flags = flags;
+      made.memory = device_.make(api.vkAllocateMemory, api.vkFreeMemory,
+                                 {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size, type}, action);
+      check(api.vkBindBufferMemory(device_.handle(), made.buffer.get(), made.memory.get(), 0), action);
+      return made;
+    }
+  }
+  check(VK_ERROR_OUT_OF_DEVICE_MEMORY, action);
+  return made;
+}
+
+void DeviceBuffer::record_copy(VkCommandBuffer commands, const Range& bytes) const {
+  if (!staging_.buffer) return;
+  const auto start = static_cast<VkDeviceSize>(bytes.begin);
+  const VkBufferCopy region{start, start, static_cast<VkDeviceSize>(bytes.size())};
+  const bool inwards = flow_ == Flow::in;
+  device_.api.vkCmdCopyBuffer(commands, (inwards ? staging_ : local_).buffer.get(),
+                              (inwards ? local_ : staging_).buffer.get(), 1, &region);
+}
+
+void DeviceBuffer::synchronize() const {
+  if ((mapped().flags & coherent) != 0) return;
+  const VkMappedMemoryRange all{VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE, nullptr, mapped().memory.get(), 0,
+                                VK_WHOLE_SIZE};
+  const Api& api = device_.api;
+  check((flow_ == Flow::in ? api.vkFlushMappedMemoryRanges : api.vkInvalidateMappedMemoryRanges)(device_.handle(), 1,
+                                                                                                 &all),
+        "reach the GPU's memory");
+}
+
+void DeviceBuffer::leave_host() {
+  staging_.buffer = nullptr;
+  staging_.memory = nullptr;
+  host_ = nullptr;
+}
+
+Commands::Commands(Device& device)
+    : device_(device),
+      pool_(device.make(
+          device.api.vkCreateCommandPool, device.api.vkDestroyCommandPool,
+          {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = device.handles.family})),
+      fence_(device.make(device.api.vkCreateFence, device.api.vkDestroyFence, {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO})) {
+  const VkCommandBufferAllocateInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, nullptr, pool_.get(),
+                                         VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+  check(device.api.vkAllocateCommandBuffers(device.handle(), &info, &handle_), "record the GPU's commands");
+}
+
+void Commands::begin() const {
+  const VkCommandBufferBeginInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+  check(device_.api.vkResetCommandPool(device_.handle(), pool_.get(), 0), "record the GPU's commands");
+  check(device_.api.vkBeginCommandBuffer(handle_, &info), "record the GPU's commands");
+}
+
+void Commands::wait_for_all() const {
+  constexpr VkPipelineStageFlags stages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+  barrier(stages, VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT, stages | VK_PIPELINE_STAGE_HOST_BIT,
+          shader_access | VK_ACCESS_UNIFORM_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT |
+              VK_ACCESS_HOST_READ_BIT);
+}
+
+void Commands::wait_for_shaders() const {
+  barrier(VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+          shader_access);
+}
+
+void Commands::barrier(VkPipelineStageFlags before, VkAccessFlags written, VkPipelineStageFlags after,
+                       VkAccessFlags used) const {
+  const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
+  device_.api.vkCmdPipelineBarrier(handle_, before, after, 0, 1, &memory, 0, nullptr, 0, nullptr);
+}
+
+void Commands::end() const { check(device_.api.vkEndCommandBuffer(handle_), "record the GPU's commands"); }
+
+void Commands::run(std::span<const VkCommandBuffer> earlier) {
+  batch_.clear();
+  for (VkCommandBuffer commands : earlier) {
+    if (commands != nullptr) batch_.push_back(commands);
+  }
+  batch_.push_back(handle_);
+  device_.run(batch_, fence_.get());
+}
+
+}  // namespace junco::vulkan

@@ -1,0 +1,111 @@
+#include "backends/vulkan/pipelines.h"
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+
+#include "backends/vulkan/shaders/codes.h"
+#include "base/fail.h"
+
+namespace junco::vulkan {
+namespace {
+
+struct Shader {
+  std::string_view name;
+  std::span<const uint32_t> code;
+};
+
+#include "shaders_generated.h"
+
+}  // namespace
+
+Pipelines::Pipelines(const Device& device, std::filesystem::path file) : device_(device), file_(std::move(file)) {
+  const Api& api = device.api;
+  std::array<VkDescriptorSetLayoutBinding, 2 + input_slots> bindings{};
+  for (uint32_t i = 0; i < bindings.size(); ++i) {
+    bindings[i] = {i, i == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+                   VK_SHADER_STAGE_COMPUTE_BIT};
+  }
+  set_layout_ =
+      device.make(api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout,
+                  {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, nullptr, 0, bindings.size(), bindings.data()});
+  VkDescriptorSetLayout set = set_layout_.get();
+  layout_ = device.make(api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout,
+                        {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, nullptr, 0, 1, &set});
+
+  std::error_code ignored;
+  // Saving would replace a device or a pipe.
+  if (std::filesystem::is_other(file_, ignored)) file_.clear();
+  std::string seal;
+  std::string contents;
+  if (std::ifstream stream(file_, std::ios::binary); std::getline(stream, seal)) {
+    contents.assign(std::istreambuf_iterator<char>(stream), {});
+  }
+  saved_bytes_ = seal == seal_of(contents) ? contents.size() : 0;
+  cache_ = device.make(api.vkCreatePipelineCache, api.vkDestroyPipelineCache,
+                       {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, nullptr, 0, saved_bytes_, contents.data()});
+}
+
+/// The file's first line. Drivers trust a cache, and some crash on one that is damaged or from another version.
+std::string Pipelines::seal_of(std::string_view contents) const {
+  const VkPhysicalDeviceProperties& properties = device_.properties;
+  const std::hash<std::string_view> hash;
+  return text("Junco GPU cache {:x} {:x} {:x} {:x} {:x}", properties.vendorID, properties.deviceID,
+              properties.driverVersion,
+              hash({reinterpret_cast<const char*>(properties.pipelineCacheUUID), VK_UUID_SIZE}), hash(contents));
+}
+
+void Pipelines::save() {
+  const auto read = [&](size_t& size, void* data) {
+    return device_.api.vkGetPipelineCacheData(device_.handle(), cache_.get(), &size, data) == VK_SUCCESS;
+  };
+  size_t size = 0;
+  if (file_.empty() || !read(size, nullptr) || size == saved_bytes_) return;
+  std::string contents(size, '\0');
+  if (!read(size, contents.data())) return;
+  contents.resize(saved_bytes_ = size);
+
+  // Another process sees the old file or the new one.
+  const std::filesystem::path temporary = text("{}.{:08x}.part", file_.string(), std::random_device()());
+  std::error_code ignored;
+  std::filesystem::create_directories(file_.parent_path(), ignored);
+  if (std::ofstream(temporary, std::ios::binary) << seal_of(contents) << '\n' << contents << std::flush) {
+    std::filesystem::rename(temporary, file_, ignored);
+  }
+  std::filesystem::remove(temporary, ignored);
+}
+
+VkShaderModule Pipelines::module_of(std::string_view name) {
+  const Shader& shader = *std::ranges::find(shaders, name, &Shader::name);
+  Owned<VkShaderModule>& module = modules_[shader.name];
+  if (!module) {
+    module = device_.make(
+        device_.api.vkCreateShaderModule, device_.api.vkDestroyShaderModule,
+        {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0, shader.code.size_bytes(), shader.code.data()});
+  }
+  return module.get();
+}
+
+Pipeline Pipelines::get(std::string_view name, const std::vector<uint32_t>& constants) {
+  VkShaderModule module = module_of(name);
+  std::erase_if(pipelines_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<VkPipeline_T>& known = pipelines_[{module, constants}];
+  if (Pipeline pipeline = known.lock()) return pipeline;
+
+  std::vector<VkSpecializationMapEntry> entries(constants.size());
+  for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, id * uint32_t{sizeof(id)}, sizeof(id)};
+  const VkSpecializationInfo specialization{static_cast<uint32_t>(entries.size()), entries.data(),
+                                            std::span(constants).size_bytes(), constants.data()};
+  const VkComputePipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                                         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, nullptr, 0,
+                                                   VK_SHADER_STAGE_COMPUTE_BIT, module, "main", &specialization},
+                                         .layout = layout_.get()};
+  VkPipeline made = nullptr;
+  check(device_.api.vkCreateComputePipelines(device_.handle(), cache_.get(), 1, &info, nullptr, &made),
+        text("compile the {} shader", name));
+  Pipeline pipeline(made, Destroy<VkPipeline>{device_.handle(), device_.api.vkDestroyPipeline});
+  known = pipeline;
+  return pipeline;
+}
+
+}  // namespace junco::vulkan

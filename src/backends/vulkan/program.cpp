@@ -1,0 +1,255 @@
+#include "backends/vulkan/program.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/vulkan/lowering.h"
+#include "ops/elements.h"
+
+namespace junco::vulkan {
+namespace {
+
+/// The block of that name in shaders/operands.glsl.
+struct Numbers {
+  std::array<uint32_t, 8> offsets{};
+  std::array<float, 4> kernel{};
+  std::array<std::array<float, 4>, stage_slots> arguments{};
+  std::array<std::array<float, 4>, stage_slots> grids{};
+};
+
+Numbers numbers_of(const Dispatch& dispatch, const Plan& plan, const Traits& traits) {
+  Numbers numbers{.kernel = {dispatch.kernel.number}};
+  for (size_t slot = 0; const View& view : dispatch.operands) {
+    numbers.offsets[slot++] =
+        view.layout.offset - plan.bound(view, traits).begin / plan.storages[view.storage].element_bytes();
+  }
+  for (size_t slot = 0; const Stage& stage : dispatch.kernel.stages) {
+    numbers.arguments[slot] = {stage.alpha, stage.beta};
+    if (stage.grid) numbers.grids[slot] = *stage.grid;
+    ++slot;
+  }
+  return numbers;
+}
+
+/// The specialisation constants, as shaders/codes.h orders them.
+std::vector<uint32_t> constants_of(const Dispatch& dispatch, const Plan& plan, const Traits& traits) {
+  const Kernel& kernel = dispatch.kernel;
+  std::vector<int64_t> words{traits.threads, traits.threads, kernel.workgroups};
+  for (const Stage& stage : kernel.stages) {
+    const auto [a, b, c] = stage.registers;
+    words.push_back(stage.operation | a << 8 | b << 12 | c << 16 | stage_is_used | (stage.grid ? stage_rounds : 0));
+  }
+  words.resize(first_operand_id);
+  for (size_t slot = 0; slot < dispatch.operands.size(); ++slot) {
+    const View& view = dispatch.operands[slot];
+    const Layout::Axis innermost = view.layout.innermost();
+    words.push_back((dispatch.takes_vectors(slot) ? is_vector : 0) |
+                    (dispatch.takes_quads(slot) && innermost.stride == 0 && innermost.size % 4 == 0 ? is_splat : 0) |
+                    (plan.storages[view.storage].is_halved ? is_halved : 0) |
+                    (slot >= kernel.accesses.size() ? is_for_stages : 0));
+    // The outermost axis needs no size.
+    const std::vector<Layout::Axis>& axes = view.layout.axes;
+    for (size_t axis = 0; axis + 1 < Layout::max_axes; ++axis) {
+      const auto [size, stride] = axis + 1 < axes.size() ? axes[axis] : Layout::Axis();
+      words.insert(words.end(), {size, stride});
+    }
+    words.push_back(axes.empty() ? 0 : axes.back().stride);
+  }
+  words.resize(first_kernel_id, 1);
+  words.insert(words.end(), kernel.constants.begin(), kernel.constants.end());
+  return {words.begin(), words.end()};
+}
+
+bool is_floats(const TensorRef& tensor) { return tensor.type().is_float() || tensor.dtype() == DType::complex64; }
+
+/// Calls `convert(stored, piece, offset)` for each piece of a tensor, with room for its floats and their offset in
+/// bytes. Mapped memory may be uncached, so conversions work on pieces and only one pass touches the mapping.
+template <typename Convert>
+void for_each_piece(const TensorRef& tensor, const Convert& convert) {
+  std::array<float, 2048> room;
+  for (int64_t first = 0; first < tensor.elements(); first += std::ssize(room)) {
+    convert(tensor.bytes + first * size_of(tensor.dtype()),
+            std::span<float>(room).first(std::min(std::ssize(room), tensor.elements() - first)), first * sizeof(float));
+  }
+}
+
+void write_floats(const TensorRef& tensor, std::byte* mapped) {
+  if (is_floats(tensor)) {
+    std::memcpy(mapped, tensor.bytes, tensor.value->byte_size());
+    return;
+  }
+  const float scale = tensor.quantization().scale();
+  const auto zero = static_cast<float>(tensor.quantization().zero_point());
+  for_each_piece(tensor, [&](const std::byte* stored, std::span<float> piece, size_t offset) {
+    cast_numbers(tensor.dtype(), stored, DType::float32, piece.data(), std::ssize(piece));
+    for (float& x : piece) x = (x - zero) * scale;
+    std::memcpy(mapped + offset, piece.data(), piece.size_bytes());
+  });
+}
+
+void read_floats(const std::byte* mapped, const TensorRef& tensor) {
+  if (is_floats(tensor)) {
+    std::memcpy(tensor.bytes, mapped, tensor.value->byte_size());
+    return;
+  }
+  const float inverse = 1 / tensor.quantization().scale();
+  const int32_t zero = tensor.quantization().zero_point();
+  const Limits limits = limits_of(tensor.dtype());
+  for_each_piece(tensor, [&](std::byte* stored, std::span<float> piece, size_t offset) {
+    std::memcpy(piece.data(), mapped + offset, piece.size_bytes());
+    if (!tensor.quantization().empty()) {
+      for (float& x : piece) x = static_cast<float>(round_to(x * inverse, zero, limits));
+    }
+    cast_numbers(DType::float32, piece.data(), tensor.dtype(), stored, std::ssize(piece));
+  });
+}
+
+}  // namespace
+
+Program::Program(std::shared_ptr<Session> session, const Graph& part)
+    : session_(std::move(session)), device_(*session_->device), writers_(part.inputs.size()), commands_(device_) {
+  Work work = lower(part, device_.traits);
+  fuse(work, device_.traits);
+  const Plan plan = make_plan(work, device_.traits, session_->float16);
+  constexpr std::array<Flow, pool_count> flows{Flow::none, Flow::in, Flow::in, Flow::out};
+  for (size_t pool = 0; pool < pool_count; ++pool) {
+    for (const int64_t bytes : plan.buffer_bytes[pool]) pools_[pool].emplace_back(device_, bytes, flows[pool]);
+  }
+  for (const size_t storage : plan.inputs) inputs_.push_back(plan.storages[storage]);
+  for (const size_t storage : plan.outputs) outputs_.push_back(plan.storages[storage]);
+  checks_ = work.checks;
+  write_constants(work, plan);
+  prepare(plan);
+  upload();
+  record();
+}
+
+VkDescriptorBufferInfo Program::binding(const Storage& storage, const Range& bytes) const {
+  return {buffer_of(storage).handle(), static_cast<VkDeviceSize>(storage.offset + bytes.begin),
+          static_cast<VkDeviceSize>(bytes.size())};
+}
+
+void Program::write_constants(const Work& work, const Plan& plan) const {
+  std::vector<float> reals;
+  for (const Storage& storage : plan.storages) {
+    if (storage.pool != Pool::constants) continue;
+    reals.assign(storage.elements, 0);
+    work.tensors[storage.tensor].fill(reals.data());
+    cast_numbers(DType::float32, reals.data(), storage.is_halved ? DType::float16 : DType::float32, host(storage),
+                 storage.elements);
+  }
+}
+
+/// Gives each dispatch its pipeline, its numbers and its bindings.
+void Program::prepare(const Plan& plan) {
+  const Api& api = device_.api;
+  const Traits& traits = device_.traits;
+  const auto count = static_cast<uint32_t>(plan.dispatches.size());
+  const std::array sizes{VkDescriptorPoolSize{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count},
+                         VkDescriptorPoolSize{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, count * (1 + input_slots)}};
+  descriptors_ =
+      device_.make(api.vkCreateDescriptorPool, api.vkDestroyDescriptorPool,
+                   {VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, nullptr, 0, count, sizes.size(), sizes.data()});
+  const int64_t pitch = round_up(sizeof(Numbers), traits.alignment);
+  const DeviceBuffer& blocks =
+      pools_[static_cast<size_t>(Pool::constants)].emplace_back(device_, count * pitch, Flow::in);
+  VkDescriptorSetLayout layout = session_->pipelines.set_layout();
+  const VkDescriptorSetAllocateInfo request{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr, descriptors_.get(),
+                                            1, &layout};
+  for (const Dispatch& dispatch : plan.dispatches) {
+    const VkDeviceSize offset = launches_.size() * pitch;
+    const Numbers numbers = numbers_of(dispatch, plan, traits);
+    std::memcpy(blocks.host() + offset, &numbers, sizeof(numbers));
+    Launch launch{session_->pipelines.get(dispatch.kernel.shader, constants_of(dispatch, plan, traits)), nullptr,
+                  dispatch.kernel.workgroups, dispatch.level};
+    check(api.vkAllocateDescriptorSets(device_.handle(), &request, &launch.set), "prepare the GPU");
+    for (uint32_t slot = 0; slot < 2 + input_slots; ++slot) {
+      // The numbers also stand in for the inputs that a dispatch does not have.
+      VkDescriptorBufferInfo range{blocks.handle(), offset, sizeof(numbers)};
+      if (slot > 0 && slot <= dispatch.operands.size()) {
+        const View& view = dispatch.operands[slot - 1];
+        range = binding(plan.storages[view.storage], plan.bound(view, traits));
+      }
+      const VkWriteDescriptorSet write{
+          .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+          .dstSet = launch.set,
+          .dstBinding = slot,
+          .descriptorCount = 1,
+          .descriptorType = slot == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+          .pBufferInfo = &range};
+      api.vkUpdateDescriptorSets(device_.handle(), 1, &write, 0, nullptr);
+    }
+    launches_.push_back(std::move(launch));
+  }
+}
+
+void Program::upload() {
+  std::vector<DeviceBuffer>& constants = pools_[static_cast<size_t>(Pool::constants)];
+  commands_.begin();
+  for (const DeviceBuffer& buffer : constants) {
+    buffer.synchronize();
+    buffer.record_copy(commands_.handle(), {0, buffer.bytes()});
+  }
+  commands_.wait_for_all();
+  commands_.end();
+  commands_.run();
+  for (DeviceBuffer& buffer : constants) buffer.leave_host();
+}
+
+void Program::record() const {
+  const Api& api = device_.api;
+  VkCommandBuffer commands = commands_.handle();
+  const auto copy = [&](const Storage& port) {
+    buffer_of(port).record_copy(commands, {port.offset, port.offset + port.bytes()});
+  };
+  commands_.begin();
+  for (size_t position = 0; position < inputs_.size(); ++position) {
+    if (writers_[position] == nullptr) copy(inputs_[position]);
+  }
+  commands_.wait_for_all();
+  const auto [widest, tallest, deepest] = device_.traits.workgroups;
+  for (int level = 0; const Launch& launch : launches_) {
+    if (std::exchange(level, launch.level) != launch.level) commands_.wait_for_shaders();
+    api.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline.get());
+    api.vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, session_->pipelines.layout(), 0, 1,
+                                &launch.set, 0, nullptr);
+    const int64_t depth = divide_up(divide_up(launch.workgroups, widest), tallest);
+    const int64_t height = divide_up(launch.workgroups, widest * depth);
+    api.vkCmdDispatch(commands, divide_up(launch.workgroups, height * depth), height, depth);
+  }
+  commands_.wait_for_all();
+  if (device_.traits.is_discrete) {
+    std::ranges::for_each(outputs_, copy);
+    commands_.wait_for_all();
+  }
+  commands_.end();
+}
+
+VkDescriptorBufferInfo Program::input(size_t position) const {
+  return binding(inputs_[position], {0, inputs_[position].bytes()});
+}
+
+void Program::feed(size_t position, VkCommandBuffer writer) {
+  if ((std::exchange(writers_[position], writer) == nullptr) != (writer == nullptr)) record();
+}
+
+void Program::run(const Call& call) const {
+  for (size_t position = 0; position < inputs_.size(); ++position) {
+    if (writers_[position] == nullptr) write_floats(call.inputs[position], host(inputs_[position]));
+  }
+  for (const DeviceBuffer& buffer : pools_[static_cast<size_t>(Pool::inputs)]) buffer.synchronize();
+  commands_.run(writers_);
+  for (const DeviceBuffer& buffer : pools_[static_cast<size_t>(Pool::outputs)]) buffer.synchronize();
+
+  auto port = outputs_.begin();
+  for (const TensorRef& output : call.outputs) read_floats(host(*port++), output);
+  for (const IndexCheck& check : checks_) {
+    const auto* indices = reinterpret_cast<const float*>(host(*port));
+    for (int64_t i = 0; i < port->elements; ++i) {
+      checked_index(std::lrint(indices[i]), check.sizes[static_cast<int>(i % check.sizes.rank())]);
+    }
+    ++port;
+  }
+}
+
+}  // namespace junco::vulkan

@@ -1,0 +1,53 @@
+#version 450
+
+// Depthwise convolution and pooling. A thread takes four channels of a run of pixels, whose windows share their loads.
+
+#include "stages.glsl"
+#include "slide.glsl"
+
+CONSTANT(12, FOLD);
+CONSTANT(13, LINES);
+CONSTANT(14, CHANNELS);
+CONSTANT(15, RUN);  // 1 if the filter is dilated.
+
+const uint QUADS = (CHANNELS + 3) / 4;
+const uint RUNS = (OUT_WIDTH + RUN - 1) / RUN;
+
+void main() {
+  const uint item = workgroup() * THREADS + gl_LocalInvocationID.x;
+  const uint channel = item % QUADS * 4;
+  const uint first = item / QUADS % RUNS * RUN;
+  const uint line = item / (QUADS * RUNS);
+  if (line >= LINES) return;
+
+  vec4 totals[RUN];
+  float counts[RUN];
+  [[unroll]] for (uint i = 0; i < RUN; ++i) {
+    totals[i] = vec4(FOLD == fold_maximum ? -infinity : 0);
+    counts[i] = 0;
+  }
+  for (uint tap_y = 0; tap_y < TAPS_Y; ++tap_y) {
+    [[unroll]] for (uint column = 0; column < TAPS_X + (RUN - 1) * STRIDE_X; ++column) {
+      const uint pixel = pixel_under(line, first, tap_y, column);
+      const bool is_inside = pixel != in_padding;
+      const vec4 loaded = load1((is_inside ? pixel : 0) * CHANNELS + channel, CHANNELS - channel);
+      const vec4 values = is_inside ? loaded : vec4(FOLD == fold_maximum ? -infinity : 0);
+      [[unroll]] for (uint i = 0; i < RUN; ++i) {
+        const uint tap_x = column - i * STRIDE_X;
+        if (tap_x >= TAPS_X) continue;
+        if (FOLD == fold_weighted) {
+          totals[i] += values * load2((tap_y * TAPS_X + tap_x) * CHANNELS + channel, CHANNELS - channel);
+        } else {
+          totals[i] = FOLD == fold_maximum ? larger(totals[i], values) : totals[i] + values;
+          counts[i] += float(is_inside);
+        }
+      }
+    }
+  }
+  [[unroll]] for (uint i = 0; i < RUN; ++i) {
+    if (first + i < OUT_WIDTH) {
+      finish((line * OUT_WIDTH + first + i) * CHANNELS + channel, CHANNELS - channel,
+             FOLD == fold_mean ? totals[i] / counts[i] : totals[i]);
+    }
+  }
+}
