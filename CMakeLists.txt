@@ -9,6 +9,7 @@ cmake_dependent_option(JUNCO_PYTHON "Build the Python modules" OFF JUNCO_VISION 
 option(JUNCO_TENSORFLOW "Build the module that reads TensorFlow's files and archives" ON)
 option(JUNCO_VULKAN "Build the GPU back end, which needs glslc and Vulkan's headers" ON)
 option(JUNCO_TESTS "Build the C++ tests" OFF)
+option(JUNCO_FUZZ "Build the libFuzzer targets, which need clang" OFF)
 set(JUNCO_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -35,6 +36,10 @@ target_compile_options(junco_options INTERFACE
 if(JUNCO_SANITIZERS)
   add_compile_options(-fsanitize=${JUNCO_SANITIZERS} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${JUNCO_SANITIZERS})
+endif()
+
+if(JUNCO_FUZZ)
+  set_source_files_properties(src/base/buffer.cpp src/backends/cpu/isa.cpp PROPERTIES COMPILE_DEFINITIONS JUNCO_FUZZ)
 endif()
 
 include(cmake/kernels.cmake)
@@ -67,6 +72,10 @@ if(JUNCO_PYTHON)
   nanobind_add_module(_vision NB_SUPPRESS_WARNINGS src/python/vision.cpp src/python/media.cpp ${support_sources})
   target_link_libraries(_vision PRIVATE junco_media_objects junco_vision_objects junco_core)
   junco_uses_modules(_vision video)
+endif()
+
+if(JUNCO_TESTS OR JUNCO_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(JUNCO_TESTS)

@@ -8,6 +8,7 @@ from pathlib import Path
 import chart
 import endurance
 import footprint
+import growth
 import junco
 import pipeline
 import saved_models
@@ -42,7 +43,9 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path, help="default: the corpus's speed suite, or eight Keras models")
     parser.add_argument("--rest", action="store_true", help="the corpus's other models instead")
     parser.add_argument(
-        "--measure", choices=("speed", "footprint", "scaling", "pipeline", "tensorflow", "endurance"), default="speed"
+        "--measure",
+        choices=("speed", "footprint", "scaling", "growth", "pipeline", "tensorflow", "endurance"),
+        default="speed",
     )
     parser.add_argument("--threads", type=int, action="append", help="may be repeated; default: 1 and 2")
     parser.add_argument("--photo", type=Path, default=CORPUS / "images" / "cat_1080p.jpg", help="for the pipeline")
@@ -50,6 +53,8 @@ def main() -> None:
     parser.add_argument("--no-openvino", action="store_true")
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the speed-ups")
     options = parser.parse_args()
+    if options.measure == "growth":
+        return growth.compare(options.rounds)
     beside_tensorflow = options.measure == "tensorflow"
     models = options.models or (saved_models.export() if beside_tensorflow else corpus_models(options.rest))
     thread_counts = options.threads or [1, 2]

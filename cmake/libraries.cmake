@@ -62,7 +62,7 @@ foreach(library junco_core junco_static)
 endforeach()
 
 # The core does not export these, so each library beside it has its own copy.
-set(support_sources src/base/fail.cpp src/base/buffer.cpp src/base/file_bytes.cpp)
+set(support_sources src/base/fail.cpp src/base/allowance.cpp src/base/buffer.cpp src/base/file_bytes.cpp)
 
 if(JUNCO_TENSORFLOW)
   set(folder ${PROJECT_SOURCE_DIR}/src/tensorflow_files)

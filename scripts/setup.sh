@@ -20,6 +20,7 @@ slow_test_packages=(
   qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++ mono-mcs:mcs mono-runtime:mono
   debootstrap:debootstrap git:git iproute2:ip
 )
+fuzz_packages=(clang-22:clang++-22 libclang-rt-22-dev:clang++-22 llvm:llvm-symbolizer)
 
 venv=build/venv
 

@@ -18,7 +18,7 @@ endforeach()
 get_directory_property(double_targets BUILDSYSTEM_TARGETS)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/doubles/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(doubles|fuzz)/")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set_source_files_properties(support/avxvnni_double.cpp PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma;-fno-strict-aliasing;-fno-sanitize=all;-w")
@@ -31,7 +31,7 @@ endif()
 if(NOT JUNCO_VULKAN)
   list(FILTER test_sources EXCLUDE REGEX "/tests/backends/vulkan/")
 endif()
-add_executable(junco_tests ${test_sources})
+add_executable(junco_tests ${test_sources} fuzz/fuzz_test.cpp)
 if(JUNCO_VISION)
   target_link_libraries(junco_tests PRIVATE junco_media_objects junco_vision_objects)
 endif()
@@ -40,7 +40,7 @@ target_compile_definitions(junco_tests PRIVATE JUNCO_EXAMPLE="${PROJECT_SOURCE_D
 set_source_files_properties(backends/nnapi_test.cpp runtime/devices_test.cpp PROPERTIES
   COMPILE_DEFINITIONS JUNCO_DOUBLES="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 target_compile_options(junco_tests PRIVATE -O1)
-target_link_libraries(junco_tests PRIVATE junco_static junco_options junco_headers GTest::gtest_main)
+target_link_libraries(junco_tests PRIVATE junco_fuzz_targets junco_static junco_options junco_headers GTest::gtest_main)
 junco_uses_modules(junco_tests tensorflow)
 add_dependencies(junco_tests ${double_targets})
 # A sanitizer calls dlopen from its own library, where only the older kind of run path still applies.

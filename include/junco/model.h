@@ -13,6 +13,7 @@
 #include "junco/convert.h"
 #include "junco/custom_op.h"
 #include "junco/export.h"
+#include "junco/limits.h"
 #include "junco/tensor.h"
 
 namespace junco {
@@ -42,11 +43,12 @@ struct SubgraphInfo {
   std::vector<int> outputs;
 };
 
-/// Choices that only TensorFlow's files leave open. A .tflite file ignores them.
+/// But for the limits, these are choices that only TensorFlow's files leave open, and a .tflite file ignores.
 struct LoadOptions {
   std::vector<std::string> tags = {};        ///< Which of a SavedModel's graphs; by default that for "serve".
   std::vector<std::string> outputs = {};     ///< Nodes of the graph, or some of a signature's outputs.
   std::map<std::string, Shape> shapes = {};  ///< By the input's name.
+  ModelLimits limits = {};
 };
 
 /// A loaded model. It never changes, copies are cheap, and any number of threads and engines may share it.
@@ -60,7 +62,8 @@ class JUNCO_API Model {
   static Model load(const std::filesystem::path& path, const CustomOps& custom_ops = {});
 
   /// Finds the one model among `paths`.
-  static Model load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options = {});
+  static Model load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options = {},
+                    const CustomOps& custom_ops = {});
 
   /// A template only so that `load(path, {})` is not ambiguous.
   template <typename = void>
@@ -70,9 +73,10 @@ class JUNCO_API Model {
 
   /// Copies the bytes of a .tflite file or a frozen graph. `path` is only a label, for `path()` and for errors.
   static Model load(std::span<const std::byte> bytes, const std::filesystem::path& path = {},
-                    const CustomOps& custom_ops = {});
+                    const CustomOps& custom_ops = {}, const LoadOptions& options = {});
 
   const std::filesystem::path& path() const;
+  const ModelLimits& limits() const;
   std::span<const std::byte> data() const;
 
   /// "tflite", "saved_model" or "graph_def".

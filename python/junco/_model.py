@@ -62,6 +62,9 @@ class Model:
     For TensorFlow's files, `tags` chooses among a SavedModel's graphs, `outputs` names the nodes to compute, and
     `shapes` sizes inputs by name.
 
+    `limits` changes what the model, and its engines and tasks, may ask for, as in `{"memory_bytes": 2**30}`. The others
+    are `tensor_bytes`, `load_work`, `inlined_nodes`, `subgraph_depth` and `call_depth`.
+
     A pickle of a model holds its files, and needs none of them where it is opened.
     """
 
@@ -77,12 +80,14 @@ class Model:
         tags: Sequence[str] = (),
         outputs: Sequence[str] = (),
         shapes: Mapping[str, Sequence[int]] | None = None,
+        limits: Mapping[str, int] | None = None,
     ) -> None:
+        limits = {name: operator.index(value) for name, value in (limits or {}).items()}
         if isinstance(source, bytes | bytearray | memoryview):
             if tags or outputs or shapes:
                 raise Error("tags, outputs and shapes need a model that is loaded by its path", "invalid_argument")
             self._path = None if path is None else Path(path)
-            self._native = _junco.Model.from_bytes(np.frombuffer(source, np.uint8), os.fspath(path or ""))
+            self._native = _junco.Model.from_bytes(np.frombuffer(source, np.uint8), os.fspath(path or ""), limits)
             if self.format != "tflite":
                 self._origin = Origin.of_file(self._path or Path("model.pb"), self.format)
         else:
@@ -90,7 +95,7 @@ class Model:
             sizes = {name: [operator.index(size) for size in shape] for name, shape in (shapes or {}).items()}
             self._path = paths[0] if len(paths) == 1 else None
             self._choices = _names(tags), _names(outputs), sizes
-            self._native = _junco.Model.from_paths(paths, *self._choices)
+            self._native = _junco.Model.from_paths(paths, *self._choices, limits)
             if self.format != "tflite":
                 self._origin = Origin.among(paths, self.format, len(self.data))
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/allowance.h"
+
 namespace junco {
 
 PackedWeights WeightCache::share(int origin, const Buffer<std::byte>& packed) {
@@ -9,7 +11,11 @@ PackedWeights WeightCache::share(int origin, const Buffer<std::byte>& packed) {
   const std::lock_guard lock(mutex_);
   for (auto [entry, end] = entries_.equal_range(key); entry != end;) {
     PackedWeights earlier = entry->second.lock();
-    if (earlier && std::memcmp(earlier.get(), packed.data(), packed.size()) == 0) return earlier;
+    if (earlier && std::memcmp(earlier.get(), packed.data(), packed.size()) == 0) {
+      // The limit on memory never sees these. Packing is much quicker than a reference kernel.
+      Allowance::spend(static_cast<double>(packed.size()) / 8);
+      return earlier;
+    }
     entry = earlier ? std::next(entry) : entries_.erase(entry);
   }
   entries_.emplace(key, packed.bytes());

@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include "base/allowance.h"
+
 namespace junco {
 
 /// A copy of an optional vector of a flatbuffer, which is empty if the vector is absent.
@@ -11,9 +13,16 @@ template <typename T, typename Stored>
 std::vector<T> copy_of(const flatbuffers::Vector<Stored>* stored) {
   std::vector<T> values;
   if (stored == nullptr) return values;
+  // Any number of tables may share one vector.
+  Allowance::spend(static_cast<double>(sizeof(T) * stored->size()));
   values.reserve(stored->size());
   for (flatbuffers::uoffset_t i = 0; i < stored->size(); ++i) values.push_back(stored->Get(i));
   return values;
+}
+
+inline std::string copy_of(const flatbuffers::String* stored) {
+  Allowance::spend(flatbuffers::VectorLength(stored));
+  return flatbuffers::GetString(stored);
 }
 
 template <typename Table>

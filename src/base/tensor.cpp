@@ -2,11 +2,26 @@
 
 #include <cstring>
 
+#include "base/allowance.h"
 #include "base/buffer.h"
 #include "base/fail.h"
 #include "base/limits.h"
 
 namespace junco {
+namespace {
+
+struct Strings {
+  explicit Strings(size_t count) : hold(count * sizeof(std::string)) {
+    // Unlike numbers, they are written at once.
+    Allowance::spend(static_cast<double>(count * sizeof(std::string)));
+    elements.resize(count);
+  }
+
+  Allowance::Hold hold;
+  std::vector<std::string> elements;
+};
+
+}  // namespace
 
 Tensor::Tensor(DType dtype, const Shape& shape)
     : Tensor(TensorInfo{.dtype = dtype, .shape = shape, .shape_signature = shape}) {}
@@ -14,8 +29,8 @@ Tensor::Tensor(DType dtype, const Shape& shape)
 Tensor::Tensor(TensorInfo info) : Tensor(std::move(info), nullptr) {
   check_shape(shape(), ErrorCategory::invalid_argument);
   if (dtype() == DType::string) {
-    const auto strings = std::make_shared<std::vector<std::string>>(shape().elements());
-    data_ = {strings, reinterpret_cast<std::byte*>(strings->data())};
+    const auto strings = std::make_shared<Strings>(shape().elements());
+    data_ = {strings, reinterpret_cast<std::byte*>(strings->elements.data())};
   } else {
     data_ = allocate_bytes(info_->byte_size());
   }

@@ -15,6 +15,7 @@ struct Common {
   std::vector<std::string> tags;
   std::vector<std::string> outputs;
   bool json = false;
+  ModelLimits limits;
 };
 
 /// The model, with the options that say how to load it.

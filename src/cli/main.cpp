@@ -31,6 +31,18 @@ std::pair<std::string, Shape> parse_shape(const std::string& argument) {
   return {argument.substr(0, equals), shape};
 }
 
+void set_limit(const std::string& argument, ModelLimits& limits) try {
+  const size_t equals = argument.find('=');
+  std::string number = equals == std::string::npos ? "" : argument.substr(equals + 1);
+  int64_t value = 0;
+  if (!CLI::AsSizeValue(false)(number).empty() || !CLI::detail::lexical_cast(number, value)) {
+    throw CLI::ValidationError("--limit", "expected NAME=NUMBER, as in memory_bytes=2G, not " + argument);
+  }
+  limits.set(argument.substr(0, equals), value);
+} catch (const Error& error) {
+  throw CLI::ValidationError("--limit", error.what());
+}
+
 void add_device_options(CLI::App& command, EngineOptions& options) {
   constexpr const char* group = "Devices";
   command.add_option("--device", options.device, "cpu, gpu[:N], edgetpu[:NAME], nnapi[:NAME] or auto")
@@ -105,6 +117,15 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Comm
           },
           "Size or resize an input; may be repeated")
       ->type_name("NAME=1,224,224,3")
+      ->allow_extra_args(false);
+  command
+      ->add_option_function<std::vector<std::string>>(
+          "--limit",
+          [&](const std::vector<std::string>& arguments) {
+            for (const std::string& argument : arguments) set_limit(argument, common.limits);
+          },
+          "Change a limit on what the model may ask for; may be repeated")
+      ->type_name("memory_bytes=2G")
       ->allow_extra_args(false);
   return command;
 }
@@ -282,7 +303,7 @@ int run_command_line(int count, char** arguments) {
 }  // namespace
 
 Model load_model(const Common& common) {
-  return Model::load(common.model, LoadOptions{common.tags, common.outputs, common.engine.shapes});
+  return Model::load(common.model, LoadOptions{common.tags, common.outputs, common.engine.shapes, common.limits});
 }
 
 Engine load_engine(const Common& common) {

@@ -28,8 +28,9 @@ std::shared_ptr<const fs::path> make_temporary_folder() {
 bool may_be_graph(const fs::path& file) {
   if (!has_graph_extension(file)) return true;
   try {
-    const std::vector nodes =
-        tensorflow::files_module().read_graph(FileBytes::map(file).span(), file.extension() == ".pbtxt").nodes;
+    const FileBytes bytes = FileBytes::map(file);
+    Allowance::add_file(bytes.span().size());
+    const std::vector nodes = tensorflow::files_module().read_graph(bytes.span(), file.extension() == ".pbtxt").nodes;
     return std::ranges::any_of(nodes, [](const tensorflow::NodeDef& node) { return !node.inputs.empty(); });
   } catch (const Error& error) {
     return error.category() != ErrorCategory::invalid_model;

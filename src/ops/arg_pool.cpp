@@ -1,6 +1,7 @@
 #include "ops/arg_pool.h"
 
 #include <limits>
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "ops/elements.h"
 
@@ -16,6 +17,7 @@ void ArgPool::run(const Call& call) const {
   const Shape& input = call.inputs[0].shape();
   const Shape& output = call.output().shape();
   const Window window = pool.window_for(input);
+  Allowance::spend(pool.reads_for(input, output));
   const int64_t channels = input[3];
   for (int64_t pixel = 0; pixel < output.product(0, 3); ++pixel) {
     float* maxima = call.outputs[0].data<float>() + pixel * channels;

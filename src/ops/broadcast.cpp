@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/allowance.h"
 #include "base/limits.h"
 #include "graph/editor.h"
 #include "ops/elements.h"
@@ -33,6 +34,8 @@ Value sequence_of(const Operands& in) {
   }
   require(static_cast<double>(count) <= max_elements, "{} steps are more than a tensor can hold", count);
   Value value{in.result(), {static_cast<int64_t>(count)}};
+  Allowance::check_tensor(value.dtype(), value.shape);
+  Allowance::spend(static_cast<double>(value.byte_size()));
   const std::shared_ptr<std::byte> elements = allocate_bytes(value.byte_size());
   // A running sum, whose rounding is LiteRT's.
   std::generate_n(reinterpret_cast<W*>(elements.get()), value.shape[0], [next = static_cast<W>(start), step]() mutable {

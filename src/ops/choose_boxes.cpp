@@ -3,6 +3,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "ops/elements.h"
 #include "ops/indexing.h"
@@ -28,6 +29,7 @@ int64_t choose(std::span<Found> candidates, int64_t most, float overlap_limit) {
   int64_t count = 0;
   for (size_t next = 0; next < candidates.size() && count < most; ++next) {
     const float* box = candidates[next].box;
+    Allowance::spend(static_cast<double>(count));
     const auto hides = [&](const Found& chosen) { return overlap_of(box, chosen.box) > overlap_limit; };
     if (std::ranges::none_of(candidates.first(count), hides)) candidates[count++] = candidates[next];
   }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "ops/elements.h"
 
@@ -176,6 +177,8 @@ std::vector<Shape> DetectionPostProcess::infer(const Operands& in) const {
 
 void DetectionPostProcess::run(const Call& call) const {
   for (const TensorRef& output : call.outputs) std::memset(output.bytes, 0, output.value->byte_size());
+  // Any score may be that of a box that is compared with all that are kept.
+  Allowance::spend(static_cast<double>(call.inputs[1].elements()) * static_cast<double>(settings.max_detections));
   Decoder decoder(settings, call);
   const int64_t count = settings.suppress_per_class ? decoder.suppress_per_class() : decoder.suppress_once();
   *call.outputs[3].data<float>() = static_cast<float>(count);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include "base/allowance.h"
 #include "ops/binary.h"
 #include "ops/elements.h"
 #include "ops/fingerprint.h"
@@ -50,6 +51,7 @@ void SparseEmbeddingLookup::run(const Call& call) const {
   const Shape& shape = call.output().shape();
   const auto rank = static_cast<int>(call.inputs[1].shape()[1]);
   const int64_t length = shape.product(rank - 1, shape.rank());
+  Allowance::spend(static_cast<double>(call.inputs[0].elements() * length));
   auto* sums = call.output().data<float>();
   const std::span<std::optional<float>> totals = call.scratch.take<std::optional<float>>(shape.product(0, rank - 1));
   std::fill_n(sums, shape.elements(), 0);
@@ -88,6 +90,7 @@ void LshProjection::run(const Call& call) const {
   const TensorRef& input = call.inputs[1];
   const size_t row_size = input.value->byte_size() / input.shape()[0];
   const std::span<std::byte> key = call.scratch.take<std::byte>(sizeof(float) + row_size);
+  Allowance::spend(static_cast<double>(call.inputs[0].elements()) * static_cast<double>(input.shape()[0] * key.size()));
   const auto bit_of = [&](int64_t seed) {
     std::memcpy(key.data(), call.inputs[0].data<float>() + seed, sizeof(float));
     double sum = 0;

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "graph/op.h"
+#include "graph/picking.h"
 
 namespace junco {
 
 /// The slices of input 0 along `axis` that the indices in input 1 name. The first `batch_axes` of both go together.
-struct Gather final : Primitive {
+struct Gather final : Primitive, Picking {
   /// What becomes of a negative index: it is an error, or it counts from the end.
   enum class Outside { error, from_end };
 
@@ -21,7 +22,7 @@ struct Gather final : Primitive {
 };
 
 /// The slices of input 0 at the positions that lie along the last axis of input 1.
-struct GatherNd final : Primitive {
+struct GatherNd final : Primitive, Picking {
   std::string name() const override { return "GatherNd"; }
   std::vector<Shape> infer(const Operands& in) const override;
   void run(const Call& call) const override;

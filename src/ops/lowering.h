@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/allowance.h"
 #include "base/limits.h"
 #include "graph/editor.h"
 #include "ops/window.h"
@@ -10,6 +11,7 @@ namespace junco {
 template <typename T, typename Element>
 ValueId computed_constant(Editor& editor, const Shape& shape, const Element& element) {
   check_shape(shape, ErrorCategory::invalid_model);
+  Allowance::spend(static_cast<double>(sizeof(T) * shape.elements()));
   const Buffer<T> elements(shape.elements());
   for (int64_t i = 0; i < shape.elements(); ++i) elements[i] = static_cast<T>(element(i));
   return editor.add_value({{dtype_of<T>()}, shape, elements.bytes()});

@@ -1,5 +1,6 @@
 #include "ops/pool.h"
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "graph/editor.h"
 #include "ops/elements.h"
@@ -10,6 +11,11 @@ namespace junco {
 
 Window Pool::window_for(const Shape& input) const {
   return {window.y.padded(padding, input[1], height), window.x.padded(padding, input[2], width)};
+}
+
+double Pool::reads_for(const Shape& input, const Shape& output) const {
+  return static_cast<double>(output.elements() * std::min(height, input[1])) *
+         static_cast<double>(std::min(width, input[2]));
 }
 
 std::vector<Shape> Pool::infer(const Operands& in) const {
@@ -27,6 +33,7 @@ void Pool::run(const Call& call) const {
   const Shape& input = call.inputs[0].shape();
   const Shape& output = call.output().shape();
   const Window full = window_for(input);
+  Allowance::spend(reads_for(input, output));
   const ElementType& type = call.inputs[0].type();
   const std::span<double> stored = read_stored<double>(call.inputs[0], call.scratch);
   const std::span<double> results = call.scratch.take<double>(output.elements());

@@ -18,6 +18,9 @@ struct Pool final : Primitive {
   /// The window with all of its padding spelled out.
   Window window_for(const Shape& input) const;
 
+  /// How many elements all windows cover, at most.
+  double reads_for(const Shape& input, const Shape& output) const;
+
   ReduceKind kind;
   int64_t height;
   int64_t width;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "ops/elements.h"
 
@@ -232,6 +233,7 @@ std::vector<Shape> PosenetDecoder::infer(const Operands& in) const {
 
 void PosenetDecoder::run(const Call& call) const {
   for (const TensorRef& output : call.outputs) std::memset(output.bytes, 0, output.value->byte_size());
+  Allowance::spend(static_cast<double>(call.inputs[0].elements()) * static_cast<double>(settings.max_poses));
   const Decoder decoder(settings, call);
   const std::span<const Pose> poses = decoder.find_poses();
   const auto stride = static_cast<float>(settings.stride);

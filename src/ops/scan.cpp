@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/allowance.h"
 #include "graph/editor.h"
 #include "ops/elements.h"
 #include "ops/indexing.h"
@@ -173,6 +174,7 @@ std::vector<Shape> ReduceWindow::infer(const Operands& in) const {
 
 void ReduceWindow::run(const Call& call) const {
   const Shape& shape = call.output().shape();
+  Allowance::spend(static_cast<double>(shape.elements()) * static_cast<double>(Shape(sizes).elements()));
   Strides between_taps = dense_strides(call.inputs[0].shape());
   Strides between_windows = between_taps;
   for (int axis = 0; axis < shape.rank(); ++axis) {

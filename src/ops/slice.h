@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/picking.h"
 #include "ops/transpose.h"
 
 namespace junco {
@@ -24,7 +25,7 @@ struct Slice final : Rearrangement {
 };
 
 /// A box of `shape` from the positions in input 1, which may change from run to run.
-struct MovingSlice final : Primitive {
+struct MovingSlice final : Primitive, Picking {
   explicit MovingSlice(const Shape& shape) : shape(shape) {}
   std::string name() const override { return "MovingSlice"; }
   std::vector<Shape> infer(const Operands& in) const override;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "ops/elements.h"
 
@@ -74,6 +75,7 @@ void SuppressBoxes::run(const Call& call) const {
   while (count < wanted && end != heap) {
     std::ranges::pop_heap(heap, end--, {}, &Candidate::score);
     const Candidate best = *end;
+    Allowance::spend(count - best.compared + 1);
     float score = best.score;
     bool dropped = false;
     for (int32_t other = count - 1; other >= best.compared && !dropped && score > number(score_limit); --other) {

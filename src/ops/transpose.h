@@ -3,12 +3,13 @@
 #include <utility>
 
 #include "graph/op.h"
+#include "graph/picking.h"
 #include "ops/indexing.h"
 
 namespace junco {
 
 /// An op that only picks and reorders its input's elements: output position p is input element `first + p . strides`.
-struct Rearrangement : Primitive {
+struct Rearrangement : Primitive, Picking {
   struct Source {
     int64_t first = 0;
     Strides strides{};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/allowance.h"
 #include "graph/editor.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
@@ -56,6 +57,7 @@ ValueId scaled(Editor& editor, ValueId id, const Value& factors, const Shape& li
   const Value weights = editor[id];
   const int64_t run = weights.shape.product(weights.shape.rank() - lined_up.rank() + 1, weights.shape.rank());
   const int64_t channels = lined_up[0];
+  Allowance::spend(static_cast<double>(weights.byte_size()));
   const Buffer<float> results(weights.shape.elements());
   const auto* from = weights.data<float>();
   const auto* factor = factors.data<float>();

@@ -1,3 +1,5 @@
+#include <map>
+
 // In each turn, a recurrent layer multiplies one step of its input by the same weights. Done for all steps before the
 // loop, that is one matrix product, which reads the weights once instead of once for each step.
 
@@ -31,26 +33,34 @@ struct EachStep final : Composite {
   FullyConnected layer;
 };
 
-const Node* producer(const Graph& graph, ValueId id) {
-  const auto writes = [&](const Node& node) { return node.outputs.size() == 1 && node.output() == id; };
-  const auto found = std::ranges::find_if(graph.nodes, writes);
-  return found != graph.nodes.end() ? &*found : nullptr;
-}
+/// A loop's body, and the node that writes each value as its only output.
+struct Body : Graph {
+  explicit Body(Graph graph) : Graph(std::move(graph)) {
+    fold_constants(*this);
+    for (size_t index = 0; index < nodes.size(); ++index) {
+      if (nodes[index].outputs.size() == 1) producers.emplace(nodes[index].output(), index);
+    }
+  }
+
+  const Node* producer(ValueId id) const { return producers.contains(id) ? &nodes[producers.at(id)] : nullptr; }
+
+  std::map<ValueId, size_t> producers;
+};
 
 size_t position_of(const Graph& body, ValueId input) {
   return std::ranges::find(body.inputs, input) - body.inputs.begin();
 }
 
 /// Whether the loop steps through `id`. One that picks rows by its data may want only a few, of a large table.
-bool is_counter(const Graph& body, ValueId id) {
+bool is_counter(const Body& body, ValueId id) {
   const size_t position = position_of(body, id);
-  const Node* next = position < body.inputs.size() ? producer(body, body.outputs[position]) : nullptr;
+  const Node* next = position < body.inputs.size() ? body.producer(body.outputs[position]) : nullptr;
   return next != nullptr && next->as<Binary>() != nullptr && next->as<Binary>()->kind == BinaryKind::add &&
          next->input(0) == id && next->input(1) != no_value && body[next->input(1)].constant;
 }
 
 /// The node that picks what `node` reads from a sequence that the loop leaves alone, if `node` is a constant layer.
-const Node* picker_of(const Graph& body, const Node& node) {
+const Node* picker_of(const Body& body, const Node& node) {
   const auto is_constant = [&](size_t position) {
     return node.input(position) != no_value && body[node.input(position)].constant;
   };
@@ -58,7 +68,7 @@ const Node* picker_of(const Graph& body, const Node& node) {
       body[node.inputs[1]].shape.rank() != 2 || (node.input(2) != no_value && !is_constant(2))) {
     return nullptr;
   }
-  const Node* picker = producer(body, node.input(0));
+  const Node* picker = body.producer(node.input(0));
   const Gather* gather = picker != nullptr ? picker->as<Gather>() : nullptr;
   if (gather == nullptr || gather->axis != 0 || gather->batch_axes != 0 || !is_counter(body, picker->input(1)))
     return nullptr;
@@ -72,13 +82,13 @@ const Node* picker_of(const Graph& body, const Node& node) {
 }
 
 /// The same for a product of an item of a list and a constant matrix, which applies to the whole list as it is.
-const Node* list_picker_of(const Graph& body, const Node& node) {
+const Node* list_picker_of(const Body& body, const Node& node) {
   const auto* product = node.as<BatchMatMul>();
   if (product == nullptr || product->transpose_a || node.inputs.size() != 2 || node.outputs.size() != 1 ||
       node.inputs[1] == no_value || !body[node.inputs[1]].constant || body[node.inputs[1]].shape.rank() != 2) {
     return nullptr;
   }
-  const Node* picker = producer(body, node.input(0));
+  const Node* picker = body.producer(node.input(0));
   if (picker == nullptr || picker->as<GetItems>() == nullptr || !is_counter(body, picker->input(1))) return nullptr;
   const size_t position = position_of(body, picker->input(0));
   return position < body.inputs.size() && body.outputs[position] == picker->input(0) ? picker : nullptr;
@@ -87,9 +97,9 @@ const Node* list_picker_of(const Graph& body, const Node& node) {
 /// Appends to `graph` what can be done before `loop`, and makes the loop take the results as further inputs.
 void hoist(Node& loop, Graph& graph) {
   Graph condition = *loop.as<While>()->condition;
-  Graph body = *loop.as<While>()->body;
-  if (body.inputs.size() != loop.inputs.size() || body.outputs.size() != loop.inputs.size()) return;
-  fold_constants(body);
+  const Graph& given = *loop.as<While>()->body;
+  if (given.inputs.size() != loop.inputs.size() || given.outputs.size() != loop.inputs.size()) return;
+  Body body(given);
   std::vector<Node> nodes;
   for (const Node& node : body.nodes) {
     const auto* layer = node.as<FullyConnected>();

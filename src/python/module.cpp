@@ -121,18 +121,29 @@ nb::list decoded_list(const std::vector<std::string>& strings) {
   return list;
 }
 
+using NamedLimits = std::map<std::string, int64_t>;
+
+ModelLimits limits_from(const NamedLimits& named) {
+  ModelLimits limits;
+  for (const auto& [name, value] : named) limits.set(name, value);
+  return limits;
+}
+
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("from_paths",
                   [](const std::vector<std::filesystem::path>& paths, const std::vector<std::string>& tags,
-                     const std::vector<std::string>& outputs, const std::map<std::string, Sizes>& shapes) {
-                    LoadOptions options{tags, outputs};
+                     const std::vector<std::string>& outputs, const std::map<std::string, Sizes>& shapes,
+                     const NamedLimits& limits) {
+                    LoadOptions options{.tags = tags, .outputs = outputs, .limits = limits_from(limits)};
                     for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
                     return without_gil([&] { return Model::load(paths, options); });
                   })
       .def_static("from_bytes",
-                  [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const std::string& path) {
-                    return Model::load(std::as_bytes(std::span(bytes.data(), bytes.size())), path);
+                  [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const std::string& path,
+                     const NamedLimits& limits) {
+                    return Model::load(std::as_bytes(std::span(bytes.data(), bytes.size())), path, {},
+                                       {.limits = limits_from(limits)});
                   })
       .def("data",
            [](const Model& model) {

@@ -55,13 +55,13 @@ std::vector<uint8_t> Model::to_tflite(const ConvertOptions& options) const {
     check_shape(shape, ErrorCategory::invalid_argument);
     key.input_shapes[inputs.position(name)] = shape;
   }
+  const auto convert = [&] {
+    Graph graph = data_->graph_for(key);
+    fix_shapes(graph);
+    return tflite::export_model(graph, interface_of(data_->imported, key.graph, options.signature), weights);
+  };
   return with_context([&] { return text("{} cannot be converted", data_->label()); },
-                      [&] {
-                        Graph graph = data_->graph_for(key);
-                        fix_shapes(graph);
-                        return tflite::export_model(graph, interface_of(data_->imported, key.graph, options.signature),
-                                                    weights);
-                      });
+                      [&] { return data_->allowance.fresh().build(convert); });
 }
 
 }  // namespace junco

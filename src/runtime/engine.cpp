@@ -93,9 +93,9 @@ struct Engine::State {
     execution = std::move(planned);
   }
 
-  std::unique_ptr<Execution> compile(const ProgramKey& wanted) const {
+  std::unique_ptr<Execution> compile(const ProgramKey& wanted) {
     try {
-      return Execution::make(data, wanted, *variables.state_, accelerators);
+      return allowance.build([&] { return Execution::make(data, wanted, *variables.state_, accelerators); });
     } catch (const Error& error) {
       if (const std::string& version = data.imported.tensorflow_version;
           error.category() == ErrorCategory::unsupported && !version.empty()) {
@@ -111,17 +111,15 @@ struct Engine::State {
   void run(const std::stop_token& stop = {}, Profile* profile = nullptr) {
     check_process();
     const Clock::time_point start = Clock::now();
-    if (with_context([&] { return data.label(); },
-                     [&] {
-                       return execution->run({pool, lone_thread, stop, profile});
-                     })) {
-      ++reshaping_runs;
-    }
+    const Run run{pool, lone_thread, stop, profile};
+    const auto execute = [&] { return execution->run(run); };
+    if (with_context([&] { return data.label(); }, [&] { return allowance.run(execute); })) ++reshaping_runs;
     last_run_time = Clock::now() - start;
   }
 
   Model model;
   const ModelData& data;
+  Allowance allowance = data.allowance.fresh();
   ProgramKey key;
   const ImportedGraph& imported;
   Ports input_ports;
@@ -213,9 +211,12 @@ std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::ve
   }
   // An argument may be a view of another of the engine's inputs, and has to be read before that one is written.
   std::vector<Tensor> sources = inputs;
+  std::vector<const std::byte*> own_bytes;
+  own_bytes.reserve(own_inputs.size());
+  for (const Tensor& own : own_inputs) own_bytes.push_back(own.bytes().data());
+  std::ranges::sort(own_bytes);
   for (Tensor& source : sources) {
-    const auto is_source = [&](const Tensor& own) { return own.bytes().data() == source.bytes().data(); };
-    if (std::ranges::any_of(own_inputs, is_source)) source = source.clone();
+    if (std::ranges::binary_search(own_bytes, source.bytes().data())) source = source.clone();
   }
   for (size_t position = 0; position < inputs.size(); ++position) own_inputs[position].copy_from(sources[position]);
   run();

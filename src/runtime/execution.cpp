@@ -63,6 +63,7 @@ class Segmented final : public Execution {
       if (exposed.emplace(id, Tensor(info_of(id, graph[id].shape))).second) results_.push_back(id);
     }
     list_ports();
+    for (const ValueId id : source_.graph.outputs) positions_.emplace(id, positions_.size());
     model.file.release_pages();
   }
 
@@ -103,9 +104,7 @@ class Segmented final : public Execution {
     const bool is_reshaped = tensor.shape() != result.shape();
     if (is_reshaped) {
       tensor = Tensor(info_of(id, result.shape()));
-      for (Tensor& output : outputs) {
-        if (output.info().index == id) output = tensor;
-      }
+      for (auto [place, end] = positions_.equal_range(id); place != end; ++place) outputs[place->second] = tensor;
     }
     if (tensor.dtype() == DType::string) {
       std::ranges::transform(std::span(result.data<StringRef>(), result.elements()), tensor.as<std::string>().begin(),
@@ -121,6 +120,7 @@ class Segmented final : public Execution {
   Routine routine_;
   std::vector<ValueId> string_inputs_;
   std::vector<ValueId> results_;
+  std::multimap<ValueId, size_t> positions_;  // Among the outputs.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "runtime/arena_layout.h"
 
 namespace junco {
 namespace {
@@ -12,6 +13,7 @@ struct Storage {
   ValueId leader = no_value;  // The storage that this one was merged into; itself if none.
   ValueId parent = no_value;
   ptrdiff_t offset = 0;  // In the parent.
+  int height = 0;        // Of the storages that lie inside one another in it.
   bool has_parents_pitch = false;
   bool must_be_dense = false;
   bool is_input = false;
@@ -130,6 +132,12 @@ class Planner {
         (by_columns ? part.must_be_dense : whole.has_parents_pitch) || root_of(alias.whole) == part.leader) {
       return false;
     }
+    // A list that grows by one concatenation after another is copied now and then, so that roots are quick to find.
+    constexpr int deepest = 256;
+    std::vector<Storage*> outer{&whole};
+    while (outer.back()->parent != no_value) outer.push_back(&of(outer.back()->parent));
+    if (part.height + std::ssize(outer) > deepest) return false;
+    for (int height = part.height; Storage * storage : outer) storage->height = std::max(storage->height, ++height);
     whole.must_be_dense = whole.must_be_dense || !by_columns;
     part.parent = alias.whole;
     part.offset = alias.offset;
@@ -137,37 +145,19 @@ class Planner {
     return true;
   }
 
-  /// Largest first, each goes in the lowest gap among those already placed that are alive at the same time.
   std::vector<ptrdiff_t> place_roots(size_t& arena_bytes) const {
     std::vector<ValueId> roots;
-    std::vector<ptrdiff_t> sizes(storages_.size());
+    std::vector<Lease> leases;
     for (ValueId id = 0; id < std::ssize(storages_); ++id) {
       if (storages_[id].last_use < 0 || storages_[id].base > 0 || graph_[id].constant) continue;
+      const auto size =
+          std::max<ptrdiff_t>({static_cast<ptrdiff_t>(graph_[id].byte_size()), parts_ * part_step(id), 1});
       roots.push_back(id);
-      sizes[id] =
-          round_up(std::max<ptrdiff_t>({static_cast<ptrdiff_t>(graph_[id].byte_size()), parts_ * part_step(id), 1}),
-                   buffer_alignment);
+      leases.push_back({round_up(size, buffer_alignment), storages_[id].first_use, storages_[id].last_use});
     }
-    std::ranges::stable_sort(roots, std::greater(), [&](ValueId id) { return sizes[id]; });
-
-    struct Placed {
-      ptrdiff_t begin, end;
-      int first_use, last_use;
-    };
-    std::vector<Placed> placed;  // By offset.
+    arena_bytes = lay_out_arena(leases);
     std::vector<ptrdiff_t> offsets(storages_.size(), -1);
-    for (const ValueId id : roots) {
-      Placed own{0, sizes[id], storages_[id].first_use, storages_[id].last_use};
-      for (const Placed& other : placed) {
-        if (other.begin >= own.end) break;
-        if (other.first_use > own.last_use || other.last_use < own.first_use) continue;
-        own.begin = std::max(own.begin, other.end);
-        own.end = own.begin + sizes[id];
-      }
-      placed.insert(std::ranges::upper_bound(placed, own.begin, {}, &Placed::begin), own);
-      offsets[id] = own.begin;
-      arena_bytes = std::max<size_t>(arena_bytes, own.end);
-    }
+    for (size_t i = 0; i < roots.size(); ++i) offsets[roots[i]] = leases[i].offset;
     return offsets;
   }
 

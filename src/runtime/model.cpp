@@ -12,37 +12,31 @@
 namespace junco {
 namespace {
 
-/// `source` is the file that the bytes are, and `path` what the user calls the model.
-std::shared_ptr<const ModelData> read_model(FileBytes file, const std::filesystem::path& source,
-                                            const std::filesystem::path& path, const CustomOps& custom_ops,
-                                            const LoadOptions& options) {
-  auto data = std::make_shared<ModelData>();
-  data->path = path;
-  data->file = std::move(file);
-  const bool is_tflite = tflite::has_signature(data->file.span());
-  if (const std::string cause = is_tflite ? "" : describe_non_model(data->file.span(), source); !cause.empty()) {
-    const std::string inside = source == path ? "" : ": " + source.filename().string();
-    fail(ErrorCategory::invalid_model, "{}{} {}", path.empty() ? "the data" : path.string(), inside, cause);
+/// Fills in the rest from `data.file`, which is the file `source`, and `data.path`, which is what the user calls it.
+void read_model(ModelData& data, const std::filesystem::path& source, const CustomOps& custom_ops,
+                const LoadOptions& options) {
+  const bool is_tflite = tflite::has_signature(data.file.span());
+  if (const std::string cause = is_tflite ? "" : describe_non_model(data.file.span(), source); !cause.empty()) {
+    const std::string inside = source == data.path ? "" : ": " + source.filename().string();
+    fail(ErrorCategory::invalid_model, "{}{} {}", data.path.empty() ? "the data" : data.path.string(), inside, cause);
   }
-  data->imported =
-      with_context([&] { return data->label(); },
+  Allowance::add_file(data.file.span().size());
+  data.imported =
+      with_context([&] { return data.label(); },
                    [&] {
-                     if (is_tflite) return tflite::import_model(data->file, custom_ops);
+                     if (is_tflite) return tflite::import_model(data.file, custom_ops);
                      const bool is_text = source.extension() == ".pbtxt";
                      return is_saved_model(source)
-                                ? tensorflow::import_saved_model(data->file, is_text, source.parent_path(), options)
-                                : tensorflow::import_frozen_graph(data->file, is_text, options);
+                                ? tensorflow::import_saved_model(data.file, is_text, source.parent_path(), options)
+                                : tensorflow::import_frozen_graph(data.file, is_text, options);
                    });
-  return data;
 }
 
-std::shared_ptr<const ModelData> find_and_read(const std::vector<std::filesystem::path>& paths,
-                                               const CustomOps& custom_ops, const LoadOptions& options) {
-  const FoundModel found = find_model(paths);
-  const std::filesystem::path& path = paths.size() == 1 ? paths[0]
-                                      : found.unpacked  ? found.file.filename()
-                                                        : found.file;
-  return read_model(FileBytes::map(found.file), found.file, path, custom_ops, options);
+std::shared_ptr<ModelData> empty_model(const ModelLimits& limits) {
+  limits.check();
+  auto data = std::make_shared<ModelData>();
+  data->allowance = Allowance(limits);
+  return data;
 }
 
 const ImportedGraph& graph_of(const ModelData& data, std::string_view signature) {
@@ -59,18 +53,33 @@ std::vector<TensorInfo> infos_of(const ImportedGraph& source, const std::vector<
 }  // namespace
 
 Model Model::load(const std::filesystem::path& path, const CustomOps& custom_ops) {
-  return Model(find_and_read({path}, custom_ops, {}));
+  return load(std::vector{path}, {}, custom_ops);
 }
 
-Model Model::load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options) {
-  return Model(find_and_read(paths, {}, options));
+Model Model::load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options,
+                  const CustomOps& custom_ops) {
+  const std::shared_ptr<ModelData> data = empty_model(options.limits);
+  data->allowance.build([&] {
+    const FoundModel found = find_model(paths);
+    data->path = paths.size() == 1 ? paths[0] : found.unpacked ? found.file.filename() : found.file;
+    data->file = FileBytes::map(found.file);
+    read_model(*data, found.file, custom_ops, options);
+  });
+  return Model(data);
 }
 
-Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path, const CustomOps& custom_ops) {
-  return Model(read_model(FileBytes::copy(bytes), path, path, custom_ops, {}));
+Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path, const CustomOps& custom_ops,
+                  const LoadOptions& options) {
+  const std::shared_ptr<ModelData> data = empty_model(options.limits);
+  data->path = path;
+  data->file = FileBytes::copy(bytes);
+  data->allowance.build([&] { read_model(*data, path, custom_ops, options); });
+  return Model(data);
 }
 
 const std::filesystem::path& Model::path() const { return data_->path; }
+
+const ModelLimits& Model::limits() const { return data_->allowance.limits(); }
 
 std::span<const std::byte> Model::data() const { return data_->file.span(); }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "base/allowance.h"
 #include "base/file_bytes.h"
 #include "formats/imported.h"
 #include "runtime/program.h"
@@ -24,6 +25,7 @@ struct ModelData {
   std::filesystem::path path;
   FileBytes file;
   Imported imported;
+  Allowance allowance;  ///< That of loading. Each engine has a fresh one.
   mutable WeightCache weights;
 
   /// How errors name the model.

@@ -10,14 +10,16 @@ namespace junco {
 Ports::Ports(const ModelData& model, size_t graph, bool inputs) : model_(model), kind_(inputs ? "input" : "output") {
   const ImportedGraph& source = model.imported.graphs[graph];
   const std::vector<ValueId>& ids = inputs ? source.graph.inputs : source.graph.outputs;
+  std::map<ValueId, size_t> by_id;
   for (const ValueId id : ids) {
+    by_id.emplace(id, names_.size());
     positions_.emplace(source.tensors[id].name, names_.size());
     names_.push_back(text("'{}'", source.tensors[id].name));
   }
   for (const Signature& signature : model.imported.signatures) {
     if (signature.subgraph != graph) continue;
     for (const auto& [name, id] : inputs ? signature.inputs : signature.outputs) {
-      positions_.emplace(name, std::ranges::find(ids, id) - ids.begin());
+      positions_.emplace(name, by_id.at(id));
     }
   }
 }

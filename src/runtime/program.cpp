@@ -21,13 +21,18 @@ std::string ops_of(const Step& step) {
 
 std::vector<std::pair<ValueId, ValueId>> updates_in(const Graph& graph) {
   std::vector<std::pair<ValueId, ValueId>> updates;
+  const auto is_update = [](const Node& node) { return node.as<UpdateSlice>() != nullptr; };
+  if (std::ranges::none_of(graph.nodes, is_update)) return updates;
+  std::map<ValueId, int> reads;
   for (const Node& node : graph.nodes) {
-    if (node.as<UpdateSlice>() == nullptr) continue;
+    for (const ValueId id : node.inputs) ++reads[id];
+  }
+  const std::set<ValueId> inputs(graph.inputs.begin(), graph.inputs.end());
+  const std::set<ValueId> outputs(graph.outputs.begin(), graph.outputs.end());
+  for (const Node& node : graph.nodes) {
+    if (!is_update(node)) continue;
     const ValueId input = node.inputs[0];
-    int64_t reads = 0;
-    for (const Node& other : graph.nodes) reads += std::ranges::count(other.inputs, input);
-    if (reads == 1 && std::ranges::count(graph.inputs, input) > 0 &&
-        std::ranges::count(graph.outputs, node.output()) > 0 && !graph[input].is_state &&
+    if (reads[input] == 1 && inputs.contains(input) && outputs.contains(node.output()) && !graph[input].is_state &&
         graph[input].dtype() != DType::string) {
       updates.emplace_back(input, node.output());
     }

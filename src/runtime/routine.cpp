@@ -17,12 +17,14 @@ Graph prepared(Graph graph) {
 /// A subgraph in which the arguments that are constant in the caller are constant too, so that weights get packed.
 Graph specialized(const Subgraph& subgraph, const Graph& caller) {
   Graph graph = *subgraph.graph;
+  std::vector<int> listings(graph.values.size());
+  for (const ValueId id : graph.inputs) ++listings[id];
   for (size_t position = 0; position < graph.inputs.size(); ++position) {
     Value& input = graph[graph.inputs[position]];
     input.is_state = false;  // Its elements are the caller's.
     const ValueId id = position < subgraph.arguments.size() ? subgraph.arguments[position] : no_value;
     if (id != no_value && caller[id].constant && caller[id].dtype() == input.dtype() &&
-        std::ranges::count(graph.inputs, graph.inputs[position]) == 1) {
+        listings[graph.inputs[position]] == 1) {
       input.shape = caller[id].shape;
       input.constant = caller[id].constant;
     }
@@ -68,6 +70,10 @@ Segment* Routine::segment_at(int64_t first, bool has_data) {
     } catch (const ShapeNeedsData& need) {
       // By itself, the node is all that has to be compiled again when the data change and the shapes do not.
       stages_[need.node].starts_segment = true;
+      // Each such node costs an attempt at the rest of its stretch, so a long one is cut up.
+      constexpr int64_t longest_attempt = 1024;
+      for (int64_t cut = need.node + longest_attempt; cut < end; cut += longest_attempt)
+        stages_[cut].starts_segment = true;
       if (need.node > first) continue;
       require_support(need.value != no_value && frame_.graph[need.value].dtype() != DType::string,
                       "{}: the shape of its output cannot be worked out", frame_.graph.nodes[first].origin.to_string());

@@ -26,7 +26,9 @@ FileBytes map_part(const std::filesystem::path& path) {
   std::error_code error;
   require(std::filesystem::exists(path, error), "variables/{} is missing; copy the whole SavedModel folder",
           path.filename().string());
-  return FileBytes::map(path);
+  FileBytes part = FileBytes::map(path);
+  Allowance::add_file(part.span().size());
+  return part;
 }
 
 class IndexFile final : public leveldb::RandomAccessFile {
@@ -61,7 +63,11 @@ std::map<std::string, std::string> read_index(Bytes bytes) try {
   reading.verify_checksums = true;
   const std::unique_ptr<leveldb::Iterator> row(table->NewIterator(reading));
   std::map<std::string, std::string> rows;
-  for (row->SeekToFirst(); row->Valid(); row->Next()) rows[row->key().ToString()] = row->value().ToString();
+  for (row->SeekToFirst(); row->Valid(); row->Next()) {
+    // Keys share their beginnings, and a block may be listed many times.
+    Allowance::spend(static_cast<double>(2 * sizeof(std::string) + row->key().size() + row->value().size()));
+    rows[row->key().ToString()] = row->value().ToString();
+  }
   check(row->status());
   return rows;
 } catch (const std::bad_alloc&) {
@@ -114,6 +120,7 @@ Value read_tensor(const pb::BundleEntry& entry, const FileBytes& shard) {
   require(entry.offset() <= size && entry.size() <= size - entry.offset(),
           "it is corrupt: its shard is truncated at {} bytes", size);
   const Bytes bytes = shard.span().subspan(entry.offset(), entry.size());
+  Allowance::spend(static_cast<double>(bytes.size()));  // Entries may overlap.
   if (value.dtype() == DType::string) {
     value.constant = string_constant(read_strings(bytes, value.shape.elements(), entry.crc32c()));
     return value;

@@ -29,18 +29,18 @@ struct Parsed {
   Message* message = protobuf::Arena::CreateMessage<Message>(&arena);
 };
 
-Attribute list_from(const pb::Attribute::List& list, ConstantReader& constants) {
+Attribute list_from(const pb::Attribute::List& list) {
   Attribute attribute{
       {list.i().begin(), list.i().end()}, {list.f().begin(), list.f().end()}, {list.s().begin(), list.s().end()}};
   for (const bool flag : list.b()) attribute.integers.push_back(flag);
   for (const auto& callee : list.func()) attribute.strings.push_back(callee.name());
   for (const int type : list.type()) attribute.types.push_back(dtype_from(type));
   for (const pb::Shape& shape : list.shape()) attribute.shapes.push_back(shape_from(shape));
-  for (const pb::Tensor& tensor : list.tensor()) attribute.tensors.push_back(constants.read(tensor));
+  for (const pb::Tensor& tensor : list.tensor()) attribute.tensors.push_back(constant_from(tensor));
   return attribute;
 }
 
-Attribute attribute_from(const pb::Attribute& stored, ConstantReader& constants) {
+Attribute attribute_from(const pb::Attribute& stored) {
   require_support(!stored.has_placeholder(), "it takes an attribute from its function's caller");
   switch (stored.value_case()) {
     case pb::Attribute::kI: return {.integers = {stored.i()}};
@@ -50,37 +50,37 @@ Attribute attribute_from(const pb::Attribute& stored, ConstantReader& constants)
     case pb::Attribute::kFunc: return {.strings = {stored.func().name()}};
     case pb::Attribute::kType: return {.types = {dtype_from(stored.type())}};
     case pb::Attribute::kShape: return {.shapes = {shape_from(stored.shape())}};
-    case pb::Attribute::kTensor: return {.tensors = {constants.read(stored.tensor())}};
-    default: return list_from(stored.list(), constants);
+    case pb::Attribute::kTensor: return {.tensors = {constant_from(stored.tensor())}};
+    default: return list_from(stored.list());
   }
 }
 
-NodeDef node_from(const pb::Node& stored, ConstantReader& constants) {
+NodeDef node_from(const pb::Node& stored) {
   NodeDef node{stored.name(), stored.op(), {stored.input().begin(), stored.input().end()}};
   for (const pb::Node::Entry& entry : stored.attr()) {
-    node.attributes[entry.key()] = with_context([&] { return text("node '{}'", node.name); },
-                                                [&] { return attribute_from(entry.value(), constants); });
+    node.attributes[entry.key()] =
+        with_context([&] { return text("node '{}'", node.name); }, [&] { return attribute_from(entry.value()); });
   }
   return node;
 }
 
-FunctionDef function_from(const pb::Function& stored, ConstantReader& constants) {
+FunctionDef function_from(const pb::Function& stored) {
   FunctionDef function;
   std::map<std::string, std::string> returned;
   for (const pb::Function::Entry& entry : stored.ret()) returned[entry.key()] = entry.value();
   for (const auto& argument : stored.signature().input_arg()) function.arguments.push_back({argument.name()});
   for (const auto& result : stored.signature().output_arg())
     function.results.push_back({result.name(), returned[result.name()]});
-  for (const pb::Node& node : stored.node_def()) function.nodes.push_back(node_from(node, constants));
+  for (const pb::Node& node : stored.node_def()) function.nodes.push_back(node_from(node));
   for (const pb::Function::Entry& entry : stored.control_ret()) function.effects.push_back(entry.value());
   return function;
 }
 
-GraphDef graph_from(const pb::Graph& stored, ConstantReader& constants) {
+GraphDef graph_from(const pb::Graph& stored) {
   GraphDef graph{.producer = stored.versions().producer()};
-  for (const pb::Node& node : stored.node()) graph.nodes.push_back(node_from(node, constants));
+  for (const pb::Node& node : stored.node()) graph.nodes.push_back(node_from(node));
   for (const pb::Function& function : stored.library().function()) {
-    graph.functions[function.signature().name()] = function_from(function, constants);
+    graph.functions[function.signature().name()] = function_from(function);
   }
   return graph;
 }
@@ -153,24 +153,19 @@ void parse(std::span<const std::byte> bytes, bool is_text, protobuf::Message& me
 }
 
 GraphDef read_graph(std::span<const std::byte> bytes, bool is_text) {
-  ConstantReader constants;
-  return graph_from(*Parsed<pb::Graph>(bytes, is_text).message, constants);
+  return graph_from(*Parsed<pb::Graph>(bytes, is_text).message);
 }
 
-NodeDef read_node(std::span<const std::byte> bytes) {
-  ConstantReader constants;
-  return node_from(*Parsed<pb::Node>(bytes, false).message, constants);
-}
+NodeDef read_node(std::span<const std::byte> bytes) { return node_from(*Parsed<pb::Node>(bytes, false).message); }
 
 std::vector<MetaGraph> read_saved_model(std::span<const std::byte> bytes, bool is_text) {
   const Parsed<pb::SavedModel> parsed(bytes, is_text);
-  ConstantReader constants;
   std::vector<MetaGraph> metas;
   for (const pb::MetaGraph& stored : parsed.message->meta_graphs()) {
     MetaGraph& meta = metas.emplace_back();
     meta.tags.assign(stored.meta_info_def().tags().begin(), stored.meta_info_def().tags().end());
     meta.version = stored.meta_info_def().tensorflow_version();
-    meta.graph = graph_from(stored.graph_def(), constants);
+    meta.graph = graph_from(stored.graph_def());
     meta.restore_op = stored.saver_def().restore_op_name();
     for (const pb::MetaGraph::Entry& entry : stored.signature_def()) {
       meta.signatures[entry.key()] = {ports_from(entry.value().inputs()), ports_from(entry.value().outputs())};

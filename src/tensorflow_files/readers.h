@@ -23,13 +23,6 @@ Value value_from(int type, const pb::Shape& shape);
 /// Gives `value` a copy of `bytes`, which must be as many as it needs.
 void copy_elements(std::span<const std::byte> bytes, Value& value);
 
-/// Reads the constants of one file.
-class ConstantReader {
- public:
-  Value read(const pb::Tensor& tensor);
-
- private:
-  size_t filled_bytes_ = 0;
-};
+Value constant_from(const pb::Tensor& tensor);
 
 }  // namespace junco::tensorflow

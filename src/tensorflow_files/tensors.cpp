@@ -6,9 +6,6 @@
 namespace junco::tensorflow {
 namespace {
 
-/// A constant may list fewer elements than it has, so a small file could ask for any amount of memory.
-constexpr size_t most_filled_bytes = size_t{1} << 30;
-
 /// The last of the listed elements, each of `parts` numbers, stands for all that follow; with none, they are zeros.
 template <typename T, typename Listed>
 std::shared_ptr<const std::byte> filled(const Listed& listed, const Value& value, int parts = 1) {
@@ -93,7 +90,7 @@ void copy_elements(std::span<const std::byte> bytes, Value& value) {
   value.constant = elements;
 }
 
-Value ConstantReader::read(const pb::Tensor& tensor) {
+Value constant_from(const pb::Tensor& tensor) {
   Value value = value_from(tensor.dtype(), tensor.tensor_shape());
   if (value.dtype() == DType::unknown || value.dtype() == DType::resource) return value;
   const bool is_string = value.dtype() == DType::string;
@@ -105,10 +102,10 @@ Value ConstantReader::read(const pb::Tensor& tensor) {
   const auto count = static_cast<size_t>(value.shape.elements());
   std::vector<std::string> strings(tensor.string_val().begin(), tensor.string_val().end());
   const std::string last = strings.empty() ? "" : strings.back();
-  filled_bytes_ +=
-      is_string ? (count - std::min(count, strings.size())) * (sizeof(std::string) + last.size()) : value.byte_size();
-  require(filled_bytes_ <= most_filled_bytes, "constants that repeat an element take more than {} bytes",
-          most_filled_bytes);
+  // A constant may list fewer elements than it has, so a small file could ask for any amount of memory.
+  Allowance::check_tensor(value.dtype(), value.shape);
+  Allowance::spend(static_cast<double>(
+      is_string ? (count - std::min(count, strings.size())) * (sizeof(std::string) + last.size()) : value.byte_size()));
   if (is_string) strings.resize(count, last);
   value.constant = is_string ? string_constant(std::move(strings)) : listed_elements(tensor, value);
   return value;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <sstream>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "base/file_bytes.h"
 #include "vision/yaml.h"
@@ -59,15 +60,19 @@ Lines lines_of(const std::string& source) {
 Lines fields_of(const std::string& line, char separator) {
   Lines fields(1);
   bool quoted = false;
+  bool is_blank = true;  // The last field, so far.
   for (size_t at = 0; at < line.size(); ++at) {
     if (line[at] == '"' && quoted && line[at + 1] == '"') {
       fields.back() += line[at++];
-    } else if (line[at] == '"' && (quoted || trimmed(fields.back()).empty())) {
+      is_blank = false;
+    } else if (line[at] == '"' && (quoted || is_blank)) {
       quoted = !quoted;
     } else if (line[at] == separator && !quoted) {
       fields.emplace_back();
+      is_blank = true;
     } else {
       fields.back() += line[at];
+      is_blank = is_blank && (line[at] == ' ' || line[at] == '\t');
     }
   }
   for (std::string& field : fields) field = trimmed(field);
@@ -291,7 +296,10 @@ LabelFile parse_labels(std::string bytes, const std::string& origin) {
 
 LabelFile read_labels(const std::filesystem::path& path) {
   const FileBytes file = FileBytes::map(path);
-  return parse_labels({reinterpret_cast<const char*>(file.span().data()), file.span().size()}, path.string());
+  return Allowance().build([&] {
+    Allowance::add_file(file.span().size());
+    return parse_labels({reinterpret_cast<const char*>(file.span().data()), file.span().size()}, path.string());
+  });
 }
 
 }  // namespace junco::vision

@@ -28,6 +28,8 @@ class Attachments {
     zip_stat_t entry;
     if (!archive_ || zip_stat(archive_.get(), name.c_str(), 0, &entry) != 0) return std::nullopt;
     require(entry.size <= largest, "its attachment {} has {} bytes", name, entry.size);
+    // It may be compressed a thousandfold, and each of its bytes may become a string.
+    Allowance::spend(static_cast<double>(entry.size * sizeof(std::string)));
     std::string bytes(entry.size, '\0');
     const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive_.get(), entry.index, 0),
                                                                  zip_fclose);
@@ -75,7 +77,7 @@ BoxFormat box_format_of(const fb::BoundingBoxProperties& stored) {
 }
 
 Anchors anchors_of(const flatbuffers::Vector<uint8_t>& data) {
-  const std::vector<uint8_t> copy(data.begin(), data.end());
+  const std::vector<uint8_t> copy = copy_of<uint8_t>(&data);
   const auto& stored = verified<fb::ObjectDetectorOptions>(copy, "DETECTOR_METADATA");
   const fb::TensorsDecodingOptions* decoding = stored.tensors_decoding_options();
   const fb::SsdAnchorsOptions* options = stored.ssd_anchors_options();
@@ -121,6 +123,8 @@ class MetadataReader {
   }
 
   void read_ultralytics(const std::string& bytes, const std::string& name) {
+    constexpr size_t memory_per_byte = 256;  // yaml-cpp's nodes are large.
+    Allowance::spend(static_cast<double>(bytes.size() * memory_per_byte));
     const YAML::Node root = parse_yaml(bytes);
     if (!root.IsMap() || !root["names"]) return;
     metadata_.labels = labels_of(root["names"], name);
@@ -131,7 +135,8 @@ class MetadataReader {
       metadata_.keypoint_columns = shape[1].as<int>();
     }
     if (const YAML::Node names = root["kpt_names"]; names && names.IsMap() && names.size() > 0) {
-      metadata_.keypoint_names = names.begin()->second.as<std::vector<std::string>>();
+      const YAML::Node first = names.begin()->second;
+      for (const YAML::Node& keypoint : first) metadata_.keypoint_names.push_back(string_of(keypoint));
     }
   }
 
@@ -143,7 +148,7 @@ class MetadataReader {
     read_tensors(tables_of(graphs[0]->input_tensor_metadata()), model_.inputs());
     read_tensors(tables_of(graphs[0]->output_tensor_metadata()), model_.outputs());
     for (const fb::CustomMetadata* custom : tables_of(graphs[0]->custom_metadata())) {
-      if (flatbuffers::GetString(custom->name()) == "DETECTOR_METADATA" && custom->data() != nullptr) {
+      if (copy_of(custom->name()) == "DETECTOR_METADATA" && custom->data() != nullptr) {
         metadata_.anchors = anchors_of(*custom->data());
       }
     }
@@ -156,7 +161,7 @@ class MetadataReader {
   }
 
   void read_tensor(const fb::TensorMetadata& stored, TensorMetadata& tensor) {
-    tensor.name = flatbuffers::GetString(stored.name());
+    tensor.name = copy_of(stored.name());
     if (const auto* box =
             stored.content() ? stored.content()->content_properties_as_BoundingBoxProperties() : nullptr) {
       tensor.box_format = box_format_of(*box);
@@ -171,7 +176,7 @@ class MetadataReader {
     }
     for (const fb::AssociatedFile* file : tables_of(stored.associated_files())) {
       using Type = fb::AssociatedFileType;
-      const std::string name = flatbuffers::GetString(file->name());
+      const std::string name = copy_of(file->name());
       const auto contents = [&] {
         std::optional<std::string> bytes = attachments_.read(name);
         require(bytes.has_value(), "its attachment {} is missing", name);
@@ -194,6 +199,8 @@ class MetadataReader {
 
 }  // namespace
 
-Metadata read_metadata(const Model& model) { return MetadataReader(model).read(); }
+Metadata read_metadata(const Model& model) {
+  return Allowance(model.limits()).build([&] { return MetadataReader(model).read(); });
+}
 
 }  // namespace junco::vision

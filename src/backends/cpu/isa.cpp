@@ -56,7 +56,11 @@ constexpr Isa avx512{"avx512", &vector_avx512, &dot_avx512, has_avx512, &avx2};
 // AVX-VNNI's kernels in AVX-512's encoding, since a CPU may have either without the other.
 constexpr Isa avx512vnni_narrow{"avx512vnni256", &vector_avx2, &dot_avx512vnni_narrow, has_avx512vnni, &portable};
 constexpr Isa avx512vnni{"avx512vnni", &vector_avx512, &dot_avx512vnni, has_avx512vnni, &avx512vnni_narrow};
+#ifdef JUNCO_FUZZ
+constexpr std::array isas{&portable, &avx2};
+#else
 constexpr std::array isas{&portable, &avx2, &avxvnni, &avx512, &avx512vnni_narrow, &avx512vnni};
+#endif
 
 #else
 

@@ -58,11 +58,6 @@ bool is_variable(const NodeDef& node) {
   return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable";
 }
 
-const NodeDef* find_node(const GraphDef& graph, std::string_view name) {
-  const auto found = std::ranges::find(graph.nodes, name, &NodeDef::name);
-  return found == graph.nodes.end() ? nullptr : &*found;
-}
-
 Port port_of(const GraphDef& graph, const NodeDef& placeholder) {
   const Attribute* dtype = placeholder.find("dtype");
   require(dtype != nullptr && !dtype->types.empty(), "the placeholder '{}' has no type", placeholder.name);
@@ -81,7 +76,7 @@ std::vector<Port> choose_outputs(const GraphDef& graph, const std::vector<Port>&
   for (const std::string& name : names) {
     if (const auto found = std::ranges::find(offered, name, &Port::name); found != offered.end()) {
       chosen.push_back(*found);
-    } else if (find_node(graph, name.substr(0, name.find(':'))) != nullptr) {
+    } else if (std::ranges::count(graph.nodes, name.substr(0, name.find(':')), &NodeDef::name) > 0) {
       chosen.push_back({name.ends_with(":0") ? name.substr(0, name.size() - 2) : name, name});
     } else {
       std::vector<std::string> known(offered.size());

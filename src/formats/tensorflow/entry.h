@@ -9,9 +9,6 @@ namespace junco::tensorflow {
 bool is_placeholder(const NodeDef& node);
 bool is_variable(const NodeDef& node);
 
-/// Null if there is none.
-const NodeDef* find_node(const GraphDef& graph, std::string_view name);
-
 /// The input that a Placeholder declares.
 Port port_of(const GraphDef& graph, const NodeDef& placeholder);
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "formats/tensorflow/prune.h"
 #include "formats/tensorflow/reference.h"
@@ -13,7 +14,8 @@ namespace {
 
 using Endpoints = std::vector<Endpoint>;
 
-constexpr int deepest_nesting = 64;
+/// A node is listed, its inputs are visited, and it is translated.
+constexpr int64_t steps_per_node = 4;
 
 /// The output of a Switch that is not taken, and all that is computed from it.
 constexpr Endpoint dead{-1, 0};
@@ -64,8 +66,11 @@ class Flattener {
 
  private:
   void spend(size_t steps) {
-    budget_.steps -= static_cast<int64_t>(steps);
-    require(budget_.steps >= 0, "its graph grows too large when its functions are inlined");
+    budget_.steps += static_cast<int64_t>(steps);
+    require(budget_.steps / steps_per_node <= limits_.inlined_nodes,
+            "its graph grows too large when its functions are inlined; raise the limit inlined_nodes, {}, if you trust "
+            "the model",
+            limits_.inlined_nodes);
   }
 
   int add(FlatNode node) {
@@ -144,6 +149,7 @@ class Flattener {
 
   const GraphDef& source_;
   Budget& budget_;
+  const ModelLimits limits_ = current_limits();
   FlatGraph flat_;
 };
 
@@ -221,9 +227,11 @@ Endpoints Flattener::call(const Scope& caller, const NodeDef& node, const std::s
   const FunctionDef& function = found->second;
   require(arguments.size() == function.arguments.size(), "node '{}' passes {} arguments to '{}', which takes {}",
           node.name, arguments.size(), name, function.arguments.size());
-  require_support(caller.depth < deepest_nesting,
-                  "the function '{}' calls itself, or calls are nested more than {} deep", name, deepest_nesting);
+  require_support(caller.depth < limits_.call_depth,
+                  "the function '{}' calls itself, or calls are nested more than {} deep, the limit call_depth", name,
+                  limits_.call_depth);
   Scope scope{caller.prefix + node.name + "/", caller.depth + 1};
+  spend(scope.prefix.size() / sizeof(FlatNode));
   for (size_t i = 0; i < arguments.size(); ++i) scope.given[{function.arguments[i].name, 0}] = arguments[i];
   std::vector<std::string> wanted;
   for (const Port& result : function.results) wanted.push_back(result.tensor);

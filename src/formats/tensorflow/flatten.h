@@ -4,10 +4,10 @@
 
 namespace junco::tensorflow {
 
-/// What is left of the work that one file may cause. Each call gets a copy of its function, so without a limit a small
+/// The steps that inlining has taken in one file. Each call gets a copy of its function, so without a limit a small
 /// file could exhaust the memory.
 struct Budget {
-  int64_t steps = int64_t{1} << 23;
+  int64_t steps = 0;
 };
 
 /// The part of `graph` that computes the tensors `outputs` from the tensors `inputs`. An output such as "^node" is only

@@ -62,6 +62,19 @@ std::string call_function(const MetaGraph& meta) {
   return {};
 }
 
+/// A port without a name, or with that of a later one, is named by its position.
+void name_apart(std::vector<Port>& ports, std::string_view stem) {
+  std::map<std::string, int> counts;
+  for (const Port& port : ports) ++counts[port.name];
+  for (size_t position = 0; position < ports.size(); ++position) {
+    std::string& name = ports[position].name;
+    if (!name.empty() && counts[name] == 1) continue;
+    --counts[name];
+    name = text("{}_{}", stem, position);
+    ++counts[name];
+  }
+}
+
 }  // namespace
 
 void freeze(MetaGraph& meta, const Variables& variables, Budget& budget) {
@@ -83,10 +96,9 @@ std::optional<SignatureDef> add_call(MetaGraph& meta, const Variables& variables
   // TensorFlow allows no space in a name, so these cannot be taken.
   NodeDef call{"the call", function};
   SignatureDef signature{trace.arguments, trace.results};
+  name_apart(signature.inputs, "input");
+  name_apart(signature.outputs, "output");
   for (Port& input : signature.inputs) {
-    if (input.name.empty() || std::ranges::count(signature.inputs, input.name, &Port::name) > 1) {
-      input.name = text("input_{}", call.inputs.size());
-    }
     input.tensor = call.inputs.emplace_back(text("argument {}", call.inputs.size()));
   }
   for (const int id : trace.captures) {
@@ -99,11 +111,7 @@ std::optional<SignatureDef> add_call(MetaGraph& meta, const Variables& variables
                                         : NodeDef{name, "CapturedResource"});
   }
   for (size_t position = 0; position < signature.outputs.size(); ++position) {
-    Port& output = signature.outputs[position];
-    if (output.name.empty() || std::ranges::count(signature.outputs, output.name, &Port::name) > 1) {
-      output.name = text("output_{}", position);
-    }
-    output.tensor = text("{}:{}", call.name, position);
+    signature.outputs[position].tensor = text("{}:{}", call.name, position);
   }
   meta.graph.nodes.push_back(std::move(call));
   return signature;

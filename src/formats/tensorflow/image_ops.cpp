@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "formats/tensorflow/node_reader.h"
 #include "ops/choose_boxes.h"
@@ -103,6 +104,7 @@ void use_weights(NodeReader& in, const Weigh& weigh) {
       const int64_t old = image[1 + axis];
       require(size[axis] > 0 && old > 0, "an axis of size {} cannot be scaled to {}", old, size[axis]);
       require_support(size[axis] * old <= 1 << 26, "so large an image");
+      Allowance::spend(static_cast<double>(sizeof(float)) * static_cast<double>(size[axis] * old));
       const Buffer<float> weights(size[axis] * old);
       for (int64_t position = 0; position < size[axis]; ++position)
         weigh(x, axis, size[axis], static_cast<float>(position), std::span(&weights[position * old], old));

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "base/fail.h"
 #include "formats/tensorflow/node_reader.h"
 #include "ops/reshape.h"
@@ -122,15 +124,13 @@ ImportedGraph lower(const FlatGraph& flat, const std::vector<TensorInfo>& inputs
   GraphLowerer(flat, imported).lower_all();
 
   // An output's name is its tensor's, so each needs a tensor of its own.
-  for (auto output = graph.outputs.begin(); output != graph.outputs.end(); ++output) {
-    if (*output >= std::ssize(inputs) && !graph[*output].constant &&
-        std::find(graph.outputs.begin(), output, *output) == output) {
-      continue;
-    }
-    const ValueId copy = graph.add({graph[*output].type});
+  std::set<ValueId> taken;
+  for (ValueId& output : graph.outputs) {
+    if (output >= std::ssize(inputs) && !graph[output].constant && taken.insert(output).second) continue;
+    const ValueId copy = graph.add({graph[output].type});
     const Origin origin{static_cast<int>(imported.nodes.size()), "Identity"};
-    imported.nodes.push_back({origin.name, {*output}, {copy}});
-    graph.nodes.push_back({std::make_shared<Identity>(), {std::exchange(*output, copy)}, {copy}, origin});
+    imported.nodes.push_back({origin.name, {output}, {copy}});
+    graph.nodes.push_back({std::make_shared<Identity>(), {std::exchange(output, copy)}, {copy}, origin});
   }
   imported.tensors.resize(graph.values.size());
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {

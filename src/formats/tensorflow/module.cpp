@@ -9,6 +9,7 @@ namespace junco::tensorflow {
 const Module& files_module() {
   static const Module* const module = static_cast<const Module*>(
       load_module("tensorflow", "TensorFlow's files and archives need Junco to be built with JUNCO_TENSORFLOW"));
+  module->adopt(Allowance::current());
   return *module;
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/allowance.h"
 #include "formats/tensorflow/definitions.h"
 
 namespace junco::tensorflow {
@@ -17,9 +18,11 @@ struct Module {
 
   /// Writes the plain files of a .zip, .tar or .tar.gz into `folder`.
   void (*unpack)(std::span<const std::byte> archive, const std::filesystem::path& folder);
+
+  void (*adopt)(Allowance* allowance);
 };
 
-/// Loads it on first use.
+/// Loads it on first use, and gives it the calling thread's allowance. Ask for it anew for each call.
 const Module& files_module();
 
 }  // namespace junco::tensorflow

@@ -42,12 +42,19 @@ Entries entries_of(MetaGraph& meta, const Variables& variables) {
 }
 
 /// Early signatures give only a tensor's name.
-void complete_input(const GraphDef& graph, Port& input) {
-  const NodeDef* node = find_node(graph, Reference(input.tensor).node);
-  if (node == nullptr || !is_placeholder(*node)) return;
-  const Port declared = port_of(graph, *node);
-  input.dtype = declared.dtype;
-  if (!input.shape) input.shape = declared.shape;
+void complete_inputs(const GraphDef& graph, std::vector<Port>& inputs) {
+  Allowance::spend(static_cast<double>(graph.nodes.size() * sizeof(NodeDef)));
+  std::map<std::string_view, const NodeDef*> placeholders;
+  for (const NodeDef& node : graph.nodes) {
+    if (is_placeholder(node)) placeholders.emplace(node.name, &node);
+  }
+  for (Port& input : inputs) {
+    const auto found = placeholders.find(Reference(input.tensor).node);
+    if (found == placeholders.end()) continue;
+    const Port declared = port_of(graph, *found->second);
+    input.dtype = declared.dtype;
+    if (!input.shape) input.shape = declared.shape;
+  }
 }
 
 std::map<std::string, int> names_of(const ImportedGraph& graph, const std::vector<int>& ids) {
@@ -79,7 +86,7 @@ Imported import_saved_model(const FileBytes& file, bool is_text, const std::file
   for (auto& [key, entry] : entries_of(meta, variables)) {
     ImportedGraph& graph = imported.graphs.emplace_back();
     try {
-      for (Port& input : entry.inputs) complete_input(meta.graph, input);
+      complete_inputs(meta.graph, entry.inputs);
       entry.outputs = choose_outputs(meta.graph, entry.outputs, options.outputs);
       graph = import_entry(meta.graph, entry, options.shapes, budget);
     } catch (const Error& error) {

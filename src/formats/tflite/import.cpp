@@ -37,6 +37,15 @@ void mark_empty_constants(Graph& graph) {
   }
 }
 
+/// In values and nodes. Those with long lists count as several.
+int64_t copied_size(const Graph& graph) {
+  constexpr size_t entries_per_node = 32;
+  size_t entries = graph.inputs.size() + graph.outputs.size();
+  for (const Value& value : graph.values) entries += value.type.quantization.scales.size();
+  for (const Node& node : graph.nodes) entries += node.inputs.size() + node.origin.name.size() / sizeof(ValueId);
+  return static_cast<int64_t>(1 + graph.values.size() + graph.nodes.size() + entries / entries_per_node);
+}
+
 /// Imports each of a file's graphs once, and before any that runs it.
 class GraphImporter {
  public:
@@ -53,15 +62,14 @@ class GraphImporter {
 
  private:
   // Graphs run graphs on the C++ stack, and each place that runs one gets a copy, so a small file could exhaust either.
-  static constexpr size_t deepest_nesting = 32;
-  static constexpr size_t most_copied = size_t{1} << 21;
+  const ModelLimits limits_ = current_limits();
 
   struct Entry {
     bool is_done = false;
     ImportedGraph imported;
     std::shared_ptr<const Graph> shared;  // For the ops that run it.
-    size_t depth = 0;                     // Of the graphs below it.
-    size_t size = 0;                      // In values and nodes, with theirs.
+    int64_t depth = 0;                    // Of the graphs below it.
+    int64_t size = 0;                     // In values and nodes, with theirs.
   };
 
   Entry& import_once(int index, std::vector<int> callers);
@@ -70,8 +78,9 @@ class GraphImporter {
 
   FileModel model_;
   std::vector<const fb::SubGraph*> sources_;
+  std::vector<const fb::OperatorCode*> codes_ = tables_of(model_.stored.operator_codes());
   std::vector<Entry> entries_;
-  size_t copied_ = 0;
+  int64_t copied_ = 0;
 };
 
 GraphImporter::Entry& GraphImporter::import_once(int index, std::vector<int> callers) {
@@ -80,7 +89,7 @@ GraphImporter::Entry& GraphImporter::import_once(int index, std::vector<int> cal
   callers.push_back(index);
   const auto import = [&] { return import_graph(*sources_[index], callers); };
   entry.imported = index == 0 ? import() : with_context([&] { return text("subgraph {}", index); }, import);
-  entry.size += 1 + entry.imported.graph.values.size() + entry.imported.graph.nodes.size();
+  entry.size += copied_size(entry.imported.graph);
   entry.is_done = true;
   return entry;
 }
@@ -88,15 +97,18 @@ GraphImporter::Entry& GraphImporter::import_once(int index, std::vector<int> cal
 std::shared_ptr<const Graph> GraphImporter::import_callee(int index, const std::vector<int>& callers) {
   require(index >= 0 && index < std::ssize(entries_), "there is no subgraph {}", index);
   require(std::ranges::count(callers, index) == 0, "subgraph {} runs itself", index);
-  require(callers.size() + entries_[index].depth <= deepest_nesting, "subgraphs are nested more than {} deep",
-          deepest_nesting);
+  require(std::ssize(callers) + entries_[index].depth <= limits_.subgraph_depth,
+          "subgraphs are nested more than {} deep; raise the limit subgraph_depth if you trust the model",
+          limits_.subgraph_depth);
   Entry& callee = import_once(index, callers);
   Entry& caller = entries_[callers.back()];
   caller.depth = std::max(caller.depth, callee.depth + 1);
   caller.size += callee.size;
   copied_ += callee.size;
-  require(copied_ <= most_copied, "subgraphs, counted wherever they are run, hold more than {} tensors and nodes",
-          most_copied);
+  require(copied_ <= limits_.inlined_nodes,
+          "subgraphs, counted wherever they are run, hold more than {} tensors and nodes; raise the limit "
+          "inlined_nodes if you trust the model",
+          limits_.inlined_nodes);
   if (!callee.shared) callee.shared = std::make_shared<const Graph>(callee.imported.graph);
   return callee.shared;
 }
@@ -123,12 +135,11 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
   imported.outputs = graph.outputs = file_tensors(source.outputs());
   for (const ValueId id : graph.inputs) graph[id].constant = nullptr;
 
-  const std::vector<const fb::OperatorCode*> codes = tables_of(model_.stored.operator_codes());
   const auto subgraph = [&](int index) { return import_callee(index, callers); };
   for (const fb::Operator* op : tables_of(source.operators())) {
     const auto index = static_cast<int>(imported.nodes.size());
-    require(op->opcode_index() < codes.size(), "node {} has an op code that the file does not list", index);
-    const fb::OperatorCode& code = *codes[op->opcode_index()];
+    require(op->opcode_index() < codes_.size(), "node {} has an op code that the file does not list", index);
+    const fb::OperatorCode& code = *codes_[op->opcode_index()];
     const Origin origin{index, op_name(code)};
     with_context([&] { return origin.to_string(); },
                  [&] {
@@ -147,12 +158,15 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
 }
 
 std::map<std::string, int> import_names(const flatbuffers::Vector<flatbuffers::Offset<fb::TensorMap>>* entries,
-                                        const std::vector<ValueId>& allowed) {
+                                        std::vector<ValueId> allowed) {
   std::map<std::string, int> names;
+  if (entries == nullptr) return names;
+  Allowance::spend(static_cast<double>(allowed.size() * sizeof(ValueId)));
+  std::ranges::sort(allowed);
   for (const fb::TensorMap* entry : tables_of(entries)) {
     const auto id = static_cast<ValueId>(entry->tensor_index());
     // Tools that edit a graph leave stale entries behind; the graph itself is still good.
-    if (std::ranges::count(allowed, id) > 0) names.emplace(flatbuffers::GetString(entry->name()), id);
+    if (std::ranges::binary_search(allowed, id)) names.emplace(copy_of(entry->name()), id);
   }
   return names;
 }
@@ -166,16 +180,16 @@ bool has_signature(std::span<const std::byte> bytes) {
 
 Imported import_model(const FileBytes& file, const CustomOps& custom_ops) {
   const fb::Model& model = verified_model(file.span());
-  Imported imported{.format = "tflite", .description = flatbuffers::GetString(model.description())};
+  Imported imported{.format = "tflite", .description = copy_of(model.description())};
   imported.graphs = GraphImporter({file, model, custom_ops}).import_all();
   require(!imported.graphs.empty(), "it has no graph");
   for (const fb::Metadata* entry : tables_of(model.metadata())) {
     // Tools that drop buffers leave stale entries behind, which do not keep the model from running.
     if (model.buffers() == nullptr || entry->buffer() >= model.buffers()->size()) continue;
-    imported.metadata.emplace(flatbuffers::GetString(entry->name()), stored_bytes(file, model, entry->buffer()));
+    imported.metadata.emplace(copy_of(entry->name()), stored_bytes(file, model, entry->buffer()));
   }
   for (const fb::SignatureDef* signature : tables_of(model.signature_defs())) {
-    const std::string key = flatbuffers::GetString(signature->signature_key());
+    const std::string key = copy_of(signature->signature_key());
     require(signature->subgraph_index() < imported.graphs.size(), "signature '{}' has no graph", key);
     const Graph& graph = imported.graphs[signature->subgraph_index()].graph;
     imported.signatures.push_back({key, import_names(signature->inputs(), graph.inputs),

@@ -24,6 +24,7 @@ void require_usable(const FileOperator& source, const Graph& graph, const std::v
 /// A copy, since FlexBuffers need an alignment that the file does not promise.
 std::vector<uint8_t> aligned_options(const FileOperator& source) {
   const std::span<const uint8_t> options = custom_options(source.op, source.model.file.span());
+  Allowance::spend(static_cast<double>(options.size()));
   return {options.begin(), options.end()};
 }
 
@@ -64,8 +65,7 @@ std::span<const uint8_t> custom_options(const fb::Operator& op, std::span<const 
 
 std::string op_name(const fb::OperatorCode& code) {
   const Code builtin = builtin_code(code);
-  const std::string name =
-      builtin == Code::CUSTOM ? flatbuffers::GetString(code.custom_code()) : fb::EnumNameBuiltinOperator(builtin);
+  const std::string name = builtin == Code::CUSTOM ? copy_of(code.custom_code()) : fb::EnumNameBuiltinOperator(builtin);
   return name.empty() ? text("op {}", static_cast<int>(builtin)) : name;
 }
 
