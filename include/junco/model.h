@@ -43,12 +43,13 @@ struct SubgraphInfo {
   std::vector<int> outputs;
 };
 
-/// But for the limits, these are choices that only TensorFlow's files leave open, and a .tflite file ignores.
+/// The first three are choices that only TensorFlow's files leave open; a .tflite file ignores them.
 struct LoadOptions {
   std::vector<std::string> tags = {};        ///< Which of a SavedModel's graphs; by default that for "serve".
   std::vector<std::string> outputs = {};     ///< Nodes of the graph, or some of a signature's outputs.
   std::map<std::string, Shape> shapes = {};  ///< By the input's name.
   ModelLimits limits = {};
+  CustomOps custom_ops = {};  ///< They add to those that Junco has, and take the place of any with the same name.
 };
 
 /// A loaded model. It never changes, copies are cheap, and any number of threads and engines may share it.
@@ -58,22 +59,14 @@ class JUNCO_API Model {
  public:
   /// Takes a .tflite file, a SavedModel, a frozen graph, or a folder or an archive that holds one of those.
   /// Files are mapped into memory, and must not be rewritten in place while the model or its engines live.
-  /// `custom_ops` add to those that Junco has, and take the place of any with the same name.
-  static Model load(const std::filesystem::path& path, const CustomOps& custom_ops = {});
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
   /// Finds the one model among `paths`.
-  static Model load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options = {},
-                    const CustomOps& custom_ops = {});
-
-  /// A template only so that `load(path, {})` is not ambiguous.
-  template <typename = void>
-  static Model load(const std::filesystem::path& path, const LoadOptions& options) {
-    return load(std::vector{path}, options);
-  }
+  static Model load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options = {});
 
   /// Copies the bytes of a .tflite file or a frozen graph. `path` is only a label, for `path()` and for errors.
   static Model load(std::span<const std::byte> bytes, const std::filesystem::path& path = {},
-                    const CustomOps& custom_ops = {}, const LoadOptions& options = {});
+                    const LoadOptions& options = {});
 
   const std::filesystem::path& path() const;
   const ModelLimits& limits() const;

@@ -71,6 +71,7 @@ class Model:
     # How one of TensorFlow's models was loaded. A .tflite file's bytes are all there is to it.
     _origin: Origin | None = None
     _choices: tuple[list[str], list[str], dict[str, list[int]]] = ([], [], {})
+    _limits: Mapping[str, int] = {}
 
     def __init__(
         self,
@@ -82,7 +83,7 @@ class Model:
         shapes: Mapping[str, Sequence[int]] | None = None,
         limits: Mapping[str, int] | None = None,
     ) -> None:
-        limits = {name: operator.index(value) for name, value in (limits or {}).items()}
+        self._limits = limits = {name: operator.index(value) for name, value in (limits or {}).items()}
         if isinstance(source, bytes | bytearray | memoryview):
             if tags or outputs or shapes:
                 raise Error("tags, outputs and shapes need a model that is loaded by its path", "invalid_argument")
@@ -200,10 +201,11 @@ class Model:
         vars(self).update(state)
         content = state["_native"]
         if self._origin is None:
-            self._native = _junco.Model.from_bytes(np.frombuffer(content, np.uint8), os.fspath(self._path or ""))
+            label = os.fspath(self._path or "")
+            self._native = _junco.Model.from_bytes(np.frombuffer(content, np.uint8), label, dict(self._limits))
         else:
             with self._origin.paths(content) as paths:
-                self._native = _junco.Model.from_paths(paths, *self._choices)
+                self._native = _junco.Model.from_paths(paths, *self._choices, dict(self._limits))
 
     def __copy__(self) -> "Model":
         return self

@@ -142,7 +142,7 @@ void bind_model(nb::module_& module) {
       .def_static("from_bytes",
                   [](const nb::ndarray<const uint8_t, nb::c_contig>& bytes, const std::string& path,
                      const NamedLimits& limits) {
-                    return Model::load(std::as_bytes(std::span(bytes.data(), bytes.size())), path, {},
+                    return Model::load(std::as_bytes(std::span(bytes.data(), bytes.size())), path,
                                        {.limits = limits_from(limits)});
                   })
       .def("data",

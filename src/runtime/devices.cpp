@@ -131,7 +131,7 @@ bool DeviceChooser::use_edgetpu(std::string_view which) {
   require_support(options_.keep.empty() && !options_.keep_all, "{} does not have the inner tensors that are to be kept",
                   twin_.string());
   std::shared_ptr<Accelerator> device = edgetpu::open(which);
-  return use(Model::load(twin_, LoadOptions{.limits = model_.limits()}), std::move(device));
+  return use(Model::load(twin_, {.limits = model_.limits()}), std::move(device));
 }
 
 bool DeviceChooser::use(const Model& model, std::shared_ptr<Accelerator> device) {

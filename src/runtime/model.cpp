@@ -13,8 +13,7 @@ namespace junco {
 namespace {
 
 /// Fills in the rest from `data.file`, which is the file `source`, and `data.path`, which is what the user calls it.
-void read_model(ModelData& data, const std::filesystem::path& source, const CustomOps& custom_ops,
-                const LoadOptions& options) {
+void read_model(ModelData& data, const std::filesystem::path& source, const LoadOptions& options) {
   const bool is_tflite = tflite::has_signature(data.file.span());
   if (const std::string cause = is_tflite ? "" : describe_non_model(data.file.span(), source); !cause.empty()) {
     const std::string inside = source == data.path ? "" : ": " + source.filename().string();
@@ -24,7 +23,7 @@ void read_model(ModelData& data, const std::filesystem::path& source, const Cust
   data.imported =
       with_context([&] { return data.label(); },
                    [&] {
-                     if (is_tflite) return tflite::import_model(data.file, custom_ops);
+                     if (is_tflite) return tflite::import_model(data.file, options.custom_ops);
                      const bool is_text = source.extension() == ".pbtxt";
                      return is_saved_model(source)
                                 ? tensorflow::import_saved_model(data.file, is_text, source.parent_path(), options)
@@ -52,28 +51,26 @@ std::vector<TensorInfo> infos_of(const ImportedGraph& source, const std::vector<
 
 }  // namespace
 
-Model Model::load(const std::filesystem::path& path, const CustomOps& custom_ops) {
-  return load(std::vector{path}, {}, custom_ops);
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  return load(std::vector{path}, options);
 }
 
-Model Model::load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options,
-                  const CustomOps& custom_ops) {
+Model Model::load(const std::vector<std::filesystem::path>& paths, const LoadOptions& options) {
   const std::shared_ptr<ModelData> data = empty_model(options.limits);
   data->allowance.build([&] {
     const FoundModel found = find_model(paths);
     data->path = paths.size() == 1 ? paths[0] : found.unpacked ? found.file.filename() : found.file;
     data->file = FileBytes::map(found.file);
-    read_model(*data, found.file, custom_ops, options);
+    read_model(*data, found.file, options);
   });
   return Model(data);
 }
 
-Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path, const CustomOps& custom_ops,
-                  const LoadOptions& options) {
+Model Model::load(std::span<const std::byte> bytes, const std::filesystem::path& path, const LoadOptions& options) {
   const std::shared_ptr<ModelData> data = empty_model(options.limits);
   data->path = path;
   data->file = FileBytes::copy(bytes);
-  data->allowance.build([&] { read_model(*data, path, custom_ops, options); });
+  data->allowance.build([&] { read_model(*data, path, options); });
   return Model(data);
 }
 

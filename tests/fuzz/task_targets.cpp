@@ -50,7 +50,7 @@ bool runs_as(const Model& model) try {
 
 void run_metadata(const std::string& input) {
   const std::string file = with_attachments(read_message(input));
-  const Model model = Model::load(std::as_bytes(std::span(file)), "input.tflite", {}, {.limits = tight_limits});
+  const Model model = Model::load(std::as_bytes(std::span(file)), "input.tflite", {.limits = tight_limits});
   if (model.subgraph_count() > 1) return;  // It may loop for ever.
   describe_task(model, {.device = "cpu"});
   for (const auto runs :

@@ -86,7 +86,7 @@ std::string change_saved_model(const std::string& input, const std::string& dono
 }
 
 void run_graph(const std::string& input) {
-  exercise(Model::load(std::as_bytes(std::span(input)), "input.pb", {}, {.limits = tight_limits}));
+  exercise(Model::load(std::as_bytes(std::span(input)), "input.pb", {.limits = tight_limits}));
 }
 
 std::string change_graph(const std::string& input, const std::string& donor, Choices& choices) {

@@ -240,7 +240,7 @@ std::string change_model(const std::string& input, const std::string& donor_byte
 }
 
 void run_model(const std::string& input) {
-  exercise(Model::load(std::as_bytes(std::span(input)), "input.tflite", {}, {.limits = tight_limits}));
+  exercise(Model::load(std::as_bytes(std::span(input)), "input.tflite", {.limits = tight_limits}));
 }
 
 }  // namespace

@@ -117,9 +117,11 @@ TEST(CustomOp, RunsWithItsOptionsAndItsShapeRule) {
              {2});
   const std::span<const std::byte> bytes = file.finish();
   expect_error(ErrorCategory::unsupported, "Scale", [&] { return Engine(Model::load(bytes)); });
-  expect_error(ErrorCategory::invalid_argument, "a kernel", [&] { Model::load(bytes, {}, {{"Scale", {}}}); });
+  expect_error(ErrorCategory::invalid_argument, "a kernel", [&] {
+    Model::load(bytes, {}, {.custom_ops = {{"Scale", {}}}});
+  });
 
-  Engine engine(Model::load(bytes, {}, {{"Scale", scale}}));
+  Engine engine(Model::load(bytes, {}, {.custom_ops = {{"Scale", scale}}}));
   const auto run = [&](const std::vector<float>& x) { return engine.run({Tensor::from(x, {std::ssize(x)})})[0]; };
   expect_error(ErrorCategory::runtime, "node 0 (Scale): a number is negative", [&] { run({1, -2}); });
   EXPECT_EQ(elements_of<float>(run({1, 2})), (std::vector<float>{4, 8, 6, 12}));
