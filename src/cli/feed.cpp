@@ -94,7 +94,7 @@ Feed::~Feed() {
   thread_.join();
 }
 
-std::optional<Feed::Item> Feed::next(bool (*gives_up)()) {
+std::optional<Feed::Item> Feed::next(const std::function<bool()>& gives_up) {
   std::unique_lock lock(mutex_);
   // A signal's handler cannot wake this thread, so it looks up now and then.
   while (items_.empty() && !ended_ && !gives_up()) changed_.wait_for(lock, std::chrono::milliseconds(100));

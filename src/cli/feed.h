@@ -3,6 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <thread>
 
@@ -49,7 +50,7 @@ class Feed {
   ~Feed();
 
   /// Nothing at the end, or once `gives_up()`.
-  std::optional<Item> next(bool (*gives_up)());
+  std::optional<Item> next(const std::function<bool()>& gives_up);
 
  private:
   void read_all();

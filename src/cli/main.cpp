@@ -301,19 +301,6 @@ int run_command_line(int count, char** arguments) {
 }
 
 }  // namespace
-
-Model load_model(const Common& common) {
-  return Model::load(common.model, LoadOptions{common.tags, common.outputs, common.engine.shapes, common.limits});
-}
-
-Engine load_engine(const Common& common) {
-  const Model model = load_model(common);
-  if (model.format() == "tflite" && !common.outputs.empty()) {
-    throw Error(ErrorCategory::invalid_argument, "--outputs cannot change what a .tflite file computes");
-  }
-  return Engine(model, common.engine);
-}
-
 }  // namespace junco::cli
 
 int main(int count, char** arguments) {

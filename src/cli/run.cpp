@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/interrupts.h"
 #include "cli/numpy_files.h"
 #include "cli/output.h"
 
@@ -119,6 +120,7 @@ void run(const Common& common, const RunOptions& options) {
   warn_of_fallback(engine, common.engine);
   engine.run();
   const Arrays arrays = named_outputs(engine, common);
+  const Uninterrupted until_written;
   if (!options.output.empty()) write_npz(options.output, arrays);
   common.json ? print_as_json(arrays) : print_as_text(arrays, options.output.empty());
 }

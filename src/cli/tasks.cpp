@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/destination.h"
+#include "cli/interrupts.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/results.h"
@@ -13,16 +14,6 @@ namespace junco::cli {
 namespace {
 
 constexpr int interrupted_status = 128 + SIGINT;
-
-std::atomic<bool> interrupted = false;
-
-/// The first Ctrl-C ends the work in good order, and a second at once.
-void catch_interrupts() {
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
 
 template <typename Task>
 class Job {
@@ -53,7 +44,7 @@ class Job {
     catch_interrupts();
     Feed feed(inputs_, arguments_.pixel_limit, arguments_.frames);
     bool is_live = false;
-    while (const std::optional<Feed::Item> item = feed.next([] { return interrupted.load(); })) {
+    while (const std::optional<Feed::Item> item = feed.next([&] { return must_stop(); })) {
       is_live = item->is_live;
       if (item->input != failed_) attempt(*item);
       if (std::fflush(stdout) != 0) throw Error(ErrorCategory::io, "cannot write to standard output");
@@ -62,10 +53,12 @@ class Job {
     // Ctrl-C is how a camera's recording ends; any other video would be left half done.
     if (drawings_) drawings_->end_video(is_live);
     if (!arguments_.trace.empty()) trace_.save(arguments_.trace);
-    return interrupted && !is_live ? interrupted_status : failed_ != nullptr ? 1 : 0;
+    return must_stop() && !is_live ? interrupted_status : failed_ != nullptr ? 1 : 0;
   }
 
  private:
+  bool must_stop() const { return is_interrupted() || has_lost_stream_; }
+
   void attempt(const Feed::Item& item) {
     try {
       switch (item.kind) {
@@ -79,7 +72,7 @@ class Job {
       failed_ = item.input;
       if (drawings_) drawings_->end_video(false);
       // Its frames would keep coming.
-      if (item.is_live) interrupted = true;
+      if (item.is_live) has_lost_stream_ = true;
     }
   }
 
@@ -113,6 +106,7 @@ class Job {
   Trace trace_;
   Progress progress_;
   const Input* failed_ = nullptr;  // The last that did.
+  bool has_lost_stream_ = false;
 };
 
 }  // namespace

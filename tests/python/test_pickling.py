@@ -68,6 +68,13 @@ def test_a_tflite_model_travels(source):
     assert (twin.path, twin.data, twin.inputs) == (model.path, model.data, model.inputs)
 
 
+def test_a_model_keeps_its_limits():
+    model = pickle.loads(pickle.dumps(junco.Model(EXAMPLE, limits={"tensor_bytes": 2**20})))
+    junco.Engine(model).close()
+    with pytest.raises(junco.Error, match="tensor_bytes"):
+        junco.Engine(model, shapes=[(1000, *model.inputs[0].shape[1:])])
+
+
 @pytest.mark.parametrize("given", ["folder", "parent", "file", "zip", "gztar", "list"])
 def test_a_saved_model_travels_with_its_variables_and_options(saved, given):
     hidden = shutil.copytree(saved, saved.with_name(".backup"), ignore=shutil.ignore_patterns("variables"))

@@ -2,7 +2,10 @@
 
 import io
 import json
+import os
 import shutil
+import signal
+import subprocess
 import tarfile
 import zipfile
 
@@ -10,7 +13,7 @@ import numpy as np
 import pytest
 
 import junco
-from support import CORPUS, EXAMPLE
+from support import COMMAND, CORPUS, EXAMPLE
 from tensorflow_text import graph, node, placeholder
 from test_command import command
 
@@ -179,6 +182,18 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
         archive.addfile(file, io.BytesIO(b"text"))
     assert "holds no model" in refusal("linked.tar.gz")
     assert not (tmp_path / "escaped").exists()
+
+
+def test_ctrl_c_while_an_archive_is_unpacked_leaves_nothing_behind():
+    with zipfile.ZipFile("large.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("padding", bytes(2**27))
+        archive.write(EXAMPLE, "model.tflite")
+    with subprocess.Popen([COMMAND, "bench", "large.zip", "--seconds", "10"]) as process:
+        while not os.listdir(os.environ["TMPDIR"]) and process.poll() is None:
+            pass
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    assert os.listdir(os.environ["TMPDIR"]) == []
 
 
 def test_an_archive_cannot_unpack_past_the_limits(tmp_path):
