@@ -8,6 +8,7 @@ from pathlib import Path
 import chart
 import endurance
 import footprint
+import gpu
 import growth
 import junco
 import pipeline
@@ -44,11 +45,12 @@ def main() -> None:
     parser.add_argument("--rest", action="store_true", help="the corpus's other models instead")
     parser.add_argument(
         "--measure",
-        choices=("speed", "footprint", "scaling", "growth", "pipeline", "tensorflow", "endurance"),
+        choices=("speed", "footprint", "scaling", "growth", "pipeline", "tensorflow", "endurance", "gpu"),
         default="speed",
     )
     parser.add_argument("--threads", type=int, action="append", help="may be repeated; default: 1 and 2")
     parser.add_argument("--photo", type=Path, default=CORPUS / "images" / "cat_1080p.jpg", help="for the pipeline")
+    parser.add_argument("--device", default="gpu", help="which GPU to measure, as in gpu:1")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--no-openvino", action="store_true")
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the speed-ups")
@@ -65,6 +67,8 @@ def main() -> None:
     elif options.measure == "pipeline":
         detector = options.models[0] if options.models else CORPUS / "tflite" / "ssd_mobilenet_v1_u8.tflite"
         pipeline.compare(detector, options.photo, thread_counts, options.rounds)
+    elif options.measure == "gpu":
+        gpu.compare(models, options.device, options.rounds)
     elif options.measure == "scaling":
         scaling.compare(models, thread_counts, options.rounds)
     elif options.measure == "endurance":
