@@ -44,11 +44,11 @@ def agree(corpus):
 
 
 def outputs_on_samples(agree, engine):
-    details = [{"shape": x.shape, "dtype": x.dtype, "index": info.index} for x, info in zip(engine.inputs, engine.model.inputs, strict=True)]
-    runs = [
-        engine.run([agree.sample(detail, number) for detail in details])
-        for number in range(len(agree.PHOTOS))
+    details = [
+        {"shape": x.shape, "dtype": x.dtype, "index": info.index}
+        for x, info in zip(engine.inputs, engine.model.inputs, strict=True)
     ]
+    runs = [engine.run([agree.sample(detail, number) for detail in details]) for number in range(len(agree.PHOTOS))]
     return [np.stack(output) for output in zip(*runs, strict=True)]
 
 
@@ -100,6 +100,9 @@ def test_float16_and_the_cache_through_the_command(tmp_path):
 
 
 def test_a_missing_gpu_is_named(monkeypatch):
-    assert "there is no gpu:99; the last GPU is gpu:" in run_command("bench", EXAMPLE, "--device", "gpu:99", status=1).stderr
+    assert (
+        "there is no gpu:99; the last GPU is gpu:"
+        in run_command("bench", EXAMPLE, "--device", "gpu:99", status=1).stderr
+    )
     monkeypatch.setenv("VK_ICD_FILENAMES", "absent.json")
     assert "there is no GPU with Vulkan 1.1" in run_command("bench", EXAMPLE, "--device", "gpu", status=1).stderr

@@ -12,6 +12,7 @@ import pytest
 
 import junco
 import tensorflow_text as tf
+from c_api import LIBRARY
 from device_doubles import PCI, compiled
 from edgetpu_double import compile_all_but_the_last_op
 from support import COMMAND, CORPUS, DOUBLES, EXAMPLE, ROOT
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 # test_install.py and test_ray.py run these pages' examples, and the commands that set Junco up.
 OWN_TESTS = {"install.md", "ray.md"}
-SET_UP = re.compile(r"^(\./run( test.*| fuzz.*| &&.*|  +#.*)?|sudo .*|python3 -m venv .*)$", re.MULTILINE)
+SET_UP = re.compile(r"^\./run( test.*| fuzz.*| &&.*|  +#.*)?$", re.MULTILINE)
 
 SSD = "tflite/ssd_mobilenet_v1_u8.tflite"
 COPIES = {
@@ -41,6 +42,10 @@ COPIES = {
 GRAPH = tf.graph([tf.placeholder("image", [-1, 8, 8, 3]), tf.node("logits", "Relu", "image")])
 SAVED = tf.meta_graph(GRAPH, tf.signature("serving_default", {"image": "image:0"}, {"logits": "logits:0"}))
 PROGRAM = "from tflite_runtime.interpreter import Interpreter; assert Interpreter.__module__.startswith('junco')"
+C_PROGRAM = f"""
+void* TfLiteModelCreateFromFile(const char* path);
+int main() {{ return !TfLiteModelCreateFromFile("{EXAMPLE}"); }}
+"""
 
 
 def frozen_graph():
@@ -55,9 +60,8 @@ def archive():
 
 
 def video():
-    return subprocess.check_output(
-        "ffmpeg -v error -f lavfi -i testsrc=duration=0.2 -f mp4 -movflags frag_keyframe -".split()
-    )
+    source = ["-f", "lavfi", "-i", "testsrc=duration=0.2"]
+    return subprocess.check_output(["ffmpeg", "-v", "error", *source, "-f", "mp4", "-movflags", "frag_keyframe", "-"])
 
 
 def compiled_ssd():
@@ -121,6 +125,10 @@ def first_input(code):
 
 @pytest.mark.parametrize("code", examples("sh"))
 def test_commands(code):
+    code = code.replace("/usr/local/lib/junco", str(LIBRARY.parent))
+    if "./program" in code:
+        Path("program.c").write_text(C_PROGRAM)
+        subprocess.run(["cc", "program.c", f"-L{LIBRARY.parent}", "-ltensorflowlite_c", "-oprogram"], check=True)
     subprocess.run(["bash", "-ec", SET_UP.sub("", code).replace("./run ", "junco ")], check=True)
 
 
