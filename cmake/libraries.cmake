@@ -103,7 +103,7 @@ target_link_libraries(junco_media PUBLIC junco_vision PRIVATE junco_media_object
 if(TARGET PkgConfig::JUNCO_FFMPEG)
   file(GLOB video_sources CONFIGURE_DEPENDS src/media/video/*.cpp)
   add_library(junco_video MODULE ${video_sources}
-    src/base/fail.cpp src/media/pending_file.cpp src/vision/image.cpp)
+    src/base/fail.cpp src/media/pending_file.cpp src/base/image.cpp)
   target_link_libraries(junco_video PRIVATE junco_options junco_headers PkgConfig::JUNCO_FFMPEG)
   target_link_options(junco_video PRIVATE LINKER:--no-undefined)
 endif()

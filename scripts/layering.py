@@ -10,7 +10,7 @@ OPS = ("base/", "graph/", "ops/")
 SEAM = (*OPS, r"backends/\w+\.h")
 FORMAT = (*OPS, r"formats/\w+\.h")
 # The libraries beside the core compile these few helpers in, since the core exports only the public API.
-HELPERS = (r"base/(arithmetic|fail|file_bytes|flat_vectors|load_module|stop)\.h",)
+HELPERS = (r"base/(arithmetic|fail|file_bytes|flat_vectors|load_module|pixel_rules|stop)\.h",)
 
 # Each may also include its own headers and the public ones. The first folder that holds a file decides.
 ALLOWED: dict[str, tuple[str, ...]] = {

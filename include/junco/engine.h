@@ -20,6 +20,10 @@
 
 namespace junco {
 
+struct Image;
+struct ImageInput;
+struct Transform;
+
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
 /// The resource variables and hash tables of a model, which last from run to run and across a resize. Copies share
@@ -102,6 +106,12 @@ class JUNCO_API Engine {
 
   /// The file's tensors, with the shapes that follow from the current input shapes, or that the last run gave.
   std::vector<TensorInfo> tensor_infos() const;
+
+  /// Has the GPU do what `convert_pixels` does, for the next run alone, which then ignores that input's tensor. Pixels
+  /// in memory are copied before it returns; a Vulkan image is read during the run.
+  ///
+  /// Returns false, or for a Vulkan image throws, unless the GPU alone reads the input and can hold the frame.
+  [[nodiscard]] bool feed_pixels(const Image& image, const Transform& transform, const ImageInput& input);
 
   void run();
 

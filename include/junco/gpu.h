@@ -1,6 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+
+#include "junco/vulkan.h"
 
 namespace junco {
 
@@ -12,6 +15,9 @@ struct GpuOptions {
   /// A file in which compiled shaders are kept from one process to the next. One that is missing, damaged or from
   /// another driver is replaced.
   std::filesystem::path cache = {};
+
+  /// The application's own device, to run on in place of one that Junco opens.
+  std::optional<VulkanDevice> lent = {};
 
   friend bool operator==(const GpuOptions&, const GpuOptions&) = default;
 };

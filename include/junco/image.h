@@ -8,6 +8,7 @@
 #include <span>
 
 #include "junco/export.h"
+#include "junco/vulkan.h"
 
 namespace junco {
 
@@ -75,7 +76,7 @@ struct JUNCO_API Image {
   /// Throws unless the fields fit one another.
   void check() const;
 
-  /// This image if it has an owner, else a copy that has one.
+  /// This image if it has an owner or is Vulkan's, else a copy that has one.
   Image owned() const;
 
   PixelFormat format = PixelFormat::rgb;
@@ -86,6 +87,9 @@ struct JUNCO_API Image {
   bool mirrored = false;              ///< Whether left and right are swapped after that.
   std::optional<Region> region = {};  ///< The part of the displayed image that a task looks at.
   std::shared_ptr<const void> owner = {};
+
+  /// Takes the place of `format`, `planes` and `colors`. Only a task or an engine on the lent device can read it.
+  std::optional<VulkanImage> vulkan = {};
 };
 
 }  // namespace junco

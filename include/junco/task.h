@@ -100,6 +100,10 @@ class JUNCO_API TaskBase {
   virtual Transform prepare(const Image& image);
   virtual void convert_pixels(const Image& image, const Transform& transform, const Tensor& input);
 
+  /// Whether a stage may read or change the image's tensor. If none does, `convert_pixels` leaves the work to a GPU
+  /// where it can, and the tensor as it was. It is true for every class but the ready-made ones, unless overridden.
+  virtual bool uses_image_tensor() const;
+
   /// The tensors that `TaskOptions::outputs` names, or else all outputs.
   std::vector<Tensor> outputs();
 

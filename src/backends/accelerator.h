@@ -11,6 +11,10 @@
 
 namespace junco {
 
+struct Image;
+struct ImageInput;
+struct Transform;
+
 /// Nodes that a device runs as one, for the shapes that they had. It belongs to one engine, so unlike other ops it may
 /// change as it runs.
 class Offloaded : public Primitive {
@@ -18,6 +22,14 @@ class Offloaded : public Primitive {
   std::string name() const final { return "Offloaded<" + device + ">"; }
   std::vector<Shape> infer(const Operands& in) const final;
   int64_t macs(const Operands& /*in*/, const Shape& /*output*/) const final { return total_macs; }
+
+  /// Returns whether the device will make the input at `position` from the image, until `drop_pixels`. The arguments
+  /// have been checked against one another and against that input.
+  virtual bool take_pixels(size_t /*position*/, const Image& /*image*/, const Transform& /*transform*/,
+                           const ImageInput& /*input*/) const {
+    return false;
+  }
+  virtual void drop_pixels(size_t /*position*/) const {}
 
   std::string device;           ///< Its key in `Engine::placement`.
   std::vector<Origin> origins;  ///< Of each node that it stands for.

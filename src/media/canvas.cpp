@@ -24,7 +24,7 @@ Canvas Canvas::upright(const Image& source, PixelFormat format) {
   whole.check();
   const Size size = whole.displayed_size();
   Canvas canvas(size.width, size.height, format);
-  if (whole.format == format && whole.rotation == 0 && !whole.mirrored) {
+  if (!whole.vulkan && whole.format == format && whole.rotation == 0 && !whole.mirrored) {
     const Plane& plane = whole.planes[0];
     for (int y = 0; y < size.height; ++y) std::memcpy(canvas.row(y), &plane.bytes[y * plane.stride], canvas.stride());
     return canvas;

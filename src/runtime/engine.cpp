@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "base/pixel_rules.h"
 #include "runtime/devices.h"
 #include "runtime/execution.h"
 #include "runtime/ports.h"
@@ -89,6 +90,7 @@ struct Engine::State {
       const Tensor& input = execution->inputs[position];
       if (input.shape() == planned->inputs[position].shape()) planned->inputs[position].copy_from(input);
     }
+    drop_pixels();
     key = std::move(wanted);
     execution = std::move(planned);
   }
@@ -108,8 +110,14 @@ struct Engine::State {
     }
   }
 
+  void drop_pixels() {
+    for (const auto& [position, reader] : fed) reader.op->drop_pixels(reader.position);
+    fed.clear();
+  }
+
   void run(const std::stop_token& stop = {}, Profile* profile = nullptr) {
     check_process();
+    const std::unique_ptr<State, void (*)(State*)> leave(this, [](State* left) { left->drop_pixels(); });
     const Clock::time_point start = Clock::now();
     const Run run{pool, lone_thread, stop, profile};
     const auto execute = [&] { return execution->run(run); };
@@ -130,6 +138,7 @@ struct Engine::State {
   pid_t device_owner;  // The process that opened the device; 0 if none did.
   std::string fallback_reason;
   std::unique_ptr<Execution> execution;
+  std::map<size_t, SoleReader> fed;  // By position, the inputs that the next run makes from pixels.
   uint64_t reshaping_runs = 0;
   Milliseconds last_run_time{};
   ThreadPool pool;
@@ -195,6 +204,28 @@ std::vector<TensorInfo> Engine::tensor_infos() const {
   return infos;
 }
 
+bool Engine::feed_pixels(const Image& image, const Transform& transform, const ImageInput& input) {
+  State& self = state();
+  self.check_process();
+  const Tensor& tensor = inputs()[self.input_ports.position(input.position)];
+  const SoleReader reader = self.execution->sole_reader(self.imported.graph.inputs[input.position]);
+  if (self.fed.erase(input.position) > 0) reader.op->drop_pixels(reader.position);
+  pixels::check_conversion(image, transform, input, tensor);
+  if (reader.op != nullptr && reader.op->take_pixels(reader.position, image, transform, input)) {
+    self.fed[input.position] = reader;
+    return true;
+  }
+  if (!image.vulkan) return false;
+  if (!self.device.device.starts_with("gpu")) {
+    fail(ErrorCategory::invalid_argument,
+         "{} runs on {}, which cannot read a Vulkan image; lend its device in `gpu.lent`", self.data.label(),
+         self.device.device);
+  }
+  fail(ErrorCategory::unsupported,
+       "{} cannot take a Vulkan image, since the GPU is not alone in reading its input '{}'; give pixels in memory",
+       self.data.label(), tensor.name());
+}
+
 void Engine::run() { state().run(); }
 
 void Engine::run_cancellable(const std::stop_token& stop) { state().run(stop); }
@@ -219,6 +250,7 @@ std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::ve
     if (std::ranges::binary_search(own_bytes, source.bytes().data())) source = source.clone();
   }
   for (size_t position = 0; position < inputs.size(); ++position) own_inputs[position].copy_from(sources[position]);
+  state().drop_pixels();
   run();
   std::vector<Tensor> results;
   results.reserve(chosen.size());

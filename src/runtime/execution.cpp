@@ -29,6 +29,7 @@ class Planned final : public Execution {
   std::vector<Shape> shapes() const override { return instance_.program().shapes; }
   size_t arena_bytes() const override { return instance_.program().memory.arena_bytes; }
   Placement placement() const override { return instance_.program().placement; }
+  SoleReader sole_reader(ValueId input) override { return instance_.program().sole_reader(input); }
 
  private:
   Instance instance_;
@@ -95,6 +96,8 @@ class Segmented final : public Execution {
     routine_.add_nodes_to(placement);
     return placement;
   }
+
+  SoleReader sole_reader(ValueId input) override { return routine_.sole_reader(input); }
 
  private:
   /// Returns whether the result needed a new tensor.

@@ -32,6 +32,7 @@ class Execution {
   virtual std::vector<Shape> shapes() const = 0;
   virtual size_t arena_bytes() const = 0;
   virtual Placement placement() const = 0;
+  virtual SoleReader sole_reader(ValueId input) = 0;
 
   std::map<ValueId, Tensor> exposed;  ///< Inputs, outputs, state and what is kept.
   std::vector<Tensor> inputs;

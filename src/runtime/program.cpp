@@ -53,6 +53,24 @@ Placement placement_of(const Graph& graph) {
   return placement;
 }
 
+std::map<ValueId, SoleReader> sole_readers_in(const Graph& graph) {
+  std::map<ValueId, SoleReader> readers;
+  std::vector<int> reads(graph.values.size());
+  for (const ValueId id : graph.outputs) ++reads[id];
+  for (const Node& node : graph.nodes) {
+    for (size_t position = 0; position < node.inputs.size(); ++position) {
+      const ValueId id = node.inputs[position];
+      if (id == no_value) continue;
+      ++reads[id];
+      if (const auto* op = node.as<Offloaded>()) readers[id] = {op, position};
+    }
+  }
+  std::erase_if(readers, [&](const auto& entry) {
+    return reads[entry.first] > 1 || std::ranges::count(graph.inputs, entry.first) == 0;
+  });
+  return readers;
+}
+
 }  // namespace
 
 Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory,
@@ -71,6 +89,7 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, 
   for (const ValueId id : graph.inputs) program.exposed[id] = graph[id];
   for (const ValueId id : graph.outputs) program.exposed[id] = graph[id];
   program.parts = split_batch(graph);
+  if (!accelerators.empty() && program.parts == 1) program.sole_readers = sole_readers_in(graph);
   if (memory == Memory::borrowed) program.updates = updates_in(graph);
   program.steps = cpu::compile(graph, isa, weights);
   program.memory = plan_memory(graph, program.steps, program.parts, memory);

@@ -16,6 +16,12 @@ namespace junco {
 /// How many nodes each device runs.
 using Placement = std::map<std::string, int>;
 
+/// The one input of a device's node through which a value is read. Null if anything else reads it.
+struct SoleReader {
+  const Offloaded* op = nullptr;
+  size_t position = 0;
+};
+
 /// A graph compiled for concrete shapes. Unless an accelerator has a part in it, it never changes, so any number of
 /// engines can run it at once.
 struct Program {
@@ -28,7 +34,10 @@ struct Program {
   Placement placement;                               ///< After the passes.
   size_t folded_bytes = 0;                           ///< Of the constants that were computed for it, and that it holds.
   std::vector<std::pair<ValueId, ValueId>> updates;  ///< Inputs, each with an output that may be given its memory.
+  std::map<ValueId, SoleReader> sole_readers;        ///< Of the inputs that have one.
   std::unique_ptr<SharedScratch> scratch = std::make_unique<SharedScratch>();
+
+  SoleReader sole_reader(ValueId id) const { return sole_readers.contains(id) ? sole_readers.at(id) : SoleReader(); }
 };
 
 /// Takes `graph`, with its inputs' shapes set, through the passes, the back ends and the memory planner.

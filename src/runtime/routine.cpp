@@ -222,6 +222,15 @@ void Routine::add_nodes_to(Placement& placement) const {
   for_each_callee([&](const Routine& callee) { callee.add_nodes_to(placement); });
 }
 
+SoleReader Routine::sole_reader(ValueId input) {
+  if (stages_.empty() || !stages_[0].needed.empty()) return {};
+  const Segment* segment = stages_[0].segments.find(frame_);
+  if (segment == nullptr || frame_.last_reads[input] >= segment->nodes().end) return {};
+  const auto own = std::ranges::find(segment->ids(), input);
+  if (own == segment->ids().end()) return {};
+  return segment->program().sole_reader(static_cast<ValueId>(own - segment->ids().begin()));
+}
+
 size_t Routine::slot_bytes() const {
   size_t bytes = 0;
   for (const Slot& slot : frame_.slots) bytes += slot.memory().size();

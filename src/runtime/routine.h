@@ -36,6 +36,9 @@ class Routine final : public Callee {
   size_t slot_bytes() const;
   void reset_state();
 
+  /// Looks only in the first segment, which alone is sure to be the same in every run.
+  SoleReader sole_reader(ValueId input);
+
  private:
   /// What is kept for each node.
   struct Stage {

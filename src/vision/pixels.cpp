@@ -10,28 +10,19 @@
 namespace junco {
 namespace {
 
-using vision::Axis;
 using vision::Floats;
 using vision::Line;
 using vision::rounded_within;
 
 void yuv_to_rgb(std::array<Line, 3>& lines, YuvColors colors) {
-  const bool high_definition = colors == YuvColors::bt709 || colors == YuvColors::bt709_full;
-  const bool full = colors == YuvColors::bt601_full || colors == YuvColors::bt709_full;
-  const float red = high_definition ? 0.2126f : 0.299f;
-  const float blue = high_definition ? 0.0722f : 0.114f;
-  const float black = full ? 0 : 16;
-  const float luma_scale = full ? 1 : 255.0f / 219;
-  const float chroma_scale = full ? 2 : 2 * 255.0f / 224;
-  const float green_from_red = red / (1 - red - blue);
-  const float green_from_blue = blue / (1 - red - blue);
+  const pixels::YuvFactors factors = pixels::factors_of(colors);
   const std::array<Floats*, 3> at{lines[0].data(), lines[1].data(), lines[2].data()};
   for (size_t i = 0, count = lines[0].size(); i < count; ++i) {
-    const Floats luma = (at[0][i] - black) * luma_scale;
-    const Floats bluer = (at[1][i] - 128) * (chroma_scale * (1 - blue));
-    const Floats redder = (at[2][i] - 128) * (chroma_scale * (1 - red));
+    const Floats luma = (at[0][i] - factors.black) * factors.luma;
+    const Floats bluer = (at[1][i] - 128) * factors.bluer;
+    const Floats redder = (at[2][i] - 128) * factors.redder;
     at[0][i] = luma + redder;
-    at[1][i] = luma - redder * green_from_red - bluer * green_from_blue;
+    at[1][i] = luma - redder * factors.green_from_red - bluer * factors.green_from_blue;
     at[2][i] = luma + bluer;
   }
 }
@@ -45,21 +36,13 @@ void rgb_to_grey(std::array<Line, 3>& lines) {
 
 template <typename T>
 void convert(const Image& image, const Transform& transform, const ImageInput& input, const Tensor& tensor) {
-  const Region& crop = transform.crop;
-  const Region& placed = transform.placed;
-  const bool transposed = image.rotation % 180 != 0;
-  const Axis x{transform.source.width, (image.rotation == 90 || image.rotation == 180) != image.mirrored, crop.x,
-               crop.width, placed.width};
-  const Axis y{transform.source.height, image.rotation >= 180, crop.y, crop.height, placed.height};
-  const Axis& across = transposed ? y : x;
-  const Axis& down = transposed ? x : y;
-
-  const vision::FormatLayout layout = vision::layout_of(image.format);
+  const auto [across, down, transposed] = pixels::axes_of(image, transform);
+  const pixels::FormatLayout layout = pixels::layout_of(image.format);
   const bool is_grey = image.format == PixelFormat::grey;
   std::array<Line, 3> lines;
   std::vector<vision::Sampler> samplers;
   for (int index = 0; index < (is_grey ? 1 : 3); ++index) {
-    const vision::Component& component = layout.components[index];
+    const pixels::Component& component = layout.components[index];
     if (!samplers.empty() && samplers.back().take(component, lines[index])) continue;
     samplers.emplace_back(image.planes[component.plane], component, across, down).take(component, lines[index]);
   }
@@ -68,7 +51,7 @@ void convert(const Image& image, const Transform& transform, const ImageInput& i
     channels[channel] = lines[is_grey || input.channels == 1 ? 0 : input.bgr ? 2 - channel : channel].data();
   }
 
-  vision::TensorWriter<T> writer(input, tensor, placed, transposed);
+  vision::TensorWriter<T> writer(input, tensor, transform.placed, transposed);
   for (int line = 0; line < down.count; ++line) {
     for (vision::Sampler& sampler : samplers) sampler.sample(line);
     if (layout.is_yuv) yuv_to_rgb(lines, image.colors);
@@ -80,25 +63,16 @@ void convert(const Image& image, const Transform& transform, const ImageInput& i
 }  // namespace
 
 void convert_pixels(const Image& image, const Transform& transform, const ImageInput& input, const Tensor& tensor) {
-  image.check();
-  transform.check();
-  const auto [width, height] = input.size;
-  const int channels = input.channels;
-  if (transform.source != image.displayed_size() || transform.tensor != input.size) {
-    fail(ErrorCategory::invalid_argument, "the transform was made for an image or a tensor of another size");
-  }
-  const Shape shape = input.channels_first ? Shape{1, channels, height, width} : Shape{1, height, width, channels};
-  if (tensor.shape() != shape || channels < 1 || channels == 2 || channels > 4) {
-    fail(ErrorCategory::invalid_argument, "a tensor of shape {} cannot take an image of shape {}", tensor.shape(),
-         shape);
+  pixels::check_conversion(image, transform, input, tensor);
+  if (image.vulkan) {
+    fail(ErrorCategory::invalid_argument, "the CPU cannot read a Vulkan image; only a task on its lent device can");
   }
   switch (tensor.dtype()) {
     case DType::float32: return convert<float>(image, transform, input, tensor);
     case DType::uint8: return convert<uint8_t>(image, transform, input, tensor);
     case DType::int8: return convert<int8_t>(image, transform, input, tensor);
     case DType::int16: return convert<int16_t>(image, transform, input, tensor);
-    case DType::int32: return convert<int32_t>(image, transform, input, tensor);
-    default: fail(ErrorCategory::unsupported, "pixels cannot be stored as {}", tensor.dtype());
+    default: return convert<int32_t>(image, transform, input, tensor);
   }
 }
 

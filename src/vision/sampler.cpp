@@ -11,11 +11,10 @@
 namespace junco::vision {
 namespace {
 
+using pixels::blend_unit;
+
 using Shorts = uint16_t __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
-
-// A blend of two rows is this many times a pixel's value, and so fits 16 bits.
-constexpr int blend_unit = 256;
 
 constexpr size_t cache_line = 64;
 
@@ -40,14 +39,6 @@ Shorts zip(Shorts a, Shorts b) {
 }
 
 }  // namespace
-
-std::pair<int, float> Axis::tap(int index, int shared) const {
-  const double offset = std::clamp((std::min(index, count - 1) + 0.5) * crop_size / count, 0.5, crop_size - 0.5);
-  const double center = reversed ? stored_size - crop_begin - offset : crop_begin + offset;
-  const double position = std::clamp<double>(center / shared - 0.5, 0, divide_up(stored_size, shared) - 1);
-  const auto low = static_cast<int>(position);
-  return {low, static_cast<float>(position - low)};
-}
 
 Sampler::Sampler(const Plane& plane, const Component& first, const Axis& across, const Axis& down)
     : plane_(plane),

@@ -1,21 +1,12 @@
 #pragma once
 
+#include "base/pixel_rules.h"
 #include "vision/lines.h"
-#include "vision/planes.h"
 
 namespace junco::vision {
 
-/// How a stored axis of an image maps to an axis of a tensor.
-struct Axis {
-  /// The sample before output `index`, and the weight of the next, where `shared` pixels have one sample.
-  std::pair<int, float> tap(int index, int shared) const;
-
-  int stored_size;
-  bool reversed;
-  int crop_begin;
-  int crop_size;
-  int count;
-};
+using pixels::Axis;
+using pixels::Component;
 
 /// Scales components whose samples are interleaved in one plane: it blends two rows, then gathers along the blend.
 class Sampler {

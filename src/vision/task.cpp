@@ -3,9 +3,11 @@
 #include <atomic>
 #include <mutex>
 #include <thread>
+#include <typeinfo>
 
 #include "base/fail.h"
 #include "base/stop.h"
+#include "junco/tasks.h"
 #include "vision/run_queue.h"
 #include "vision/survey.h"
 
@@ -77,7 +79,17 @@ Transform TaskBase::prepare(const Image& image) {
 }
 
 void TaskBase::convert_pixels(const Image& image, const Transform& transform, const Tensor& input) {
+  // A Vulkan image has no other way in.
+  const bool may_feed = (image.vulkan || !uses_image_tensor()) &&
+                        input.bytes().data() == engine().input(image_input().position).bytes().data();
+  if (may_feed && engine().feed_pixels(image, transform, image_input())) return;
   junco::convert_pixels(image, transform, image_input(), input);
+}
+
+bool TaskBase::uses_image_tensor() const {
+  const std::type_info& type = typeid(*this);
+  return type != typeid(Classifier) && type != typeid(Detector) && type != typeid(Segmenter) &&
+         type != typeid(PoseEstimator) && type != typeid(Embedder);
 }
 
 std::vector<Tensor> TaskBase::outputs() { return state_->survey.output_tensors(); }

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-#include "junco/pixels.h"
+#include "base/pixel_rules.h"
 #include "vision/lines.h"
 
 namespace junco::vision {
@@ -25,16 +25,9 @@ class TensorWriter {
         transposed_(transposed),
         count_(transposed ? placed.height : placed.width),
         staged_(3 * (count_ + 2 * lanes)) {
-    const Quantization quantization = std::is_integral_v<T> ? tensor.quantization() : Quantization{};
     for (int channel = 0; channel < 3; ++channel) {
-      if (const auto& normalization = input.normalization) {
-        const double scale =
-            1.0 / normalization->deviation[channel] / (quantization.scale() > 0 ? quantization.scale() : 1);
-        codes_[channel] = {static_cast<float>(scale),
-                           static_cast<float>(quantization.zero_point() - normalization->mean[channel] * scale)};
-      } else {
-        codes_[channel] = {1, std::is_same_v<T, int8_t> ? -128.0f : 0.0f, true};
-      }
+      const auto [scale, offset] = pixels::scaling_of(input, channel, tensor.dtype(), tensor.quantization());
+      codes_[channel] = {scale, offset, !input.normalization};
     }
     const auto [width, height] = input.size;
     const int right = placed.x + placed.width;

@@ -2,7 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "vision/planes.h"
+#include "base/pixel_rules.h"
 
 namespace junco {
 namespace {
@@ -17,7 +17,7 @@ struct Extent {
 
 Extent extent_of(PixelFormat format, Size size, int plane) {
   Extent extent;
-  for (const vision::Component& component : vision::layout_of(format).components) {
+  for (const pixels::Component& component : pixels::layout_of(format).components) {
     if (component.plane != plane) continue;
     extent.row_bytes = std::max<size_t>(extent.row_bytes, divide_up(size.width, component.across) * component.step);
     extent.rows = divide_up(size.height, component.down);
@@ -37,29 +37,11 @@ void check_size(Size size) {
 
 }  // namespace
 
-vision::FormatLayout vision::layout_of(PixelFormat format) {
-  const auto packed = [](int red, int step) {
-    return FormatLayout{{{{0, red, step}, {0, 1, step}, {0, 2 - red, step}}}};
-  };
-  switch (format) {
-    case PixelFormat::rgb: return packed(0, 3);
-    case PixelFormat::bgr: return packed(2, 3);
-    case PixelFormat::rgba: return packed(0, 4);
-    case PixelFormat::bgra: return packed(2, 4);
-    case PixelFormat::grey: return {};
-    case PixelFormat::nv12: return {{{{}, {1, 0, 2, 2, 2}, {1, 1, 2, 2, 2}}}, 2, true};
-    case PixelFormat::nv21: return {{{{}, {1, 1, 2, 2, 2}, {1, 0, 2, 2, 2}}}, 2, true};
-    case PixelFormat::i420: return {{{{}, {1, 0, 1, 2, 2}, {2, 0, 1, 2, 2}}}, 3, true};
-    case PixelFormat::yuyv: return {{{{0, 0, 2}, {0, 1, 4, 2}, {0, 3, 4, 2}}}, 1, true};
-  }
-  fail(ErrorCategory::invalid_argument, "there is no pixel format {}", static_cast<int>(format));
-}
-
 Image Image::view(std::span<const uint8_t> bytes, PixelFormat format, Size size, size_t stride) {
   check_size(size);
   expect(stride <= bytes.size() || size.height == 1, "a stride of {} does not fit {} bytes", stride, bytes.size());
   Image image{format, size};
-  for (int index = 0; index < vision::layout_of(format).planes; ++index) {
+  for (int index = 0; index < pixels::layout_of(format).planes; ++index) {
     const Extent extent = extent_of(format, size, index);
     const size_t own = stride == 0                                ? extent.row_bytes
                        : index > 0 && format == PixelFormat::i420 ? (stride + 1) / 2
@@ -74,7 +56,8 @@ Image Image::view(std::span<const uint8_t> bytes, PixelFormat format, Size size,
 
 void Image::check() const {
   check_size(size);
-  for (int index = 0; index < vision::layout_of(format).planes; ++index) {
+  expect(!vulkan || vulkan->handle != 0, "the Vulkan image's handle is null");
+  for (int index = 0; !vulkan && index < pixels::layout_of(format).planes; ++index) {
     const Extent extent = extent_of(format, size, index);
     const size_t length = planes[index].bytes.size();
     const size_t stride = planes[index].stride;
@@ -93,10 +76,10 @@ void Image::check() const {
 
 Image Image::owned() const {
   check();
-  if (owner) return *this;
+  if (owner || vulkan) return *this;
   const auto copies = std::make_shared<std::array<std::vector<uint8_t>, 3>>();
   Image copy = *this;
-  for (int index = 0; index < vision::layout_of(format).planes; ++index) {
+  for (int index = 0; index < pixels::layout_of(format).planes; ++index) {
     (*copies)[index].assign(planes[index].bytes.begin(), planes[index].bytes.end());
     copy.planes[index].bytes = (*copies)[index];
   }

@@ -1,0 +1,136 @@
+#pragma once
+
+// How pixels become a tensor's elements: all that the CPU's conversion and the GPU's must agree on.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "junco/pixels.h"
+
+namespace junco::pixels {
+
+/// Where the samples of one colour component lie.
+struct Component {
+  int plane = 0;
+  int offset = 0;  ///< In bytes, as is the step.
+  int step = 1;
+  int across = 1;  ///< How many pixels share a sample.
+  int down = 1;
+};
+
+struct FormatLayout {
+  std::array<Component, 3> components;  ///< R, G, B or Y, U, V.
+  int planes = 1;
+  bool is_yuv = false;
+};
+
+inline FormatLayout layout_of(PixelFormat format) {
+  const auto packed = [](int red, int step) {
+    return FormatLayout{{{{0, red, step}, {0, 1, step}, {0, 2 - red, step}}}};
+  };
+  switch (format) {
+    case PixelFormat::rgb: return packed(0, 3);
+    case PixelFormat::bgr: return packed(2, 3);
+    case PixelFormat::rgba: return packed(0, 4);
+    case PixelFormat::bgra: return packed(2, 4);
+    case PixelFormat::grey: return {};
+    case PixelFormat::nv12: return {{{{}, {1, 0, 2, 2, 2}, {1, 1, 2, 2, 2}}}, 2, true};
+    case PixelFormat::nv21: return {{{{}, {1, 1, 2, 2, 2}, {1, 0, 2, 2, 2}}}, 2, true};
+    case PixelFormat::i420: return {{{{}, {1, 0, 1, 2, 2}, {2, 0, 1, 2, 2}}}, 3, true};
+    case PixelFormat::yuyv: return {{{{0, 0, 2}, {0, 1, 4, 2}, {0, 3, 4, 2}}}, 1, true};
+  }
+  fail(ErrorCategory::invalid_argument, "there is no pixel format {}", static_cast<int>(format));
+}
+
+/// Two rows are blended in steps of one over this, so that the blend fits 16 bits.
+constexpr int blend_unit = 256;
+
+/// How a stored axis of an image maps to an axis of a tensor.
+struct Axis {
+  /// The sample before output `index`, and the weight of the next, where `shared` pixels have one sample.
+  std::pair<int, float> tap(int index, int shared) const {
+    const double offset = std::clamp((std::min(index, count - 1) + 0.5) * crop_size / count, 0.5, crop_size - 0.5);
+    const double center = reversed ? stored_size - crop_begin - offset : crop_begin + offset;
+    const double position = std::clamp<double>(center / shared - 0.5, 0, divide_up(stored_size, shared) - 1);
+    const auto low = static_cast<int>(position);
+    return {low, static_cast<float>(position - low)};
+  }
+
+  int stored_size;
+  bool reversed;
+  int crop_begin;
+  int crop_size;
+  int count;
+};
+
+struct Axes {
+  Axis across;  ///< Along a stored row.
+  Axis down;
+  bool transposed;  ///< Whether stored rows become the tensor's columns.
+};
+
+inline Axes axes_of(const Image& image, const Transform& transform) {
+  const Region& crop = transform.crop;
+  const Axis x{transform.source.width, (image.rotation == 90 || image.rotation == 180) != image.mirrored, crop.x,
+               crop.width, transform.placed.width};
+  const Axis y{transform.source.height, image.rotation >= 180, crop.y, crop.height, transform.placed.height};
+  return image.rotation % 180 != 0 ? Axes{y, x, true} : Axes{x, y, false};
+}
+
+/// Red is luma and what V adds, blue is luma and what U adds, and green is luma less a part of both.
+struct YuvFactors {
+  float black;
+  float luma;
+  float bluer;
+  float redder;
+  float green_from_blue;
+  float green_from_red;
+};
+
+inline YuvFactors factors_of(YuvColors colors) {
+  const bool high_definition = colors == YuvColors::bt709 || colors == YuvColors::bt709_full;
+  const bool full = colors == YuvColors::bt601_full || colors == YuvColors::bt709_full;
+  const float red = high_definition ? 0.2126f : 0.299f;
+  const float blue = high_definition ? 0.0722f : 0.114f;
+  const float chroma = full ? 2 : 2 * 255.0f / 224;
+  return {full ? 0.0f : 16.0f, full ? 1 : 255.0f / 219, chroma * (1 - blue),
+          chroma * (1 - red),  blue / (1 - red - blue), red / (1 - red - blue)};
+}
+
+/// A tensor stores a whole pixel value times `scale`, plus `offset`.
+struct Scaling {
+  float scale;
+  float offset;
+};
+
+inline Scaling scaling_of(const ImageInput& input, int channel, DType dtype, const Quantization& quantization) {
+  if (!input.normalization) return {1, dtype == DType::int8 ? -128.0f : 0.0f};
+  const bool is_float = dtype == DType::float32;
+  const double step = !is_float && quantization.scale() > 0 ? quantization.scale() : 1;
+  const double scale = 1.0 / input.normalization->deviation[channel] / step;
+  const int32_t zero = is_float ? 0 : quantization.zero_point();
+  return {static_cast<float>(scale), static_cast<float>(zero - input.normalization->mean[channel] * scale)};
+}
+
+/// Throws unless the image can go into the tensor in that way.
+inline void check_conversion(const Image& image, const Transform& transform, const ImageInput& input,
+                             const Tensor& tensor) {
+  image.check();
+  transform.check();
+  const auto [width, height] = input.size;
+  const int channels = input.channels;
+  if (transform.source != image.displayed_size() || transform.tensor != input.size) {
+    fail(ErrorCategory::invalid_argument, "the transform was made for an image or a tensor of another size");
+  }
+  const Shape shape = input.channels_first ? Shape{1, channels, height, width} : Shape{1, height, width, channels};
+  if (tensor.shape() != shape || channels < 1 || channels == 2 || channels > 4) {
+    fail(ErrorCategory::invalid_argument, "a tensor of shape {} cannot take an image of shape {}", tensor.shape(),
+         shape);
+  }
+  constexpr std::array types{DType::float32, DType::uint8, DType::int8, DType::int16, DType::int32};
+  require_support(std::ranges::count(types, tensor.dtype()) > 0, "pixels cannot be stored as {}", tensor.dtype());
+}
+
+}  // namespace junco::pixels
