@@ -121,14 +121,14 @@ def write(form: Callable[[int], Iterator[bytes]], count: int, folder: Path) -> d
 
 
 def first_result(path: str) -> tuple[float, float]:
-    """Milliseconds, and the growth of the peak in megabytes. Runs in a fresh process."""
+    """Milliseconds of CPU time, and the growth of the peak in megabytes. Runs in a fresh process."""
     with tempfile.TemporaryDirectory() as folder:
         junco.Model(write(chain, 1, Path(folder))["GraphDef"])  # Loading TensorFlow's module does not count.
     before = status_megabytes("VmRSS")
-    start = time.perf_counter()
+    start = time.process_time()
     engine = junco.Engine(path)
     engine.run([np.ones(tensor.shape, tensor.dtype) for tensor in engine.inputs])
-    return (time.perf_counter() - start) * 1e3, status_megabytes("VmHWM") - before
+    return (time.process_time() - start) * 1e3, status_megabytes("VmHWM") - before
 
 
 def medians(path: Path, rounds: int) -> list[float]:
