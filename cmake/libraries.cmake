@@ -77,7 +77,11 @@ if(JUNCO_TENSORFLOW)
     src/base/dtype.cpp src/base/shape.cpp src/base/strings.cpp)
   target_include_directories(junco_tensorflow SYSTEM PRIVATE ${generated})
   target_link_libraries(junco_tensorflow PRIVATE junco_options junco_headers junco_tensorflow_needs)
-  target_link_options(junco_tensorflow PRIVATE LINKER:--version-script=${folder}/exports.map LINKER:--no-undefined)
+  target_link_options(junco_tensorflow PRIVATE LINKER:--version-script=${folder}/exports.map)
+  # clang leaves the sanitizers' runtime to the program.
+  if(NOT JUNCO_SANITIZERS)
+    target_link_options(junco_tensorflow PRIVATE LINKER:--no-undefined)
+  endif()
 endif()
 junco_uses_modules(junco_core tensorflow)
 
