@@ -35,10 +35,11 @@ void set_limit(const std::string& argument, ModelLimits& limits) try {
   const size_t equals = argument.find('=');
   std::string number = equals == std::string::npos ? "" : argument.substr(equals + 1);
   int64_t value = 0;
-  if (!CLI::AsSizeValue(false)(number).empty() || !CLI::detail::lexical_cast(number, value)) {
-    throw CLI::ValidationError("--limit", "expected NAME=NUMBER, as in memory_bytes=2G, not " + argument);
-  }
+  CLI::AsSizeValue(false)(number);
+  if (!CLI::detail::lexical_cast(number, value)) throw CLI::ValidationError("it is too large");
   limits.set(argument.substr(0, equals), value);
+} catch (const CLI::ValidationError&) {
+  throw CLI::ValidationError("--limit", "expected NAME=NUMBER, as in memory_bytes=2G, not " + argument);
 } catch (const Error& error) {
   throw CLI::ValidationError("--limit", error.what());
 }
