@@ -123,7 +123,7 @@ def first_input(code):
     return junco.Model(named or EXAMPLE).inputs[0]
 
 
-@pytest.mark.parametrize("code", examples("sh"))
+@pytest.mark.parametrize("code", list(examples("sh")))
 def test_commands(code):
     code = code.replace("/usr/local/lib/junco", str(LIBRARY.parent))
     if "./program" in code:
@@ -132,14 +132,14 @@ def test_commands(code):
     subprocess.run(["bash", "-ec", SET_UP.sub("", code).replace("./run ", "junco ")], check=True)
 
 
-@pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.parametrize("code", list(examples("python")))
 def test_python(code):
     given = "import junco, numpy as np; buffer = bytes(2048 * 1620)"
     given += f"; pixels = samples = np.zeros({first_input(code).shape}, np.{first_input(code).dtype})"
     subprocess.run([sys.executable, "-c", f"{given}\n{code}"], check=True)
 
 
-@pytest.mark.parametrize("code", examples("cpp"))
+@pytest.mark.parametrize("code", list(examples("cpp")))
 def test_cpp(code):
     body = re.sub(r"^#include .*", "", code, flags=re.MULTILINE)
     Path("example.cpp").write_text(f"""

@@ -159,7 +159,7 @@ def doubling_functions():
         (
             [node("k", "Const", value="tensor { dtype: DT_DOUBLE tensor_shape { dim { size: 2000000000 } } }")],
             [],
-            "repeat",
+            "more than the limit tensor_bytes",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
