@@ -56,7 +56,8 @@ class Context : TfLiteContext {
   /// A tensor's elements, once they are in memory and as many as `expected` has.
   std::byte* elements_of(ValueId id, const TensorRef& expected);
 
-  std::array<void*, 16> tail_{};        // Zeros, for a delegate that was built when the context had grown.
+  // Zeros, for a delegate that was built when the context had grown.
+  [[maybe_unused]] std::array<void*, 16> tail_{};
   std::shared_ptr<Delegate> delegate_;  // It outlives its kernels, and so does the model that they point into.
   Model model_;
   Tensors tensors_;

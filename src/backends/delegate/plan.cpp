@@ -78,6 +78,7 @@ Plan::Plan(const Graph& graph, const std::vector<bool>& is_sized, const Model& m
     : entries_(model.subgraph(index).nodes.size()), outline_{.values = graph.values, .outputs = graph.outputs} {
   const Source source(model, index);
   std::vector<bool> has_value;
+  has_value.reserve(outline_.values.size());
   for (Value& value : outline_.values) has_value.push_back(std::exchange(value.constant, nullptr) || value.is_state);
   for (const ValueId id : graph.inputs) has_value[id] = true;
 

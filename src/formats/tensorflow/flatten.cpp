@@ -234,6 +234,7 @@ Endpoints Flattener::call(const Scope& caller, const NodeDef& node, const std::s
   spend(scope.prefix.size() / sizeof(FlatNode));
   for (size_t i = 0; i < arguments.size(); ++i) scope.given[{function.arguments[i].name, 0}] = arguments[i];
   std::vector<std::string> wanted;
+  wanted.reserve(function.results.size() + function.effects.size());
   for (const Port& result : function.results) wanted.push_back(result.tensor);
   for (const std::string& effect : function.effects) wanted.push_back("^" + effect);
   return evaluate(scope, function.nodes, wanted);
