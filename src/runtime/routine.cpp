@@ -59,9 +59,9 @@ Routine::Routine(Graph graph, Session& session)
   reset_state();
 }
 
-Segment* Routine::segment_at(int64_t first, bool has_data) {
+GraphSegment* Routine::segment_at(int64_t first, bool has_data) {
   Stage& stage = stages_[first];
-  if (Segment* segment = stage.segments.find(frame_)) return segment;
+  if (GraphSegment* segment = stage.segments.find(frame_)) return segment;
   while (has_data || stage.needed.empty()) {
     int64_t end = first + 1;
     while (stage.needed.empty() && end < std::ssize(stages_) && !stages_[end].starts_segment) ++end;
@@ -83,12 +83,12 @@ Segment* Routine::segment_at(int64_t first, bool has_data) {
   return nullptr;
 }
 
-Segment& Routine::compile(Range nodes) {
+GraphSegment& Routine::compile(Range nodes) {
   Stage& stage = stages_[nodes.begin];
-  auto segment = std::make_unique<Segment>(frame_, nodes, stage.needed, session_.workshop);
+  auto segment = std::make_unique<GraphSegment>(frame_, nodes, stage.needed, session_.workshop);
   // In a decoder whose cache grows with each token, only the attention is then compiled again, and no weights are
   // packed.
-  if (const Segment* earlier = stage.segments.latest(); earlier != nullptr && earlier->nodes().end == nodes.end) {
+  if (const GraphSegment* earlier = stage.segments.latest(); earlier != nullptr && earlier->nodes().end == nodes.end) {
     for (const Range steady : segment->steady_layers(*earlier, frame_)) {
       stages_[steady.begin].starts_segment = true;
       if (steady.end < nodes.end) stages_[steady.end].starts_segment = true;
@@ -104,7 +104,7 @@ Prediction Routine::predict(std::span<const Shape> inputs) {
   for (int64_t index = 0; index < std::ssize(stages_);) {
     const Stage& stage = stages_[index];
     if (stage.op == nullptr) {
-      Segment* segment = segment_at(index, false);
+      GraphSegment* segment = segment_at(index, false);
       if (segment == nullptr) return {};
       segment->prepare(frame_);
       index = segment->nodes().end;
@@ -135,7 +135,7 @@ void Routine::call(std::span<const TensorRef> inputs) {
       with_context([&] { return graph().nodes[index].origin.to_string(); }, [&] { run_dynamic(index); });
       ++index;
     } else {
-      Segment& segment = *segment_at(index, true);
+      GraphSegment& segment = *segment_at(index, true);
       segment.prepare(frame_);
       segment.run(frame_, session_.workshop, *session_.run);
       index = segment.nodes().end;
@@ -167,7 +167,8 @@ void Routine::call(std::span<const TensorRef> inputs, std::span<Slot* const> out
   for (size_t position = 0; position < std::min(inputs.size(), outputs.size()); ++position) {
     Slot& carried = *outputs[position];
     const ValueId id = graph().inputs[position];
-    if (!carried.is_owner() || carried.ref().bytes != inputs[position].bytes || frame_.last_reads[id] == Frame::forever)
+    if (!carried.is_owner() || carried.ref().bytes != inputs[position].bytes ||
+        frame_.last_reads[id] == GraphFrame::forever)
       continue;
     slot(id).take(carried);
     carried.view({inputs[position].value, nullptr});
@@ -200,7 +201,7 @@ std::vector<Shape> Routine::shapes() const {
   std::vector<Shape> shapes;
   for (const Value& value : graph().values) shapes.push_back(value.shape);
   for (const Stage& stage : stages_) {
-    const Segment* segment = stage.segments.latest();
+    const GraphSegment* segment = stage.segments.latest();
     for (size_t own = 0; segment != nullptr && own < segment->ids().size(); ++own) {
       shapes[segment->ids()[own]] = segment->program().shapes[own];
     }
@@ -210,7 +211,7 @@ std::vector<Shape> Routine::shapes() const {
 
 void Routine::add_nodes_to(Placement& placement) const {
   for (int64_t index = 0; index < std::ssize(stages_);) {
-    const Segment* segment = stages_[index].segments.latest();
+    const GraphSegment* segment = stages_[index].segments.latest();
     if (segment == nullptr) {
       ++placement["cpu"];
       ++index;
@@ -224,7 +225,7 @@ void Routine::add_nodes_to(Placement& placement) const {
 
 SoleReader Routine::sole_reader(ValueId input) {
   if (stages_.empty() || !stages_[0].needed.empty()) return {};
-  const Segment* segment = stages_[0].segments.find(frame_);
+  const GraphSegment* segment = stages_[0].segments.find(frame_);
   if (segment == nullptr || frame_.last_reads[input] >= segment->nodes().end) return {};
   const auto own = std::ranges::find(segment->ids(), input);
   if (own == segment->ids().end()) return {};

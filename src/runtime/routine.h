@@ -53,15 +53,15 @@ class Routine final : public Callee {
   };
 
   /// The segment that starts at a node. Without `has_data` it is null where that would be needed.
-  Segment* segment_at(int64_t first, bool has_data);
-  Segment& compile(Range nodes);
+  GraphSegment* segment_at(int64_t first, bool has_data);
+  GraphSegment& compile(Range nodes);
   void run_dynamic(int64_t index);
 
   template <typename Visit>
   void for_each_callee(const Visit& visit) const;
 
   Session& session_;
-  Frame frame_;
+  GraphFrame frame_;
   std::vector<Stage> stages_;
   std::deque<Value> spare_values_;
   std::vector<Slot> spares_;      // For each output that has to be copied on its way out.

@@ -16,7 +16,7 @@ bool is_shape_like(const Value& value) {
 
 }  // namespace
 
-Frame::Frame(Graph source)
+GraphFrame::GraphFrame(Graph source)
     : graph(std::move(source)), last_reads(graph.values.size(), -1), from_shapes(graph.values.size()) {
   for (Value& value : graph.values) {
     Slot& slot = slots.emplace_back(value);
@@ -33,7 +33,7 @@ Frame::Frame(Graph source)
   for (const ValueId id : graph.outputs) last_reads[id] = forever;
 }
 
-Segment::Segment(const Frame& frame, Range nodes, const std::vector<ValueId>& known, Workshop& workshop)
+GraphSegment::GraphSegment(const GraphFrame& frame, Range nodes, const std::vector<ValueId>& known, Workshop& workshop)
     : nodes_(nodes), reads_only_shapes_(known.empty()) {
   Graph graph = extract(frame, known);
   const std::vector<ValueId> outputs = graph.outputs;
@@ -49,7 +49,7 @@ Segment::Segment(const Frame& frame, Range nodes, const std::vector<ValueId>& kn
   }
 }
 
-Graph Segment::extract(const Frame& frame, const std::vector<ValueId>& known) {
+Graph GraphSegment::extract(const GraphFrame& frame, const std::vector<ValueId>& known) {
   Graph graph;
   std::unordered_map<ValueId, ValueId> own_ids;
   const auto add = [&](ValueId id) {
@@ -84,7 +84,7 @@ Graph Segment::extract(const Frame& frame, const std::vector<ValueId>& known) {
   return graph;
 }
 
-bool Segment::fits(const Frame& frame) const {
+bool GraphSegment::fits(const GraphFrame& frame) const {
   return std::ranges::all_of(inputs_, [&](const Port& input) {
     const TensorRef given = frame.slots[input.id].ref();
     return given.shape() == input.shape &&
@@ -92,7 +92,7 @@ bool Segment::fits(const Frame& frame) const {
   });
 }
 
-void Segment::prepare(Frame& frame) {
+void GraphSegment::prepare(GraphFrame& frame) {
   for (const auto& [input, output] : program().updates) {
     Slot& old = frame.slots[ids_[input]];
     if (old.is_owner() && frame.last_reads[ids_[input]] < nodes_.end) frame.slots[ids_[output]].take(old);
@@ -104,7 +104,7 @@ void Segment::prepare(Frame& frame) {
   }
 }
 
-void Segment::run(const Frame& frame, Workshop& workshop, const Run& run) {
+void GraphSegment::run(const GraphFrame& frame, Workshop& workshop, const Run& run) {
   const size_t arena_bytes = program().memory.arena_bytes;
   if (arena_bytes > workshop.arena.size()) workshop.arena = Buffer<std::byte>(arena_bytes);
   auto base = instance_->bases().begin();
@@ -116,7 +116,7 @@ void Segment::run(const Frame& frame, Workshop& workshop, const Run& run) {
   instance_->run_steps(run.pool_for(program().cycles), run.stop, run.profile);
 }
 
-std::vector<Range> Segment::steady_layers(const Segment& other, const Frame& frame) const {
+std::vector<Range> GraphSegment::steady_layers(const GraphSegment& other, const GraphFrame& frame) const {
   // Packing fewer weights than this costs about as much as the rest of compiling does.
   constexpr size_t least_weight_bytes = size_t{64} * 1024;
   std::set<ValueId> changed;
@@ -145,12 +145,12 @@ std::vector<Range> Segment::steady_layers(const Segment& other, const Frame& fra
   return stretches;
 }
 
-size_t Segment::footprint() const {
+size_t GraphSegment::footprint() const {
   constexpr size_t bytes_per_value = 1024;
   return program().folded_bytes + bytes_per_value * program().memory.places.size();
 }
 
-Segment* SegmentCache::find(const Frame& frame) {
+GraphSegment* SegmentCache::find(const GraphFrame& frame) {
   // A loop meets its shapes in the same order in every run, so the search starts where the last one ended.
   for (size_t tried = 0; tried < segments_.size(); ++tried) {
     if (segments_[latest_]->fits(frame)) return segments_[latest_].get();
@@ -159,7 +159,7 @@ Segment* SegmentCache::find(const Frame& frame) {
   return nullptr;
 }
 
-Segment& SegmentCache::add(std::unique_ptr<Segment> segment) {
+GraphSegment& SegmentCache::add(std::unique_ptr<GraphSegment> segment) {
   constexpr size_t most_bytes = size_t{4} << 20;
   constexpr size_t always_kept = 3;
   footprint_ += segment->footprint();

@@ -9,10 +9,10 @@
 namespace junco {
 
 /// A graph as it runs. Its values have the shapes that they were last given.
-struct Frame {
+struct GraphFrame {
   static constexpr int forever = INT32_MAX;
 
-  explicit Frame(Graph source);
+  explicit GraphFrame(Graph source);
 
   Graph graph;
   std::vector<Slot> slots;      ///< By value. Those that live and die inside one segment are not used.
@@ -30,16 +30,16 @@ struct Workshop {
 };
 
 /// A stretch of a frame's nodes, compiled for the shapes that its inputs have, and for the elements of some of them.
-class Segment {
+class GraphSegment {
  public:
   /// Throws `ShapeNeedsData`, in the frame's terms, if the elements of `known` are not enough.
-  Segment(const Frame& frame, Range nodes, const std::vector<ValueId>& known, Workshop& workshop);
+  GraphSegment(const GraphFrame& frame, Range nodes, const std::vector<ValueId>& known, Workshop& workshop);
 
-  bool fits(const Frame& frame) const;
+  bool fits(const GraphFrame& frame) const;
 
   /// Gives its outputs their shapes, and their elements if those are constant.
-  void prepare(Frame& frame);
-  void run(const Frame& frame, Workshop& workshop, const Run& run);
+  void prepare(GraphFrame& frame);
+  void run(const GraphFrame& frame, Workshop& workshop, const Run& run);
 
   Range nodes() const { return nodes_; }
   const Program& program() const { return instance_->program(); }
@@ -48,7 +48,7 @@ class Segment {
   const std::vector<ValueId>& ids() const { return ids_; }
 
   /// The stretches of nodes that hold many weights, and have the same shapes in `other`, a segment of the same nodes.
-  std::vector<Range> steady_layers(const Segment& other, const Frame& frame) const;
+  std::vector<Range> steady_layers(const GraphSegment& other, const GraphFrame& frame) const;
 
   /// Roughly the memory that it holds, apart from weights that it shares with others.
   size_t footprint() const;
@@ -60,7 +60,7 @@ class Segment {
     std::shared_ptr<const std::byte> constant = {};
   };
 
-  Graph extract(const Frame& frame, const std::vector<ValueId>& known);
+  Graph extract(const GraphFrame& frame, const std::vector<ValueId>& known);
 
   Range nodes_;
   bool reads_only_shapes_;  // Whether no constant of it comes from the run's data.
@@ -73,14 +73,14 @@ class Segment {
 /// The segments that start at one node. It forgets some once they take too much memory.
 class SegmentCache {
  public:
-  Segment* find(const Frame& frame);
-  Segment& add(std::unique_ptr<Segment> segment);
+  GraphSegment* find(const GraphFrame& frame);
+  GraphSegment& add(std::unique_ptr<GraphSegment> segment);
 
   /// The last that was found or added, or null.
-  const Segment* latest() const { return segments_.empty() ? nullptr : segments_[latest_].get(); }
+  const GraphSegment* latest() const { return segments_.empty() ? nullptr : segments_[latest_].get(); }
 
  private:
-  std::vector<std::unique_ptr<Segment>> segments_;
+  std::vector<std::unique_ptr<GraphSegment>> segments_;
   size_t latest_ = 0;
   size_t footprint_ = 0;
   std::minstd_rand random_;
