@@ -33,8 +33,8 @@ class Writer final : public VideoWriter {
   void write(const Frame& frame) override {
     const Image& image = frame.image;
     image.check();
-    if (image.format != PixelFormat::rgb || image.rotation != 0 || image.mirrored) {
-      fail(ErrorCategory::invalid_argument, "a frame to write must be upright RGB");
+    if (image.vulkan || image.format != PixelFormat::rgb || image.rotation != 0 || image.mirrored) {
+      fail(ErrorCategory::invalid_argument, "a frame to write must be upright RGB in memory");
     }
     if (!output_) fail(ErrorCategory::invalid_state, "the video is finished");
     if (!codec_) start(image.size);
