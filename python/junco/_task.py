@@ -198,7 +198,14 @@ class VisionTask(abc.ABC, Generic[Result]):
 
     def convert_pixels(self, image: Image, transform: Transform, tensor: Tensor) -> None:
         """Turns, crops, scales, normalises and quantises the image into the tensor."""
-        self._stages.convert_pixels(image, transform, tensor.numpy().view(np.uint8))
+        self._stages.convert_pixels(image, transform, tensor.numpy().view(np.uint8), not self.uses_image_tensor())
+
+    def uses_image_tensor(self) -> bool:
+        """Whether a stage may read or change the image's tensor; true for every class but the ready-made ones.
+
+        If none does, `convert_pixels` leaves the work to a GPU where it can, and the tensor as it was.
+        """
+        return "_kind" not in vars(type(self))
 
     @abc.abstractmethod
     def decode(self, transform: Transform) -> Result:

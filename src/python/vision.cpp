@@ -108,15 +108,17 @@ class Stages {
   nb::object engine() const { return engine_object_; }
 
   void convert_pixels(nb::handle image, const TransformFields& transform,
-                      const nb::ndarray<uint8_t, nb::c_contig>& target) const {
+                      const nb::ndarray<uint8_t, nb::c_contig>& target, bool may_feed) const {
     const Image view = image_from(image);
     engine_->with([&](Engine& engine) {
       const ImageInput& input = task_->image_input();
-      const TensorInfo info = engine.input(input.position).info();
+      const Tensor own = engine.input(input.position);
+      const TensorInfo& info = own.info();
       if (target.size() != info.byte_size())
         throw Error(ErrorCategory::invalid_argument, "the tensor is not like the model's image input");
-      junco::convert_pixels(view, transform_from(transform), input,
-                            Tensor(info, {task_, reinterpret_cast<std::byte*>(target.data())}));
+      auto* bytes = reinterpret_cast<std::byte*>(target.data());
+      if (may_feed && bytes == own.bytes().data() && engine.feed_pixels(view, transform_from(transform), input)) return;
+      junco::convert_pixels(view, transform_from(transform), input, Tensor(info, {task_, bytes}));
     });
   }
 
