@@ -144,6 +144,7 @@ def test_cpp(code):
     body = re.sub(r"^#include .*", "", code, flags=re.MULTILINE)
     Path("example.cpp").write_text(f"""
         #include <junco/junco.h>
+        #include <vulkan/vulkan.h>
         void use(const auto&...) {{}}
         const auto model = junco::Model::load("{EXAMPLE}");
         const std::vector<uint8_t> pixels({np.prod(first_input(code).shape)});

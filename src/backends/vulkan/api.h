@@ -24,7 +24,8 @@
   DO(vkDestroyPipelineCache) DO(vkDestroyPipelineLayout) DO(vkDestroyShaderModule) DO(vkEndCommandBuffer)             \
   DO(vkFlushMappedMemoryRanges) DO(vkFreeMemory) DO(vkGetBufferMemoryRequirements) DO(vkGetFenceStatus)               \
   DO(vkGetPipelineCacheData) DO(vkInvalidateMappedMemoryRanges) DO(vkMapMemory) DO(vkQueueSubmit)                     \
-  DO(vkResetCommandPool) DO(vkResetFences) DO(vkUpdateDescriptorSets) DO(vkWaitForFences)
+  DO(vkResetCommandPool) DO(vkResetFences) DO(vkUpdateDescriptorSets) DO(vkWaitForFences)                             \
+  DO(vkCreateImageView) DO(vkDestroyImageView)
 // clang-format on
 
 namespace junco::vulkan {

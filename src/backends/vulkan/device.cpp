@@ -32,6 +32,19 @@ std::vector<Item> listed(const List& list) {
   return items;
 }
 
+std::vector<VkPhysicalDevice> physical_devices(const Api& api, VkInstance instance) {
+  return listed<VkPhysicalDevice>(
+      [&](uint32_t* count, VkPhysicalDevice* items) { api.vkEnumeratePhysicalDevices(instance, count, items); });
+}
+
+std::vector<VkQueueFamilyProperties> families_of(const Api& api, VkPhysicalDevice physical) {
+  return listed<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* items) {
+    api.vkGetPhysicalDeviceQueueFamilyProperties(physical, count, items);
+  });
+}
+
+bool computes(const VkQueueFamilyProperties& family) { return (family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; }
+
 bool has_extension(const Api& api, VkPhysicalDevice physical, std::string_view name) {
   return std::ranges::any_of(listed<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* items) {
                                api.vkEnumerateDeviceExtensionProperties(physical, nullptr, count, items);
@@ -103,13 +116,24 @@ Device::Device(const Handles& handles, std::shared_ptr<void> owner)
                   std::string_view(properties.deviceName), buffers, 1 + input_slots);
 }
 
+void Device::bind(VkDescriptorSet set, uint32_t slot, const VkDescriptorBufferInfo& range) const {
+  const VkWriteDescriptorSet write{
+      .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+      .dstSet = set,
+      .dstBinding = slot,
+      .descriptorCount = 1,
+      .descriptorType = slot == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+      .pBufferInfo = &range};
+  api.vkUpdateDescriptorSets(handle(), 1, &write, 0, nullptr);
+}
+
 void Device::run(std::span<const VkCommandBuffer> commands, VkFence fence) {
   const VkSubmitInfo submission{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                 .commandBufferCount = static_cast<uint32_t>(commands.size()),
                                 .pCommandBuffers = commands.data()};
   VkResult result = is_lost_ ? VK_ERROR_DEVICE_LOST : api.vkResetFences(handle(), 1, &fence);
   if (result == VK_SUCCESS) {
-    const std::lock_guard lock(queue_mutex_);
+    const std::lock_guard lock(handles.queue_mutex != nullptr ? *handles.queue_mutex : queue_mutex_);
     result = api.vkQueueSubmit(handles.queue, 1, &submission, fence);
   }
   if (result == VK_SUCCESS) {
@@ -142,14 +166,9 @@ std::vector<Candidate> find_devices() {
 std::vector<Candidate> devices_of(PFN_vkGetInstanceProcAddr find, const std::shared_ptr<VkInstance_T>& instance) {
   const Api api(find, instance.get());
   std::vector<Candidate> candidates;
-  for (VkPhysicalDevice physical : listed<VkPhysicalDevice>([&](uint32_t*count, VkPhysicalDevice*items) {
-         api.vkEnumeratePhysicalDevices(instance.get(), count, items);
-       })) {
-    const auto families = listed<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* items) {
-      api.vkGetPhysicalDeviceQueueFamilyProperties(physical, count, items);
-    });
-    const auto family = std::ranges::find_if(
-        families, [](const VkQueueFamilyProperties& each) { return (each.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+  for (VkPhysicalDevice physical : physical_devices(api, instance.get())) {
+    const std::vector<VkQueueFamilyProperties> families = families_of(api, physical);
+    const auto family = std::ranges::find_if(families, computes);
     Candidate candidate{instance,
                         {find, instance.get(), physical, nullptr, static_cast<uint32_t>(family - families.begin())}};
     api.vkGetPhysicalDeviceProperties(physical, &candidate.properties);
@@ -176,6 +195,39 @@ std::shared_ptr<Device> open_device(const Candidate& candidate) {
       [destroy = api.vkDestroyDevice, instance = candidate.instance](VkDevice handle) { destroy(handle, nullptr); });
   api.vkGetDeviceQueue(handles.device, handles.family, 0, &handles.queue);
   return std::make_shared<Device>(handles, owner);
+}
+
+std::shared_ptr<Device> borrow_device(const VulkanDevice& lent) {
+  for (const auto& [name, handle] : {std::pair("instance", lent.instance),
+                                     {"physical_device", lent.physical_device},
+                                     {"device", lent.device},
+                                     {"queue", lent.queue}}) {
+    if (handle == nullptr) fail(ErrorCategory::invalid_argument, "the lent Vulkan device's `{}` is null", name);
+  }
+  // Engines that are lent one queue know nothing of each other.
+  static std::mutex among_engines;
+  const Handles handles{lent.get_instance_proc_addr != nullptr
+                            ? reinterpret_cast<PFN_vkGetInstanceProcAddr>(lent.get_instance_proc_addr)
+                            : open_loader(loader_name),
+                        static_cast<VkInstance>(lent.instance),
+                        static_cast<VkPhysicalDevice>(lent.physical_device),
+                        static_cast<VkDevice>(lent.device),
+                        lent.queue_family,
+                        static_cast<VkQueue>(lent.queue),
+                        lent.queue_mutex != nullptr ? lent.queue_mutex : &among_engines};
+  const Api api(handles.find, handles.instance);
+  if (std::ranges::count(physical_devices(api, handles.instance), handles.physical) == 0) {
+    fail(ErrorCategory::invalid_argument, "the lent physical device is none of the lent instance's");
+  }
+  VkPhysicalDeviceProperties properties{};
+  api.vkGetPhysicalDeviceProperties(handles.physical, &properties);
+  const std::string_view name = properties.deviceName;
+  require_support(properties.apiVersion >= VK_API_VERSION_1_1, "{} has only Vulkan 1.0, and Junco needs 1.1", name);
+  const std::vector<VkQueueFamilyProperties> families = families_of(api, handles.physical);
+  if (handles.family >= families.size() || !computes(families[handles.family])) {
+    fail(ErrorCategory::invalid_argument, "{} has no queue family {} that can compute", name, handles.family);
+  }
+  return std::make_shared<Device>(handles);
 }
 
 }  // namespace junco::vulkan

@@ -7,6 +7,7 @@
 
 #include "backends/vulkan/api.h"
 #include "backends/vulkan/traits.h"
+#include "junco/vulkan.h"
 
 namespace junco::vulkan {
 
@@ -18,6 +19,7 @@ struct Handles {
   VkDevice device = nullptr;
   uint32_t family = 0;
   VkQueue queue = nullptr;
+  std::mutex* queue_mutex = nullptr;  ///< Null if nothing but one `Device` submits to the queue.
 };
 
 /// A device that any number of engines and threads may use. It destroys none of its handles.
@@ -36,6 +38,9 @@ class Device {
     check(create(handle(), &info, nullptr, &made), action);
     return {made, {handle(), destroy}};
   }
+
+  /// Fills a binding of a set whose first is a uniform buffer, and whose others are storage buffers.
+  void bind(VkDescriptorSet set, uint32_t slot, const VkDescriptorBufferInfo& range) const;
 
   /// Runs the commands in order, and waits for them with the caller's fence.
   void run(std::span<const VkCommandBuffer> commands, VkFence fence);
@@ -68,5 +73,8 @@ std::vector<Candidate> find_devices();
 std::vector<Candidate> devices_of(PFN_vkGetInstanceProcAddr find, const std::shared_ptr<VkInstance_T>& instance);
 
 std::shared_ptr<Device> open_device(const Candidate& candidate);
+
+/// Throws for whatever can be seen to be wrong with an application's handles.
+std::shared_ptr<Device> borrow_device(const VulkanDevice& lent);
 
 }  // namespace junco::vulkan

@@ -88,6 +88,7 @@ std::shared_ptr<Accelerator> make_accelerator(std::shared_ptr<Device> device, st
 }
 
 std::shared_ptr<Accelerator> open_gpu(size_t index, const GpuOptions& options) {
+  if (options.lent) return make_accelerator(borrow_device(*options.lent), "gpu", options);
   return make_accelerator(shared_device(index), selector_of(index), options);
 }
 

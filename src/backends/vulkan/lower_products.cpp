@@ -30,7 +30,7 @@ struct Images {
 /// Constant weights from `weight(layer, tap, depth, column)`, which `make_source` gives when they are wanted. Zeros
 /// round them up to whole vectors.
 template <typename MakeSource>
-Right packed(Lowering& to, const ProductSize& size, MakeSource make_source, bool may_be_halved = true) {
+Right packed(Lowering& to, const ProductSize& size, const MakeSource& make_source, bool may_be_halved = true) {
   const int64_t depth = round_up(size.depth, 4);
   const int64_t columns = round_up(size.columns, 4);
   const auto fill = [=](float* weights) {

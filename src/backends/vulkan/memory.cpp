@@ -111,6 +111,22 @@ void Commands::wait_for_shaders() const {
           shader_access);
 }
 
+void Commands::wait_for_application() const {
+  barrier(VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_WRITE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+          shader_access | VK_ACCESS_UNIFORM_READ_BIT);
+}
+
+void Commands::dispatch(VkPipeline pipeline, VkPipelineLayout layout, std::span<const VkDescriptorSet> sets,
+                        int64_t workgroups) const {
+  const Api& api = device_.api;
+  api.vkCmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+  api.vkCmdBindDescriptorSets(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, sets.size(), sets.data(), 0, nullptr);
+  const auto [widest, tallest, deepest] = device_.traits.workgroups;
+  const int64_t depth = divide_up(divide_up(workgroups, widest), tallest);
+  const int64_t height = divide_up(workgroups, widest * depth);
+  api.vkCmdDispatch(handle_, divide_up(workgroups, height * depth), height, depth);
+}
+
 void Commands::barrier(VkPipelineStageFlags before, VkAccessFlags written, VkPipelineStageFlags after,
                        VkAccessFlags used) const {
   const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};

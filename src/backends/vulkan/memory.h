@@ -62,6 +62,13 @@ class Commands {
   /// The same between shaders alone, which costs less.
   void wait_for_shaders() const;
 
+  /// Makes shaders wait for whatever was submitted to the queue before, by anyone.
+  void wait_for_application() const;
+
+  /// Folds the workgroups into a grid that the device allows, which may have some to spare.
+  void dispatch(VkPipeline pipeline, VkPipelineLayout layout, std::span<const VkDescriptorSet> sets,
+                int64_t workgroups) const;
+
   void end() const;
 
   /// Runs those of `earlier` that are not null, then these, and waits.

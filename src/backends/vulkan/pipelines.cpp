@@ -29,9 +29,12 @@ Pipelines::Pipelines(const Device& device, std::filesystem::path file) : device_
   set_layout_ =
       device.make(api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout,
                   {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, nullptr, 0, bindings.size(), bindings.data()});
-  VkDescriptorSetLayout set = set_layout_.get();
+  const VkDescriptorSetLayoutBinding image{0, VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE, 1, VK_SHADER_STAGE_COMPUTE_BIT};
+  image_set_layout_ = device.make(api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout,
+                                  {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, nullptr, 0, 1, &image});
+  const std::array sets{set_layout_.get(), image_set_layout_.get()};
   layout_ = device.make(api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout,
-                        {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, nullptr, 0, 1, &set});
+                        {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, nullptr, 0, sets.size(), sets.data()});
 
   std::error_code ignored;
   // Saving would replace a device or a pipe.

@@ -10,13 +10,15 @@ namespace junco::vulkan {
 
 using Pipeline = std::shared_ptr<VkPipeline_T>;
 
-/// Specialises the embedded shaders for one engine. All have the bindings that shaders/operands.glsl declares.
+/// Specialises the embedded shaders for one engine. All have the bindings that shaders/operands.glsl declares, and a
+/// second set for an image.
 class Pipelines {
  public:
   /// Starts from what `file` holds, if that is whole and from this driver.
   Pipelines(const Device& device, std::filesystem::path file);
 
   VkDescriptorSetLayout set_layout() const { return set_layout_.get(); }
+  VkDescriptorSetLayout image_set_layout() const { return image_set_layout_.get(); }
   VkPipelineLayout layout() const { return layout_.get(); }
 
   /// The shader `name`.comp with these constants, by id. Equal requests share one for as long as it is held.
@@ -33,6 +35,7 @@ class Pipelines {
   std::filesystem::path file_;
   size_t saved_bytes_ = 0;
   Owned<VkDescriptorSetLayout> set_layout_;
+  Owned<VkDescriptorSetLayout> image_set_layout_;
   Owned<VkPipelineLayout> layout_;
   Owned<VkPipelineCache> cache_;
   std::map<std::string_view, Owned<VkShaderModule>> modules_;

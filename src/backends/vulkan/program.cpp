@@ -115,7 +115,9 @@ Program::Program(std::shared_ptr<Session> session, const Graph& part)
   for (size_t pool = 0; pool < pool_count; ++pool) {
     for (const int64_t bytes : plan.buffer_bytes[pool]) pools_[pool].emplace_back(device_, bytes, flows[pool]);
   }
-  for (const size_t storage : plan.inputs) inputs_.push_back(plan.storages[storage]);
+  for (size_t position = 0; position < plan.inputs.size(); ++position) {
+    inputs_.push_back({plan.storages[plan.inputs[position]], part[part.inputs[position]].type});
+  }
   for (const size_t storage : plan.outputs) outputs_.push_back(plan.storages[storage]);
   checks_ = work.checks;
   write_constants(work, plan);
@@ -170,14 +172,7 @@ void Program::prepare(const Plan& plan) {
         const View& view = dispatch.operands[slot - 1];
         range = binding(plan.storages[view.storage], plan.bound(view, traits));
       }
-      const VkWriteDescriptorSet write{
-          .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-          .dstSet = launch.set,
-          .dstBinding = slot,
-          .descriptorCount = 1,
-          .descriptorType = slot == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-          .pBufferInfo = &range};
-      api.vkUpdateDescriptorSets(device_.handle(), 1, &write, 0, nullptr);
+      device_.bind(launch.set, slot, range);
     }
     launches_.push_back(std::move(launch));
   }
@@ -197,45 +192,55 @@ void Program::upload() {
 }
 
 void Program::record() const {
-  const Api& api = device_.api;
-  VkCommandBuffer commands = commands_.handle();
-  const auto copy = [&](const Storage& port) {
-    buffer_of(port).record_copy(commands, {port.offset, port.offset + port.bytes()});
+  const auto copy = [&](const Commands& commands, const Storage& port) {
+    buffer_of(port).record_copy(commands.handle(), {port.offset, port.offset + port.bytes()});
   };
-  commands_.begin();
-  for (size_t position = 0; position < inputs_.size(); ++position) {
-    if (writers_[position] == nullptr) copy(inputs_[position]);
+  const bool needs_copies = device_.traits.is_discrete;
+  for (Input& input : inputs_) {
+    if (!needs_copies) break;
+    const Commands& upload = input.upload.emplace(device_);
+    upload.begin();
+    copy(upload, input.storage);
+    upload.end();
   }
+  commands_.begin();
   commands_.wait_for_all();
-  const auto [widest, tallest, deepest] = device_.traits.workgroups;
   for (int level = 0; const Launch& launch : launches_) {
     if (std::exchange(level, launch.level) != launch.level) commands_.wait_for_shaders();
-    api.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline.get());
-    api.vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, session_->pipelines.layout(), 0, 1,
-                                &launch.set, 0, nullptr);
-    const int64_t depth = divide_up(divide_up(launch.workgroups, widest), tallest);
-    const int64_t height = divide_up(launch.workgroups, widest * depth);
-    api.vkCmdDispatch(commands, divide_up(launch.workgroups, height * depth), height, depth);
+    commands_.dispatch(launch.pipeline.get(), session_->pipelines.layout(), {&launch.set, 1}, launch.workgroups);
   }
   commands_.wait_for_all();
-  if (device_.traits.is_discrete) {
-    std::ranges::for_each(outputs_, copy);
+  if (needs_copies) {
+    for (const Storage& port : outputs_) copy(commands_, port);
     commands_.wait_for_all();
   }
   commands_.end();
 }
 
-VkDescriptorBufferInfo Program::input(size_t position) const {
-  return binding(inputs_[position], {0, inputs_[position].bytes()});
+bool Program::take_pixels(size_t position, const Image& image, const Transform& transform,
+                          const ImageInput& input) const {
+  drop_pixels(position);
+  Input& own = inputs_[position];
+  if (!own.converter) {
+    own.converter = std::make_unique<Converter>(*session_, binding(own.storage, {0, own.storage.bytes()}), own.type);
+  }
+  own.conversion = own.converter->record(image, transform, input);
+  return own.conversion != nullptr;
 }
 
-void Program::feed(size_t position, VkCommandBuffer writer) {
-  if ((std::exchange(writers_[position], writer) == nullptr) != (writer == nullptr)) record();
+void Program::drop_pixels(size_t position) const {
+  Input& own = inputs_[position];
+  own.conversion = nullptr;
+  if (own.converter) own.converter->release();
 }
 
 void Program::run(const Call& call) const {
   for (size_t position = 0; position < inputs_.size(); ++position) {
-    if (writers_[position] == nullptr) write_floats(call.inputs[position], host(inputs_[position]));
+    const Input& input = inputs_[position];
+    writers_[position] = input.conversion;
+    if (input.conversion != nullptr) continue;
+    write_floats(call.inputs[position], host(input.storage));
+    if (input.upload) writers_[position] = input.upload->handle();
   }
   for (const DeviceBuffer& buffer : pools_[static_cast<size_t>(Pool::inputs)]) buffer.synchronize();
   commands_.run(writers_);

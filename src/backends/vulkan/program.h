@@ -1,22 +1,10 @@
 #pragma once
 
 #include "backends/accelerator.h"
-#include "backends/vulkan/memory.h"
-#include "backends/vulkan/pipelines.h"
+#include "backends/vulkan/converter.h"
 #include "backends/vulkan/plan.h"
-#include "junco/gpu.h"
 
 namespace junco::vulkan {
-
-/// What one engine's programs on a device have in common.
-struct Session {
-  Session(std::shared_ptr<Device> device, const GpuOptions& options)
-      : device(std::move(device)), float16(options.float16), pipelines(*this->device, options.cache) {}
-
-  std::shared_ptr<Device> device;
-  bool float16;
-  Pipelines pipelines;
-};
 
 /// A partition on the device: its weights, its arena, and one command buffer that each run replays.
 class Program final : public Offloaded {
@@ -25,12 +13,9 @@ class Program final : public Offloaded {
 
   void run(const Call& call) const override;
 
-  /// Where an input lies on the device, as dense float32: the real numbers, if it is quantised.
-  VkDescriptorBufferInfo input(size_t position) const;
-
-  /// From now on each run starts with `writer`, whose shaders or copies fill that input in place of an upload. The
-  /// barrier after them is the program's. Null brings the upload back.
-  void feed(size_t position, VkCommandBuffer writer);
+  bool take_pixels(size_t position, const Image& image, const Transform& transform,
+                   const ImageInput& input) const override;
+  void drop_pixels(size_t position) const override;
 
   size_t dispatch_count() const { return launches_.size(); }
   int barrier_count() const { return launches_.back().level; }
@@ -41,6 +26,14 @@ class Program final : public Offloaded {
     VkDescriptorSet set = nullptr;
     int64_t workgroups = 0;
     int level = 0;
+  };
+
+  struct Input {
+    Storage storage;
+    ElementType type;
+    std::optional<Commands> upload = {};  // Where the host's writes need a copy.
+    std::unique_ptr<Converter> converter = {};
+    VkCommandBuffer conversion = nullptr;  // While it takes the upload's place.
   };
 
   const DeviceBuffer& buffer_of(const Storage& storage) const {
@@ -59,10 +52,10 @@ class Program final : public Offloaded {
   std::array<std::vector<DeviceBuffer>, pool_count> pools_;
   Owned<VkDescriptorPool> descriptors_;
   std::vector<Launch> launches_;
-  std::vector<Storage> inputs_;
+  mutable std::vector<Input> inputs_;
   std::vector<Storage> outputs_;
   std::vector<IndexCheck> checks_;
-  std::vector<VkCommandBuffer> writers_;  // By input.
+  mutable std::vector<VkCommandBuffer> writers_;  // By input, for the run under way.
   mutable Commands commands_;
 };
 

@@ -270,25 +270,6 @@ TEST(Vulkan, StaysInsideSmallLimits) {
   g.expect_agreement({result}, expectation);
 }
 
-TEST(Vulkan, AnInputCanBeWrittenOnTheDevice) {
-  for (const Guise guise : {Guise::itself, Guise::desktop}) {
-    const auto device = validated_device(guise);
-    Runner runner(negation(), device);
-    const VkDescriptorBufferInfo place = runner.program.input(0);
-    const Commands writer(*device);
-    writer.begin();
-    reinterpret_cast<PFN_vkCmdFillBuffer>(device->api.vkGetDeviceProcAddr(device->handle(), "vkCmdFillBuffer"))(
-        writer.handle(), place.buffer, place.offset, place.range, std::bit_cast<uint32_t>(7.0f));
-    writer.end();
-    std::ranges::fill(runner.input, 1);
-    for (const bool is_fed : {true, false}) {
-      runner.program.feed(0, is_fed ? writer.handle() : nullptr);
-      runner.run();
-      EXPECT_EQ(runner.output, std::vector(5, is_fed ? -7.0f : -1.0f));
-    }
-  }
-}
-
 TEST(VulkanCache, IsUsedOnlyIfWholeAndFromTheSameDriver) {
   const std::filesystem::path file = std::filesystem::path(testing::TempDir()) / text("junco_{}", getpid()) / "cache";
   const auto device = validated_device();

@@ -1,0 +1,24 @@
+#version 450
+
+// A frame in an application's image. A sampler's filter has too few bits, and would blend sRGB as linear light.
+
+#extension GL_EXT_samplerless_texture_functions : require
+
+#include "pixels.glsl"
+
+layout(set = 1, binding = 0) uniform texture2D frame;
+
+vec3 texel_at(uint x, uint y) {
+  // The host cannot ask an image for its size, and may have been told a wrong one.
+  vec3 color = texelFetch(frame, min(ivec2(x, y), textureSize(frame, 0) - 1), 0).rgb;
+  color = mix(vec3(0), color, greaterThan(color, vec3(0)));
+  // The fetch has decoded what was stored, and a model wants that back.
+  if (it.is_srgb != 0) color = mix(12.92 * color, 1.055 * pow(color, vec3(1 / 2.4)) - 0.055, greaterThan(color, vec3(0.0031308)));
+  return whole(255 * color);
+}
+
+vec3 sampled(uvec2 position) {
+  const uvec4 x = taps[it.across.x + position.x];
+  const uvec4 y = taps[it.down.x + position.y];
+  return blend(blend(texel_at(x.x, y.x), texel_at(x.x, y.y), y.z), blend(texel_at(x.y, y.x), texel_at(x.y, y.y), y.z), x.z);
+}
