@@ -18,6 +18,9 @@ VKAPI_ATTR VkBool32 VKAPI_CALL fail_test(VkDebugUtilsMessageSeverityFlagBitsEXT 
 }
 
 std::shared_ptr<Device> open_validated() {
+  // Hazards between command buffers have no flag in Debian 12's headers.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread is at work.
+  setenv("VK_LAYER_ENABLES", "VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT", 1);
   const PFN_vkGetInstanceProcAddr find = open_loader("libvulkan.so.1");
   const VkDebugUtilsMessengerCreateInfoEXT listener{
       .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
