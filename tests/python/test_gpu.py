@@ -106,3 +106,13 @@ def test_a_missing_gpu_is_named(monkeypatch):
     )
     monkeypatch.setenv("VK_ICD_FILENAMES", "absent.json")
     assert "there is no GPU with Vulkan 1.1" in run_command("bench", EXAMPLE, "--device", "gpu", status=1).stderr
+
+
+def test_pixels_go_straight_to_the_gpu_unless_a_subclass_may_want_them():
+    class Own(junco.Classifier):
+        pass
+
+    ready, own = (kind(EXAMPLE, device="gpu") for kind in (junco.Classifier, Own))
+    picture = EXAMPLE.with_name("picture.png")
+    assert ready.run(picture) == own.run(picture)
+    assert [task.engine.input(0).numpy().any() for task in (ready, own)] == [False, True]
