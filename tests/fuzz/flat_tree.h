@@ -21,7 +21,7 @@ struct Table;
 struct Field {
   const reflection::Field* type = nullptr;
   std::string bytes = {};  ///< Of numbers or characters.
-  std::vector<Table> tables = {};
+  std::vector<Table> tables;
 
   size_t width() const;
   int64_t integer() const { return integer_at(bytes, width(), 0); }
