@@ -127,7 +127,7 @@ def first_result(path: str) -> tuple[float, float]:
     before = status_megabytes("VmRSS")
     start = time.process_time()
     engine = junco.Engine(path)
-    engine.run([np.ones(tensor.shape, tensor.dtype) for tensor in engine.inputs])
+    engine.run({tensor.name: np.ones(tensor.shape, tensor.dtype) for tensor in engine.inputs})
     return (time.process_time() - start) * 1e3, status_megabytes("VmHWM") - before
 
 

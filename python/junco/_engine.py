@@ -103,6 +103,7 @@ class Engine:
         self._lock = threading.RLock()
         self._inputs: tuple[Tensor, ...] | None = None
         self._outputs: tuple[Tensor, ...] | None = None
+        self._positions: dict[bool, dict[int, int]] = {}  # Of inputs and of outputs, by their index in the file.
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -124,7 +125,9 @@ class Engine:
         tensors = self.inputs if of_input else self.outputs
         if isinstance(key, str):
             index = self._native.input_index(key) if of_input else self._native.output_index(key)
-            return [tensor.index for tensor in tensors].index(index)
+            if of_input not in self._positions:
+                self._positions[of_input] = {tensors[at].index: at for at in reversed(range(len(tensors)))}
+            return self._positions[of_input][index]
         if not 0 <= key < len(tensors):
             raise Error(f"there is no {'input' if of_input else 'output'} {key}; the model has {len(tensors)}")
         return key
@@ -162,8 +165,11 @@ class Engine:
         own = self.inputs
         arrays = [tensor.checked(values) for tensor, values in zip(own, inputs, strict=True)]
         for position in range(1, len(own)):
-            if any(np.may_share_memory(arrays[position], earlier.numpy()) for earlier in own[:position]):
-                arrays[position] = arrays[position].copy()
+            array = arrays[position]
+            # To look at one earlier input takes as long as to copy a few KiB, and there may be thousands.
+            is_small = array.nbytes < 4096 * position
+            if is_small or any(np.may_share_memory(array, earlier.numpy()) for earlier in own[:position]):
+                arrays[position] = array.copy()
         for tensor, array in zip(own, arrays, strict=True):
             tensor.copy_from(array)
 

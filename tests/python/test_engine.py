@@ -231,6 +231,13 @@ def test_arguments_may_be_the_engines_own_inputs():
     np.testing.assert_array_equal(engine.run([engine.input(1).numpy(), engine.input(0).numpy()])[1], (A + B) * A)
 
 
+def test_large_arguments_may_be_the_engines_own_inputs():
+    w = Writer()
+    engine = junco.Engine(w.finish(w.op("SUB", [w.input(F32, (5000,)), w.input(F32, (5000,))], [w.tensor(F32)])))
+    engine.run([np.full(5000, 3, F32), np.ones(5000, F32)])
+    np.testing.assert_array_equal(engine.run([engine.input(1).numpy(), engine.input(0).numpy()])[0], -2)
+
+
 def test_an_op_with_a_surplus_input_is_refused():
     w = Writer()
     output = w.op("ABS", [w.input(F32, (1,)), w.input(F32, (9,))], [w.tensor(F32)])
