@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <zip.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
@@ -24,14 +25,6 @@ constexpr std::string_view magic = "\x93NUMPY";
 std::string type_code(DType dtype) {
   // Types that it lacks are plain bytes to it.
   return fmt::format("{}{}", dtype < DType::bfloat16 ? name_of(dtype)[0] : 'V', size_of(dtype));
-}
-
-/// An element of the kind 'S', which is bytes, or 'U', which is UTF-32. Zeros pad both.
-std::string string_of(std::string_view element, char kind) {
-  if (kind == 'S') return std::string(element.substr(0, element.find_last_not_of('\0') + 1));
-  std::u32string characters(element.size() / sizeof(char32_t), 0);
-  std::memcpy(characters.data(), element.data(), element.size());
-  return std::filesystem::path(characters.substr(0, characters.find_last_not_of(U'\0') + 1)).string();
 }
 
 class NpyReader {
@@ -78,6 +71,16 @@ class NpyReader {
  private:
   void check(bool condition, std::string_view complaint) const {
     if (!condition) throw Error(ErrorCategory::invalid_argument, fmt::format("{} {}", path_.string(), complaint));
+  }
+
+  /// An element of the kind 'S', which is bytes, or 'U', which is UTF-32. Zeros pad both.
+  std::string string_of(std::string_view element, char kind) const {
+    if (kind == 'S') return std::string(element.substr(0, element.find_last_not_of('\0') + 1));
+    std::u32string characters(element.size() / sizeof(char32_t), 0);
+    std::memcpy(characters.data(), element.data(), element.size());
+    const auto is_character = [](char32_t code) { return code < 0xd800 || (code > 0xdfff && code <= 0x10ffff); };
+    check(std::ranges::all_of(characters, is_character), "holds a string that is not Unicode");
+    return std::filesystem::path(characters.substr(0, characters.find_last_not_of(U'\0') + 1)).string();
   }
 
   /// What stands between `open` and `close` after a key of the header.

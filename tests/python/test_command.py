@@ -89,6 +89,7 @@ def test_run_with_several_inputs_and_awkward_names():
         (["-i", "floats.npy"], "holds float32[1, 48, 48, 3], but input 'image' takes uint8"),
         (["-i", "small.npy"], "--shape image=1,40,48,3"),
         (["-i", "cut.npy"], "cut.npy is truncated"),
+        (["-i", "codes.npy"], "codes.npy holds a string that is not Unicode"),
         (["-i", "absent.npy"], "No such file"),
         (["-i", EXAMPLE], "not a .npy file"),
         (["-i", "photo=picture.npy"], "no input named 'photo'"),
@@ -99,6 +100,7 @@ def test_run_with_several_inputs_and_awkward_names():
 def test_a_failure_names_its_cause_and_keeps_the_old_output(arguments, cause):
     np.save("floats.npy", PICTURE.astype(np.float32))
     np.save("small.npy", PICTURE[:, :40])
+    np.save("codes.npy", np.uint32([0x110000]).view("U1"))
     Path("cut.npy").write_bytes(Path("picture.npy").read_bytes()[:-1])
     Path("out.npz").write_text("earlier results")
     assert cause in command("run", EXAMPLE, *arguments, "-o", "out.npz", status=1)
