@@ -2,19 +2,37 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/allowance.h"
 #include "base/fail.h"
 
 namespace junco::vision {
+namespace {
+
+bool is_within_depth(const nlohmann::json& value, int depth) {
+  const auto is_within = [&](const nlohmann::json& item) { return is_within_depth(item, depth - 1); };
+  return !value.is_structured() || (depth > 0 && std::all_of(value.begin(), value.end(), is_within));
+}
+
+/// Also in UTF-16 and UTF-32, which yaml-cpp reads too.
+bool defines_tags(std::string source) {
+  std::erase(source, '\0');
+  return source.find("%TAG") != std::string::npos;
+}
+
+}  // namespace
 
 YAML::Node parse_yaml(const std::string& source) {
-  // JSON is YAML but for its surrogate pairs, which writing it again as UTF-8 removes. That writer recurses.
+  // JSON is YAML but for its surrogate pairs, which writing it again as UTF-8 removes. That writer recurses, and the
+  // parser takes quadratic time if it is given a callback to bound the depth.
   constexpr int deepest = 100;
-  const auto is_shallow = [](int depth, auto /*event*/, auto& /*value*/) { return depth < deepest; };
-  const nlohmann::json json = nlohmann::json::parse(source, is_shallow, false);
-  return YAML::Load(json.is_discarded() ? source : json.dump());
+  const nlohmann::json json = nlohmann::json::parse(source, nullptr, false);
+  if (!json.is_discarded() && is_within_depth(json, deepest)) return YAML::Load(json.dump());
+  // Each node that used one would get its own copy of a prefix of any length.
+  if (defines_tags(source)) throw YAML::ParserException(YAML::Mark::null_mark(), "%TAG directives are not supported");
+  return YAML::Load(source);
 }
 
 std::string string_of(const YAML::Node& node) {

@@ -138,6 +138,8 @@ def test_coco_fits_models_of_80_classes_and_of_90(file, form):
         ("id,name\n0,a\n0,b\n", "line 3 has id 0 again"),
         ("item { id: 1 name: 'a' ", "braces"),
         ('{"a": "b"}', "not a list of names"),
+        pytest.param("[" * 1000 + "]" * 1000, "not a list of names", id="deep json"),
+        ("%TAG !a! prefix\n---\nnames: [!a!b c, d, e, f]", "%TAG directives"),
         ("0 a\n1 b\n2 c\n3 d\n4 e\nf\n", "line 6 has no id"),
         ("\n\n", "holds no names"),
         (lines("{name}").encode("cp1252"), "is not UTF-8"),
