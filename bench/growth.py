@@ -67,6 +67,14 @@ def dense_layers(count: int) -> Iterator[bytes]:
         yield node(f"v{i + 1}", "Tanh", f"m{i}")
 
 
+def transposes(count: int) -> Iterator[bytes]:
+    """They move nothing, so each becomes a reshape."""
+    order = field(1, INT32) + field(2, shape(2)) + field(4, np.array([1, 0], np.int32).tobytes())
+    yield node("order", "Const", dtype=field(6, INT32), value=field(8, order))
+    for i in range(count):
+        yield node(f"v{i + 1}", "Transpose", f"v{i}", "order")
+
+
 def many_outputs(count: int) -> Iterator[bytes]:
     for i in range(count):
         yield layer(f"v{i + 1}", "v0")
@@ -107,14 +115,24 @@ def shapes_from_data(count: int) -> Iterator[bytes]:
         yield layer(f"v{i + 1}", f"t{i}")
 
 
-FORMS = (chain, dense_layers, wide_fan, many_outputs, many_inputs, many_live_values, growing_list, shapes_from_data)
+FORMS = (
+    chain,
+    dense_layers,
+    transposes,
+    wide_fan,
+    many_outputs,
+    many_inputs,
+    many_live_values,
+    growing_list,
+    shapes_from_data,
+)
 
 
 def write(form: Callable[[int], Iterator[bytes]], count: int, folder: Path) -> dict[str, Path]:
-    """As a frozen graph and, where its shapes are fixed, as a .tflite file."""
+    """As a frozen graph and, where its shapes are fixed and converting leaves its nodes, as a .tflite file."""
     paths = {"GraphDef": folder / f"{count}.pb"}
     paths["GraphDef"].write_bytes(placeholder("v0", FLOAT, 1, WIDTH) + b"".join(form(count)))
-    if form is not shapes_from_data:
+    if form not in (transposes, shapes_from_data):
         paths[".tflite"] = folder / f"{count}.tflite"
         junco.convert(paths["GraphDef"], paths[".tflite"])
     return paths

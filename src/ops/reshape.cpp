@@ -25,7 +25,13 @@ ValueId reshaped(Editor& editor, ValueId id, const Shape& shape) {
 }
 
 ValueId behind_reshapes(const Editor& editor, ValueId id) {
-  while (const Node* reshape = editor.producer<Reshape>(id)) id = reshape->inputs[0];
+  // If each node of a long chain looked back to its start, a pass would take quadratic time.
+  constexpr int farthest = 32;
+  for (int count = 0; count < farthest; ++count) {
+    const Node* reshape = editor.producer<Reshape>(id);
+    if (reshape == nullptr) break;
+    id = reshape->inputs[0];
+  }
   return id;
 }
 

@@ -19,7 +19,7 @@ struct Reshape final : Primitive {
 /// `id` if it has `shape` already, else a new value that does.
 ValueId reshaped(Editor& editor, ValueId id, const Shape& shape);
 
-/// The value that `id` is a reshape of, however many times over; `id` itself if it is none.
+/// The value that `id` is a reshape of, up to 32 times over; `id` itself if it is none.
 ValueId behind_reshapes(const Editor& editor, ValueId id);
 
 /// A `Reshape` to the sizes in input 1 or, if that is no vector, in `sizes`. One size may be -1, for "the rest".

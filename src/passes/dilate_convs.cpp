@@ -40,7 +40,8 @@ std::optional<Sandwich> find_sandwich(ValueId result, const Editor& editor) {
   const Shape& last = editor[to_space->inputs[0]].shape;
   Sandwich found{.blocks = {last[0], last[1]}};
   const Node* inner = editor.producer(behind_reshapes(editor, to_space->inputs[0]));
-  while (inner != nullptr && treats_pixels_alike(*inner, editor, last[5])) {
+  constexpr size_t longest_tail = 32;  // Any number of shuffles may end one chain.
+  while (inner != nullptr && found.tail.size() < longest_tail && treats_pixels_alike(*inner, editor, last[5])) {
     found.tail.insert(found.tail.begin(), *inner);
     inner = editor.producer(behind_reshapes(editor, inner->inputs[0]));
   }
