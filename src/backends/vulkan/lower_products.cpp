@@ -9,6 +9,7 @@
 #include "ops/elements.h"
 #include "ops/fourier.h"
 #include "ops/matmul.h"
+#include "ops/weighted.h"
 
 namespace junco::vulkan {
 namespace {
@@ -26,6 +27,16 @@ struct Images {
   int64_t groups = 1;
   std::array<int64_t, 6> phases{};  ///< For each axis: how many, how many pixels are cut from the front, and the size.
 };
+
+/// Whether the op's sum is a whole number of the input's steps, which can be recovered from its float approximation.
+bool has_whole_sums(const Lowering& to) { return !to.input(0).type.is_float() && to.input(1).constant != nullptr; }
+
+/// The constant weights. For whole sums their scales are left to `requantized`, and they are exact in float16 too.
+Value weights_of(const Lowering& to) {
+  Value weights = to.input(1);
+  if (has_whole_sums(to)) std::ranges::fill(weights.type.quantization.scales, 1.0f);
+  return weights;
+}
 
 /// Constant weights from `weight(layer, tap, depth, column)`, which `make_source` gives when they are wanted. Zeros
 /// round them up to whole vectors.
@@ -51,7 +62,7 @@ Right arranged(Lowering& to, const ProductSize& size, const Strides& strides) {
     return {to.view(to.tensor(1), {{size.layers, size.taps, size.depth, size.columns}, strides}), size.depth,
             size.columns};
   }
-  return packed(to, size, [value = to.input(1), strides] {
+  return packed(to, size, [value = weights_of(to), strides] {
     return [reals = reals_of(value), strides](int64_t layer, int64_t tap, int64_t k, int64_t n) {
       return reals[layer * strides[0] + tap * strides[1] + k * strides[2] + n * strides[3]];
     };
@@ -83,7 +94,8 @@ TensorId lower_depthwise(const Window& window, Lowering& to) {
   const Shape& input = to.input(0).shape;
   const Value& filter = to.input(1);
   const TensorId image = to.view(to.tensor(0), {{input.elements(), filter.shape[3] / input[3]}, {1, 0}});
-  return slide_window(to, fold_weighted, {image, to.tensor(1)}, window, filter.shape[1], filter.shape[2]);
+  const TensorId taps = filter.constant ? to.constant(weights_of(to)) : to.tensor(1);
+  return slide_window(to, fold_weighted, {image, taps}, window, filter.shape[1], filter.shape[2]);
 }
 
 TensorId lower_conv(const Conv& op, Lowering& to) {
@@ -117,7 +129,7 @@ TensorId lower_transposed(const TransposeConv& op, Lowering& to) {
   const Shape phase{input[0], divide_up(op.height + y.before, y.stride), divide_up(op.width + x.before, x.stride)};
   Lowering::need(phase.elements() <= INT32_MAX);
   const ProductSize size{y.stride * x.stride, phase.elements(), filter[0], filter[3], height * width};
-  const Right right = packed(to, size, [=, value = to.input(1)] {
+  const Right right = packed(to, size, [=, value = weights_of(to)] {
     return [=, reals = reals_of(value)](int64_t layer, int64_t tap, int64_t k, int64_t n) {
       const int64_t row = layer / x.stride + (height - 1 - tap / width) * y.stride;
       const int64_t column = layer % x.stride + (width - 1 - tap % width) * x.stride;
@@ -177,12 +189,28 @@ TensorId add_bias(TensorId sums, Lowering& to) {
   if (!to.input(0).type.is_float()) {
     Lowering::need(to.input(2).constant != nullptr);
     bias = to.constant(channels, [=, stored = to.input(2), scale = to.input(0).type.quantization.scale(),
-                                  weights = to.input(1).type.quantization](float* reals) {
+                                  weights = weights_of(to).type.quantization](float* reals) {
       cast_numbers(stored.dtype(), stored.constant.get(), DType::float32, reals, channels);
       for (int64_t i = 0; i < channels; ++i) reals[i] *= scale * weights.scale(i);
     });
   }
   return to.stage({op_add}, {sums, to.repeated(bias, {channels}, to.output().shape)});
+}
+
+/// Takes the CPU's steps from the integer sum on. A network magnifies a single rounding that goes the other way, until
+/// a close arg max changes.
+TensorId requantized(TensorId sums, Lowering& to) {
+  const Shape& shape = to.output().shape;
+  const ElementType& input = to.input(0).type;
+  const ElementType& output = to.output().type;
+  const int64_t count = to.input(1).type.quantization.per_axis() ? shape.back() : 1;
+  const TensorId whole = to.on_grid(sums, {1 / input.quantization.scale(), 1, -INFINITY, INFINITY});
+  const TensorId factors = to.constant(count, [=, weights = to.input(1).type](float* reals) {
+    for (int64_t i = 0; i < count; ++i) reals[i] = requantization_scale(input, weights, output, i);
+  });
+  Grid grid = grid_of(output);
+  grid.steps_per_unit = 1;
+  return to.on_grid(to.stage({op_multiply}, {whole, to.repeated(factors, {count}, shape)}), grid);
 }
 
 std::optional<TensorId> lower_weighted(const Node& node, Lowering& to) {
@@ -198,7 +226,8 @@ std::optional<TensorId> lower_product(const Node& node, Lowering& to) {
   if (const auto* op = node.as<Rfft>()) return lower_rfft(*op, to);
   const std::optional<TensorId> sums = lower_weighted(node, to);
   if (!sums) return {};
-  return to.rounded(node.input(2) != no_value ? add_bias(*sums, to) : *sums, to.output().type);
+  const TensorId biased = node.input(2) != no_value ? add_bias(*sums, to) : *sums;
+  return has_whole_sums(to) ? requantized(biased, to) : to.rounded(biased, to.output().type);
 }
 
 }  // namespace junco::vulkan

@@ -106,6 +106,13 @@ std::vector<float> reals_of(const Value& constant) {
   return reals;
 }
 
+Grid grid_of(const ElementType& type) {
+  const float scale = type.quantization.scale();
+  const auto zero = static_cast<float>(type.quantization.zero_point());
+  const Limits limits = limits_of(type.dtype);
+  return {1 / scale, scale, static_cast<float>(limits.min) - zero, static_cast<float>(limits.max) - zero};
+}
+
 void Lowering::add(const Node& node) {
   node_ = &node;
   for (const ValueId id : node.inputs) {
@@ -138,13 +145,13 @@ TensorId Lowering::add_tensor(Floats tensor) {
 TensorId Lowering::tensor_of(ValueId id) {
   if (const auto known = tensors_.find(id); known != tensors_.end()) return known->second;
   const Value& value = graph[id];
-  Floats tensor{value.shape.elements() * (value.dtype() == DType::complex64 ? 2 : 1)};
-  if (value.constant) {
-    tensor.fill = [value, count = tensor.elements](float* reals) {
-      read_real(constant_ref(value), std::span(reals, count));
-    };
-  }
-  return tensors_[id] = add_tensor(std::move(tensor));
+  const int64_t count = value.shape.elements() * (value.dtype() == DType::complex64 ? 2 : 1);
+  return tensors_[id] = value.constant ? constant(value) : add_tensor({count});
+}
+
+TensorId Lowering::constant(const Value& value) {
+  const int64_t count = value.shape.elements();
+  return constant(count, [=](float* reals) { read_real(constant_ref(value), std::span(reals, count)); });
 }
 
 TensorId Lowering::constant(int64_t elements, std::function<void(float*)> fill, bool may_be_halved) {
@@ -176,17 +183,17 @@ TensorId Lowering::repeated(TensorId id, const Shape& from, const Shape& to) {
 }
 
 TensorId Lowering::rounded(TensorId id, const ElementType& type) {
-  if (!is_real(type) || type.is_float()) return id;
+  return is_real(type) && !type.is_float() ? on_grid(id, grid_of(type)) : id;
+}
+
+TensorId Lowering::on_grid(TensorId id, const Grid& grid) {
   const auto open_stage = [&] {
     Stage* last =
         id >= first_own_ && work_.tasks.back().output == id ? std::get_if<Stage>(&work_.tasks.back().what) : nullptr;
     return last != nullptr && !last->grid ? last : nullptr;
   };
   if (open_stage() == nullptr) id = stage({}, {id});
-  const float scale = type.quantization.scale();
-  const auto zero = static_cast<float>(type.quantization.zero_point());
-  const Limits limits = limits_of(type.dtype);
-  open_stage()->grid = {1 / scale, scale, static_cast<float>(limits.min) - zero, static_cast<float>(limits.max) - zero};
+  open_stage()->grid = grid;
   return id;
 }
 

@@ -39,6 +39,7 @@ class Lowering {
   int64_t elements(TensorId id) const { return work_.tensors[id].elements; }
 
   TensorId constant(int64_t elements, std::function<void(float*)> fill, bool may_be_halved = false);
+  TensorId constant(const Value& value);
   TensorId emit(decltype(Task::what) what, std::vector<TensorId> inputs, int64_t elements);
   TensorId stage(const Stage& stage, std::vector<TensorId> inputs);
   TensorId view(TensorId id, const Layout& layout);
@@ -46,6 +47,7 @@ class Lowering {
 
   /// Rounds to the numbers that `type` can hold, if it is quantised. Its range is often the only trace of a ReLU6.
   TensorId rounded(TensorId id, const ElementType& type);
+  TensorId on_grid(TensorId id, const Grid& grid);
 
   /// For ops that work on stored numbers: what those of `id`, of type `from`, stand for in the output's type.
   TensorId restated(TensorId id, const ElementType& from);
@@ -68,6 +70,9 @@ class Lowering {
 
 /// The real numbers that a constant stands for.
 std::vector<float> reals_of(const Value& constant);
+
+/// The numbers that a quantised type can hold.
+Grid grid_of(const ElementType& type);
 
 // Each gives the tensor of a node's output if the op is of its family.
 std::optional<TensorId> lower_elementwise(const Node& node, Lowering& to);

@@ -14,7 +14,7 @@ struct Numbers {
   std::array<uint32_t, 8> offsets{};
   std::array<float, 4> kernel{};
   std::array<std::array<float, 4>, stage_slots> arguments{};
-  std::array<std::array<float, 4>, stage_slots> grids{};
+  std::array<Grid, stage_slots> grids{};
 };
 
 Numbers numbers_of(const Dispatch& dispatch, const Plan& plan, const Traits& traits) {

@@ -27,14 +27,20 @@ struct Floats {
   std::function<void(float*)> fill = {};
 };
 
+/// Rounds a number to whole steps from zero, limits them, and gives what they stand for.
+struct Grid {
+  float steps_per_unit = 1;
+  float step = 1;
+  float lowest = 0;
+  float highest = 0;
+};
+
 /// A function of each element of up to three tensors of one size.
 struct Stage {
   int operation = op_copy;
   float alpha = 0;
   float beta = 0;
-
-  /// If the result is quantised: one over the scale, the scale, and the lowest and highest number of steps from zero.
-  std::optional<std::array<float, 4>> grid = {};
+  std::optional<Grid> grid = {};  ///< If the result is quantised.
 
   std::array<int, 3> registers{};  ///< Those that it reads, once it is part of a kernel.
 };

@@ -165,6 +165,21 @@ TEST(Vulkan, LargeTiles) {
   });
 }
 
+TEST(Vulkan, QuantizedLayersRoundAsOnTheCpu) {
+  for (const DType dtype : {DType::int8, DType::uint8}) {
+    RandomGraph g(0);
+    ValueId value = g.input(g.type(dtype), {1, 96, 96, 16});
+    for (const bool depthwise : {true, false}) {
+      const Shape filter{depthwise ? 1 : 16, 3, 3, 16};
+      const auto [operands, type] = g.weighted(value, dtype, filter, depthwise ? 3 : 0, depthwise ? 9 : 144);
+      value = g.add(Conv({}, depthwise), operands, type);
+    }
+    auto expectation = all_on(validated_device());
+    expectation.steps = 0;
+    g.expect_agreement({value}, expectation);
+  }
+}
+
 TEST(Vulkan, FiltersThatVary) {
   for_seeds(4, [](RandomGraph& g) {
     const bool depthwise = g.chance();

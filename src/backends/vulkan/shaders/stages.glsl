@@ -73,6 +73,13 @@ vec4 apply(uint operation, vec4 a, vec4 b, vec4 c, float alpha, float beta) {
   return a;
 }
 
+// The nearest number that a quantised tensor could hold; NaN gives the lowest. Fused with the next stage's arithmetic,
+// the last product would not be the number that the CPU dequantises.
+vec4 on_grid(vec4 x, vec4 grid) {
+  precise vec4 result = smaller(larger(grid.zzzz, roundEven(x * grid.x)), grid.wwww) * grid.y;
+  return result;
+}
+
 vec4 registers[alpha_register + 1];
 
 vec4 run_stage(uint word, int slot) {
@@ -80,11 +87,7 @@ vec4 run_stage(uint word, int slot) {
   registers[alpha_register] = arguments.xxxx;
   vec4 result = apply(word & 255, registers[word >> 8 & 15], registers[word >> 12 & 15], registers[word >> 16 & 15],
                       arguments.x, arguments.y);
-  if ((word & stage_rounds) != 0) {
-    // To the nearest number that the quantised tensor could hold. NaN gives the lowest.
-    const vec4 grid = numbers.grids[slot];
-    result = smaller(larger(grid.zzzz, roundEven(result * grid.x)), grid.wwww) * grid.y;
-  }
+  if ((word & stage_rounds) != 0) result = on_grid(result, numbers.grids[slot]);
   return registers[first_stage_register + slot] = result;
 }
 
