@@ -73,6 +73,32 @@ def test_the_depth_of_calls(tmp_path):
     assert junco.Engine(junco.Model(path, limits={"call_depth": 70})).run([np.float32([2])]) == [-2]
 
 
+LONG = "n" * 50_000
+
+
+@pytest.mark.parametrize(
+    "leaf",
+    [
+        node(LONG, "Identity", "x"),
+        node("n", LONG, "x"),
+        node("n", "Einsum", "x", equation=f's: "{LONG}"'),
+        node("n", "Squeeze", "x", squeeze_dims=f"list {{ i: {[0] * 10_000} }}"),
+        node("n", "Unpack", "x", num="i: 1000"),
+    ],
+    ids=["name", "op", "string", "list", "outputs"],
+)
+def test_a_large_node_counts_for_each_call(tmp_path, leaf):
+    def load(calls):
+        body = function("f", ["x"], [leaf], [f"{LONG if 'Identity' in leaf else 'n'}:output:0"])
+        nodes = [node(f"v{i + 1}", "f", f"v{i}") for i in range(calls)]
+        (path := tmp_path / f"{calls}.pbtxt").write_text(graph([placeholder("v0", [1]), *nodes], [body]))
+        junco.Model(path, limits={"load_work": 10**7})
+
+    load(1)
+    with pytest.raises(junco.Error, match="the limit load_work"):
+        load(500)
+
+
 def test_a_graph_s_constant_that_repeats_an_element(tmp_path):
     value = f"tensor {{ dtype: DT_FLOAT tensor_shape {{ dim {{ size: {2**29} }} }} float_val: 1 }}"
     (path := tmp_path / "graph.pbtxt").write_text(graph([node("c", "Const", value=value), node("y", "Neg", "c")]))

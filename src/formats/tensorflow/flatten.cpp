@@ -50,6 +50,23 @@ const std::vector<std::string>& callees_of(const NodeDef& node, std::string_view
   return found->strings;
 }
 
+size_t length_of(const std::vector<std::string>& strings) {
+  size_t length = 0;
+  for (const std::string& string : strings) length += 1 + string.size();
+  return length;
+}
+
+/// What each copy of a node costs for its names and lists, which may be of any length. Constants are shared.
+size_t work_of(const NodeDef& node) {
+  constexpr size_t copies = 8;  // The op's name and the attributes go into each of the nodes that it is lowered to.
+  size_t kept = node.op.size();
+  for (const auto& [name, attribute] : node.attributes) {
+    kept += 1 + length_of(attribute.strings) + attribute.integers.size() * sizeof(int64_t) +
+            attribute.reals.size() * sizeof(float) + attribute.types.size() + attribute.shapes.size();
+  }
+  return node.name.size() + length_of(node.inputs) + copies * kept;
+}
+
 /// Builds one flat graph.
 class Flattener {
  public:
@@ -156,7 +173,9 @@ class Flattener {
 /// A graph may be a chain of any length, so this keeps its own stack.
 Endpoints Flattener::evaluate(Scope& scope, const std::vector<NodeDef>& nodes, const std::vector<std::string>& wanted) {
   spend(1 + nodes.size() + wanted.size());
+  Allowance::spend(static_cast<double>(length_of(wanted)));
   for (const NodeDef& node : nodes) {
+    Allowance::spend(static_cast<double>(work_of(node)));
     require(scope.nodes.emplace(node.name, &node).second, "two nodes are named '{}{}'", scope.prefix, node.name);
   }
   const NodeDef root{.inputs = wanted};
@@ -232,7 +251,10 @@ Endpoints Flattener::call(const Scope& caller, const NodeDef& node, const std::s
                   limits_.call_depth);
   Scope scope{caller.prefix + node.name + "/", caller.depth + 1};
   spend(scope.prefix.size() / sizeof(FlatNode));
-  for (size_t i = 0; i < arguments.size(); ++i) scope.given[{function.arguments[i].name, 0}] = arguments[i];
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Allowance::spend(static_cast<double>(sizeof(FlatNode) + function.arguments[i].name.size()));
+    scope.given[{function.arguments[i].name, 0}] = arguments[i];
+  }
   std::vector<std::string> wanted;
   for (const Port& result : function.results) wanted.push_back(result.tensor);
   for (const std::string& effect : function.effects) wanted.push_back("^" + effect);

@@ -25,9 +25,11 @@ std::vector<Port> infer_outputs(const GraphDef& graph) {
     if (node.op.starts_with("Placeholder")) pending.push_back(&node);
   }
   std::set<const NodeDef*> varying;
+  std::set<std::string_view> followed;  // A damaged file may give many nodes one name.
   while (!pending.empty()) {
     const auto [first, last] = readers.equal_range(pending.back()->name);
     pending.pop_back();
+    if (first == last || !followed.insert(first->first).second) continue;
     for (auto reader = first; reader != last; ++reader) {
       if (varying.insert(reader->second).second) pending.push_back(reader->second);
     }

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "formats/tensorflow/node_reader.h"
 #include "ops/reshape.h"
@@ -57,6 +58,7 @@ class GraphLowerer {
   }
 
   void name(const std::vector<ValueId>& outputs, const std::string& node) {
+    Allowance::spend(static_cast<double>(outputs.size() * node.size()));
     imported_.tensors.resize(imported_.graph.values.size());
     for (size_t position = 0; position < outputs.size(); ++position) {
       std::string& known = imported_.tensors[outputs[position]].name;

@@ -1,5 +1,6 @@
 #include "formats/tensorflow/node_reader.h"
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "base/limits.h"
 #include "ops/binary.h"
@@ -66,6 +67,8 @@ std::vector<int64_t> NodeReader::integers(std::string_view name) const {
 
 std::vector<ValueId> NodeReader::add_node(std::shared_ptr<const Op> op, std::vector<ValueId> operands,
                                           const std::vector<DType>& types) {
+  // A few bytes of the file say how many there are.
+  Allowance::spend(static_cast<double>(types.size() * (sizeof(Value) + sizeof(TensorInfo))));
   std::vector<ValueId> results(types.size());
   std::ranges::transform(types, results.begin(), [&](DType result) { return graph.add({{result}}); });
   graph.nodes.push_back({std::move(op), std::move(operands), results, origin});
