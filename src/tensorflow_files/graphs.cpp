@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "tensorflow_files/readers.h"
 
@@ -69,8 +70,11 @@ FunctionDef function_from(const pb::Function& stored) {
   std::map<std::string, std::string> returned;
   for (const pb::Function::Entry& entry : stored.ret()) returned[entry.key()] = entry.value();
   for (const auto& argument : stored.signature().input_arg()) function.arguments.push_back({argument.name()});
-  for (const auto& result : stored.signature().output_arg())
-    function.results.push_back({result.name(), returned[result.name()]});
+  for (const auto& result : stored.signature().output_arg()) {
+    const std::string& tensor = returned[result.name()];
+    Allowance::spend(static_cast<double>(tensor.size()));  // Any number of results may have one name.
+    function.results.push_back({result.name(), tensor});
+  }
   for (const pb::Node& node : stored.node_def()) function.nodes.push_back(node_from(node));
   for (const pb::Function::Entry& entry : stored.control_ret()) function.effects.push_back(entry.value());
   return function;

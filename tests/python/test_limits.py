@@ -6,7 +6,7 @@ import pytest
 import junco
 from planted import planted
 from support import EXAMPLE
-from tensorflow_text import function, graph, node, placeholder
+from tensorflow_text import function, graph, meta_graph, node, placeholder, signature
 from test_command import command
 from test_control_flow import chain
 from tflite_writer import Writer, table
@@ -25,6 +25,11 @@ def negations(shape, count=1, dtype=np.float32):
     w = Writer()
     x = w.input(dtype, shape)
     return w.finish(*(w.op("NEG", [x], [w.tensor(dtype)]) for _ in range(count)))
+
+
+def repeated_output(**fields):
+    w = Writer()
+    return w.finish(*[w.input(np.int8, [1000], **fields)] * 1000)
 
 
 def pool(size):
@@ -53,6 +58,8 @@ def test_what_is_too_large_by_default_is_refused(content, limit):
         (negations([100]), "tensor_bytes", 399, 400),
         (negations([1000], 10), "memory_bytes", 40_000, 100_000),
         (filled([100_000], count=10), "load_work", 10**6, 10**7),
+        (repeated_output(name="n" * 10_000), "load_work", 10**7, 10**8),
+        (repeated_output(quantization=(np.ones(1000), 0)), "load_work", 10**7, 10**8),
         (chain(5, 2), "inlined_nodes", 100, 10_000),
         (chain(40), "subgraph_depth", 39, 40),
     ],
@@ -97,6 +104,39 @@ def test_a_large_node_counts_for_each_call(tmp_path, leaf):
     load(1)
     with pytest.raises(junco.Error, match="the limit load_work"):
         load(500)
+
+
+def repeated_results():
+    results = 'output_arg { name: "r" } ' * 1000
+    body = f'function {{ signature {{ name: "f" {results} }} ret {{ key: "r" value: "{LONG}" }} }}'
+    return meta_graph(graph([placeholder("x", [1])], [body]), signature("s", {"x": "x"}, {"y": "x"}))
+
+
+def repeated_captures():
+    root = 'nodes { children { node_id: 1 local_name: "__call__" } } nodes { function { concrete_functions: "f" } }'
+    trace = f'concrete_functions {{ key: "f" value {{ bound_inputs: {[2] * 1000} }} }}'
+    objects = f'object_graph_def {{ {root} nodes {{ constant {{ operation: "{LONG}" }} }} {trace} }}'
+    return meta_graph(graph([placeholder("x", [1])]), objects)
+
+
+def repeated_keys():
+    keys = node("keys", "Const", value=f'tensor {{ dtype: DT_STRING string_val: "{LONG}" }}')
+    assignments = [node(f"a{i}", "Assign", "x", "restore") for i in range(1000)]
+    nodes = [placeholder("x", [1]), keys, node("restore", "RestoreV2", "x", "keys"), *assignments]
+    nodes.append(node("all", "NoOp", *(f"^a{i}" for i in range(1000))))
+    return meta_graph(graph(nodes), 'saver_def { restore_op_name: "all" }', signature("s", {"x": "x"}, {"y": "x"}))
+
+
+def repeated_inputs():
+    inputs = {f"x{i}": "x" for i in range(1000)}
+    return meta_graph(graph([placeholder("x", [1] * 10_000)]), signature("s", inputs, {"y": "x"}))
+
+
+@pytest.mark.parametrize("build", [repeated_results, repeated_captures, repeated_keys, repeated_inputs])
+def test_what_a_saved_model_refers_to_counts_each_time(tmp_path, build):
+    (tmp_path / "saved_model.pbtxt").write_text(build())
+    with pytest.raises(junco.Error, match="the limit load_work"):
+        junco.Model(tmp_path, limits={"load_work": 10**7})
 
 
 def test_a_graph_s_constant_that_repeats_an_element(tmp_path):

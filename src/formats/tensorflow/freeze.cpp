@@ -1,5 +1,6 @@
 #include "formats/tensorflow/freeze.h"
 
+#include "base/allowance.h"
 #include "base/fail.h"
 #include "base/strings.h"
 #include "formats/tensorflow/entry.h"
@@ -20,12 +21,16 @@ std::map<std::string, std::string> restored_keys(const MetaGraph& meta, Budget& 
     if (restore.definition->op != "RestoreV2" || restore.inputs.size() < 2) continue;
     const Value* names = constant_of(flat.nodes[restore.inputs[1].node]);
     if (names == nullptr || names->dtype() != DType::string || source.output >= names->shape.elements()) continue;
-    keys[flat.nodes[node.inputs[0].node].name] = view_of(names->data<StringRef>()[source.output]);
+    const std::string& variable = flat.nodes[node.inputs[0].node].name;
+    const std::string_view key = view_of(names->data<StringRef>()[source.output]);
+    Allowance::spend(static_cast<double>(variable.size() + key.size()));  // Any number of nodes may share either.
+    keys[variable] = key;
   }
   return keys;
 }
 
 const Value& saved_value(const Variables& variables, const std::string& key) {
+  Allowance::spend(static_cast<double>(key.size()));
   require(!variables.tensors.empty(),
           "its variables are missing; copy the whole SavedModel folder, with variables/variables.index");
   const auto found = variables.tensors.find(key);
@@ -103,6 +108,8 @@ std::optional<SignatureDef> add_call(MetaGraph& meta, const Variables& variables
   }
   for (const int id : trace.captures) {
     const std::string& constant = object_at(meta, id).constant;
+    // A capture takes one byte of the file, and may become a node with attributes.
+    Allowance::spend(static_cast<double>(constant.size() + sizeof(NodeDef) + 2 * sizeof(Attribute) + sizeof(Value)));
     const std::string& name =
         call.inputs.emplace_back(constant.empty() ? text("capture {}", call.inputs.size()) : constant);
     if (!constant.empty()) continue;

@@ -52,6 +52,7 @@ void complete_inputs(const GraphDef& graph, std::vector<Port>& inputs) {
     const auto found = placeholders.find(Reference(input.tensor).node);
     if (found == placeholders.end()) continue;
     const Port declared = port_of(graph, *found->second);
+    Allowance::spend(static_cast<double>(declared.shape ? declared.shape->size() * sizeof(int64_t) : 0));
     input.dtype = declared.dtype;
     if (!input.shape) input.shape = declared.shape;
   }

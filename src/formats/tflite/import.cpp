@@ -46,6 +46,12 @@ int64_t copied_size(const Graph& graph) {
   return static_cast<int64_t>(1 + graph.values.size() + graph.nodes.size() + entries / entries_per_node);
 }
 
+/// A tensor may be listed any number of times, and its name and scales are copied for each.
+double work_to_use(const TensorInfo& tensor) {
+  constexpr size_t copies = 4;
+  return static_cast<double>(copies * (tensor.name.size() + 2 * sizeof(float) * tensor.quantization.scales.size()));
+}
+
 /// Imports each of a file's graphs once, and before any that runs it.
 class GraphImporter {
  public:
@@ -128,6 +134,7 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
     std::vector<ValueId> ids = copy_of<ValueId>(indices);
     for (const ValueId id : ids) {
       require((id >= 0 && id < std::ssize(obstacles)) || (optional && id == no_value), "there is no tensor {}", id);
+      if (id != no_value) Allowance::spend(work_to_use(imported.tensors[id]));
     }
     return ids;
   };
