@@ -13,7 +13,7 @@ import pytest
 import junco
 import tensorflow_text as tf
 from c_api import LIBRARY
-from device_doubles import PCI, compiled
+from device_doubles import OTHER_USB, PCI, compiled
 from edgetpu_double import compile_all_but_the_last_op
 from support import COMMAND, CORPUS, DOUBLES, EXAMPLE, ROOT
 from test_resources import accumulator
@@ -27,7 +27,7 @@ SET_UP = re.compile(r"^\./run( test.*| fuzz.*| &&.*|  +#.*)?$", re.MULTILINE)
 SSD = "tflite/ssd_mobilenet_v1_u8.tflite"
 COPIES = {
     "model.tflite": EXAMPLE,
-    "any_model.tflite": EXAMPLE,
+    "any_model.tflite": SSD,
     "labels.txt": EXAMPLE.with_name("labels.txt"),
     "photos/shape.png": EXAMPLE.with_name("picture.png"),
     "libvendor_delegate.so": DOUBLES / "libdelegate_double.so",
@@ -50,7 +50,7 @@ int main() {{ return !TfLiteModelCreateFromFile("{EXAMPLE}"); }}
 
 def frozen_graph():
     schema = ROOT / "src" / "tensorflow_files" / "junco_tensorflow.proto"
-    command = ["protoc", "--encode=junco.tensorflow.pb.GraphDef", f"--proto_path={schema.parent}", schema]
+    command = ["protoc", "--encode=junco.tensorflow.pb.Graph", f"--proto_path={schema.parent}", schema]
     return subprocess.check_output(command, input=GRAPH.encode())
 
 
@@ -112,7 +112,7 @@ def on_a_machine_with_devices(code, corpus, doubles, tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     monkeypatch.delenv("VK_ICD_FILENAMES")
     (tmp_path / ".cache").mkdir()
-    doubles.edgetpu(PCI)
+    doubles.edgetpu(PCI, OTHER_USB)
     doubles.nnapi()
     lay_out(code)
 
