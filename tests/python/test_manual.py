@@ -27,7 +27,7 @@ SET_UP = re.compile(r"^\./run( test.*| fuzz.*| &&.*|  +#.*)?$", re.MULTILINE)
 SSD = "tflite/ssd_mobilenet_v1_u8.tflite"
 COPIES = {
     "model.tflite": EXAMPLE,
-    "any_model.tflite": SSD,
+    "any_model.tflite": EXAMPLE,
     "labels.txt": EXAMPLE.with_name("labels.txt"),
     "photos/shape.png": EXAMPLE.with_name("picture.png"),
     "libvendor_delegate.so": DOUBLES / "libdelegate_double.so",
@@ -135,7 +135,8 @@ def test_commands(code):
 @pytest.mark.parametrize("code", list(examples("python")))
 def test_python(code):
     given = "import junco, numpy as np; buffer = bytes(2048 * 1620)"
-    given += f"; pixels = samples = np.zeros({first_input(code).shape}, np.{first_input(code).dtype})"
+    given += f"; pixels = np.zeros({first_input(code).shape}, np.{first_input(code).dtype})"
+    given += f"; samples = np.zeros({ARRAYS['pixels.npy'].shape}, np.uint8)"
     subprocess.run([sys.executable, "-c", f"{given}\n{code}"], check=True)
 
 
