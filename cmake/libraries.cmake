@@ -38,6 +38,9 @@ set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/junco $ORIGIN/../${CMAKE_INSTALL_LIBDIR}
 add_library(junco INTERFACE)
 add_library(junco::junco ALIAS junco)
 
+# It defines how fmt is compiled, before anything includes fmt.
+set_source_files_properties(src/base/fail.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 junco_generate(tflite src/formats/tflite/tflite.fbs src/formats/tflite/options.fbs)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.cpp src/graph/*.cpp src/ops/*.cpp src/formats/*.cpp src/passes/*.cpp src/backends/*.cpp src/runtime/*.cpp)
@@ -52,6 +55,7 @@ endif()
 add_library(junco_objects OBJECT ${core_sources} ${shader_files} ${generated}/tflite_generated.h)
 target_include_directories(junco_objects SYSTEM PRIVATE ${generated})
 target_link_libraries(junco_objects PRIVATE junco_options junco_headers)
+junco_compile_by_folder(junco_objects)
 junco_add_library(core junco $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
 add_library(junco_static STATIC $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
 foreach(library junco_core junco_static)
@@ -62,7 +66,10 @@ foreach(library junco_core junco_static)
 endforeach()
 
 # The core does not export these, so each library beside it has its own copy.
-set(support_sources src/base/fail.cpp src/base/allowance.cpp src/base/buffer.cpp src/base/file_bytes.cpp)
+add_library(junco_support OBJECT src/base/fail.cpp src/base/allowance.cpp src/base/buffer.cpp src/base/file_bytes.cpp)
+target_link_libraries(junco_support PRIVATE junco_options junco_headers)
+junco_compile_by_folder(junco_support)
+set(support_objects $<TARGET_OBJECTS:junco_support>)
 
 if(JUNCO_TENSORFLOW)
   set(folder ${PROJECT_SOURCE_DIR}/src/tensorflow_files)
@@ -73,10 +80,11 @@ if(JUNCO_TENSORFLOW)
     DEPENDS ${folder}/junco_tensorflow.proto)
   set_source_files_properties(${messages} PROPERTIES COMPILE_OPTIONS "-O1;-w")
   file(GLOB tensorflow_sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_library(junco_tensorflow MODULE ${tensorflow_sources} ${messages} ${support_sources}
+  add_library(junco_tensorflow MODULE ${tensorflow_sources} ${messages} ${support_objects}
     src/base/dtype.cpp src/base/shape.cpp src/base/strings.cpp)
   target_include_directories(junco_tensorflow SYSTEM PRIVATE ${generated})
   target_link_libraries(junco_tensorflow PRIVATE junco_options junco_headers junco_tensorflow_needs)
+  junco_compile_by_folder(junco_tensorflow)
   target_link_options(junco_tensorflow PRIVATE LINKER:--version-script=${folder}/exports.map)
   # clang leaves the sanitizers' runtime to the program.
   if(NOT JUNCO_SANITIZERS)
@@ -94,14 +102,16 @@ file(GLOB vision_sources CONFIGURE_DEPENDS src/vision/*.cpp)
 add_library(junco_vision_objects OBJECT ${vision_sources} ${generated}/metadata_generated.h)
 target_include_directories(junco_vision_objects SYSTEM PRIVATE ${generated})
 target_link_libraries(junco_vision_objects PUBLIC junco_options junco_headers junco_vision_needs Threads::Threads)
-junco_add_library(vision junco_vision ${support_sources})
+junco_compile_by_folder(junco_vision_objects)
+junco_add_library(vision junco_vision ${support_objects})
 target_link_libraries(junco_vision PUBLIC junco_core PRIVATE junco_vision_objects)
 
 file(GLOB media_sources CONFIGURE_DEPENDS src/media/*.cpp)
 add_library(junco_media_objects OBJECT ${media_sources})
 set_source_files_properties(src/media/painter.cpp PROPERTIES COMPILE_DEFINITIONS JUNCO_FONT="${JUNCO_FONT}")
 target_link_libraries(junco_media_objects PUBLIC junco_options junco_headers junco_media_needs ${CMAKE_DL_LIBS})
-junco_add_library(media junco_media ${support_sources})
+junco_compile_by_folder(junco_media_objects)
+junco_add_library(media junco_media ${support_objects})
 target_link_libraries(junco_media PUBLIC junco_vision PRIVATE junco_media_objects)
 
 if(TARGET PkgConfig::JUNCO_FFMPEG)
@@ -109,6 +119,7 @@ if(TARGET PkgConfig::JUNCO_FFMPEG)
   add_library(junco_video MODULE ${video_sources}
     src/base/fail.cpp src/media/pending_file.cpp src/base/image.cpp)
   target_link_libraries(junco_video PRIVATE junco_options junco_headers PkgConfig::JUNCO_FFMPEG)
+  junco_compile_by_folder(junco_video)
   target_link_options(junco_video PRIVATE LINKER:--no-undefined)
 endif()
 junco_uses_modules(junco_media video)

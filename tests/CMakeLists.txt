@@ -41,6 +41,7 @@ set_source_files_properties(backends/nnapi_test.cpp runtime/devices_test.cpp PRO
   COMPILE_DEFINITIONS JUNCO_DOUBLES="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 target_compile_options(junco_tests PRIVATE -O1)
 target_link_libraries(junco_tests PRIVATE junco_fuzz_targets junco_static junco_options junco_headers GTest::gtest_main)
+junco_compile_by_folder(junco_tests)
 junco_uses_modules(junco_tests tensorflow)
 add_dependencies(junco_tests ${double_targets})
 # A sanitizer calls dlopen from its own library, where only the older kind of run path still applies.

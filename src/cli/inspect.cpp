@@ -68,7 +68,7 @@ Json tensors_json(const std::vector<TensorInfo>& infos) {
   return list;
 }
 
-void print_as_json(const Description& description, const std::string& signature, bool graph) {
+void describe_as_json(const Description& description, const std::string& signature, bool graph) {
   const Model& model = description.model;
   Json json{{"format", model.format()},
             {"inputs", tensors_json(description.inputs)},
@@ -113,7 +113,7 @@ std::string names_of(const std::map<std::string, int>& tensors) {
   return names;
 }
 
-void print_as_text(const Description& description, const std::string& signature, bool graph) {
+void describe_as_text(const Description& description, const std::string& signature, bool graph) {
   const Model& model = description.model;
   fmt::print("{}: {}, {} bytes\n", printable(model.path().string()), model.format(), model.data().size());
   if (!model.tensorflow_version().empty())
@@ -138,7 +138,7 @@ void print_as_text(const Description& description, const std::string& signature,
 }  // namespace
 
 void inspect(const Common& common, const TaskOptions& task, bool graph) {
-  (common.json ? print_as_json : print_as_text)(describe(common, task), common.engine.signature, graph);
+  (common.json ? describe_as_json : describe_as_text)(describe(common, task), common.engine.signature, graph);
 }
 
 }  // namespace junco::cli

@@ -15,7 +15,7 @@ constexpr int exif_marker = JPEG_APP0 + 1;
 constexpr int quality = 90;
 
 // libjpeg lets an error leave by any way but returning, and frees all it holds in `jpeg_destroy`.
-[[noreturn]] void throw_error(j_common_ptr codec) {
+[[noreturn]] void throw_jpeg_error(j_common_ptr codec) {
   std::array<char, JMSG_LENGTH_MAX> message{};
   codec->err->format_message(codec, message.data());
   fail(ErrorCategory::invalid_argument, "JPEG: {}", message.data());
@@ -26,14 +26,14 @@ constexpr int quality = 90;
 void on_message(j_common_ptr codec, int /*level*/) {
   const int code = codec->err->msg_code;
   const bool lacks_scans = code == JWRN_JPEG_EOF && reinterpret_cast<j_decompress_ptr>(codec)->progressive_mode != 0;
-  if (lacks_scans || code == JWRN_HIT_MARKER) throw_error(codec);
+  if (lacks_scans || code == JWRN_HIT_MARKER) throw_jpeg_error(codec);
 }
 
 template <typename Struct>
 struct Codec : Struct {
   Codec() : Struct() {
     this->err = jpeg_std_error(&errors);
-    errors.error_exit = throw_error;
+    errors.error_exit = throw_jpeg_error;
     errors.emit_message = on_message;
   }
   Codec(const Codec&) = delete;

@@ -8,7 +8,7 @@
 namespace junco::media {
 namespace {
 
-[[noreturn]] void throw_error(png_structp /*png*/, png_const_charp message) {
+[[noreturn]] void throw_png_error(png_structp /*png*/, png_const_charp message) {
   fail(ErrorCategory::invalid_argument, "PNG: {}", message);
 }
 
@@ -26,7 +26,7 @@ struct Reader {
   ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
 
   png_structp png =
-      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_error, [](png_structp, png_const_charp) {});
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_png_error, [](png_structp, png_const_charp) {});
   png_infop info = png_create_info_struct(png);
 };
 
@@ -67,7 +67,7 @@ std::vector<uint8_t> encode_png(const Canvas& canvas) {
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
   std::vector<uint8_t> bytes(size);
   if (png_image_write_to_memory(&png, bytes.data(), &size, 0, canvas.pixels, 0, nullptr) == 0)
-    throw_error(nullptr, png.message);
+    throw_png_error(nullptr, png.message);
   bytes.resize(size);
   return bytes;
 }

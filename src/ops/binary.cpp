@@ -13,12 +13,12 @@
 namespace junco {
 namespace {
 
-constexpr std::array names{"add",         "subtract",      "multiply",           "divide",       "maximum",
-                           "minimum",     "prelu",         "squared_difference", "floor_divide", "floor_modulo",
-                           "power",       "atan2",         "bitwise_and",        "bitwise_xor",  "shift_left",
-                           "shift_right", "equal",         "not_equal",          "less",         "less_equal",
-                           "greater",     "greater_equal", "logical_and",        "logical_or"};
-static_assert(names.size() == static_cast<size_t>(BinaryKind::logical_or) + 1);
+constexpr std::array binary_names{"add",         "subtract",      "multiply",           "divide",       "maximum",
+                                  "minimum",     "prelu",         "squared_difference", "floor_divide", "floor_modulo",
+                                  "power",       "atan2",         "bitwise_and",        "bitwise_xor",  "shift_left",
+                                  "shift_right", "equal",         "not_equal",          "less",         "less_equal",
+                                  "greater",     "greater_equal", "logical_and",        "logical_or"};
+static_assert(binary_names.size() == static_cast<size_t>(BinaryKind::logical_or) + 1);
 
 /// The elements of a tensor of shape `from`, repeated to the output's shape if they must be.
 template <typename T>
@@ -84,7 +84,7 @@ Shape condition_shape(const Select& op, Shape condition, int rank) {
 
 /// By masks rather than branches, which a condition that changes often would mispredict.
 template <typename Word>
-void choose(const uint8_t* conditions, const std::byte* a, const std::byte* b, std::byte* results, int64_t count) {
+void select_each(const uint8_t* conditions, const std::byte* a, const std::byte* b, std::byte* results, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     Word x = 0;
     Word y = 0;
@@ -97,7 +97,7 @@ void choose(const uint8_t* conditions, const std::byte* a, const std::byte* b, s
 
 }  // namespace
 
-std::string Binary::name() const { return text("Binary<{}>", names[static_cast<size_t>(kind)]); }
+std::string Binary::name() const { return text("Binary<{}>", binary_names[static_cast<size_t>(kind)]); }
 
 bool Binary::is_real_on(const ElementType& type) const {
   const bool whole = works_on_bits(kind) || kind == BinaryKind::floor_divide || kind == BinaryKind::floor_modulo;
@@ -175,10 +175,10 @@ void Select::run(const Call& call) const {
   const TensorRef& output = call.output();
   const size_t size = size_of(output.dtype());
   const Shape condition = condition_shape(*this, call.inputs[0].shape(), output.shape().rank());
-  const auto kernel = size == 1   ? choose<uint8_t>
-                      : size == 2 ? choose<uint16_t>
-                      : size == 4 ? choose<uint32_t>
-                                  : choose<uint64_t>;
+  const auto kernel = size == 1   ? select_each<uint8_t>
+                      : size == 2 ? select_each<uint16_t>
+                      : size == 4 ? select_each<uint32_t>
+                                  : select_each<uint64_t>;
   kernel(spread(call.inputs[0].data<uint8_t>(), condition, call, 1),
          spread(call.inputs[1].bytes, call.inputs[1].shape(), call, size),
          spread(call.inputs[2].bytes, call.inputs[2].shape(), call, size), output.bytes, output.elements());

@@ -53,8 +53,8 @@ Shape holder_shape(const BoxLayout& layout, int rank, const Shape& box, const Sh
 }
 
 /// One box of the holder, with an axis for each of the whole's.
-struct Box {
-  Box(const BoxLayout& layout, const Shape& holder) {
+struct HeldBox {
+  HeldBox(const BoxLayout& layout, const Shape& holder) {
     const Strides dense = dense_strides(holder);
     for (size_t next = 0; shape.rank() < std::ssize(layout.box_axes) + std::ssize(layout.dropped_axes);) {
       const bool dropped = lists(layout.dropped_axes, shape.rank());
@@ -106,7 +106,7 @@ std::vector<Shape> GatherBoxes::infer(const Operands& in) const {
 void GatherBoxes::run(const Call& call) const {
   const Shape& whole = call.inputs[0].shape();
   const Strides strides = dense_strides(whole);
-  const Box held(layout, call.output().shape());
+  const HeldBox held(layout, call.output().shape());
   const size_t size = size_of(call.output().dtype());
   for_each_box(layout, call, call.output().shape(), [&](const Strides& start, int64_t offset) {
     int64_t first = 0;
@@ -122,7 +122,7 @@ std::vector<Shape> ScatterBoxes::infer(const Operands& in) const {
   require_same_dtype(in[2].type, in.result());
   require_type(is_number(in.result().dtype), in.result());
   require_rank(in[2], rank, "updates");
-  require(in[2].shape == holder_shape(layout, rank, Box(layout, in[2].shape).shape, in[1].shape),
+  require(in[2].shape == holder_shape(layout, rank, HeldBox(layout, in[2].shape).shape, in[1].shape),
           "updates of shape {} do not go with starts of shape {}", in[2].shape, in[1].shape);
   return {in[0].shape};
 }
@@ -130,7 +130,7 @@ std::vector<Shape> ScatterBoxes::infer(const Operands& in) const {
 void ScatterBoxes::run(const Call& call) const {
   const Shape& whole = call.output().shape();
   const Strides strides = dense_strides(whole);
-  const Box held(layout, call.inputs[2].shape());
+  const HeldBox held(layout, call.inputs[2].shape());
   in_working_type({call.output().dtype()}, [&]<typename T>(T) {
     const T* updates = read_as<T>(call.inputs[2], call.scratch).data();
     write_as<T>(call.output(), call.scratch, [&](std::span<T> results) {

@@ -23,39 +23,39 @@ float overlap(const Box& a, const Box& b) {
   return shared / (a.area() + b.area() - shared);
 }
 
-struct Candidate {
+struct Detected {
   float score;
   int32_t label;
   int32_t box;
 };
 
 /// Ties go to the lower class and then to the earlier box.
-bool is_better(const Candidate& a, const Candidate& b) {
+bool outranks(const Detected& a, const Detected& b) {
   return a.score != b.score ? a.score > b.score : std::pair(a.label, a.box) < std::pair(b.label, b.box);
 }
 
-class Decoder {
+class BoxDecoder {
  public:
-  Decoder(const DetectionPostProcess::Settings& settings, const Call& call)
+  BoxDecoder(const DetectionPostProcess::Settings& settings, const Call& call)
       : settings_(settings),
         call_(call),
         offsets_(read_real(call.inputs[0], call.scratch)),
         anchors_(read_real(call.inputs[2], call.scratch)),
         boxes_(static_cast<int32_t>(call.inputs[0].shape()[1])),
-        candidates_(call.scratch.take<Candidate>(boxes_)),
+        candidates_(call.scratch.take<Detected>(boxes_)),
         kept_boxes_(call.scratch.take<Box>(std::min<int64_t>(boxes_, settings.max_detections))) {}
 
   int64_t suppress_once() {
-    const std::span<Candidate> kept = call_.scratch.take<Candidate>(kept_boxes_.size());
+    const std::span<Detected> kept = call_.scratch.take<Detected>(kept_boxes_.size());
     const int64_t count = suppress(0, kept, [&](int32_t box) { return best_score(box); });
-    const std::span<Candidate> labels = call_.scratch.take<Candidate>(settings_.classes);
+    const std::span<Detected> labels = call_.scratch.take<Detected>(settings_.classes);
     for (int64_t i = 0; i < count; ++i) {
       for (int32_t label = 0; label < settings_.classes; ++label) {
         const float value = score(kept[i].box, label);
         labels[label] = {std::isnan(value) ? -INFINITY : value, label, kept[i].box};
       }
       const int64_t shown = std::min(settings_.classes_per_detection, settings_.classes);
-      std::ranges::partial_sort(labels, labels.begin() + shown, is_better);
+      std::ranges::partial_sort(labels, labels.begin() + shown, outranks);
       for (int64_t rank = 0; rank < shown; ++rank) write(i * settings_.classes_per_detection + rank, labels[rank]);
     }
     return count;
@@ -63,11 +63,11 @@ class Decoder {
 
   int64_t suppress_per_class() {
     const auto per_class = std::min<int64_t>(settings_.detections_per_class, std::ssize(kept_boxes_));
-    const std::span<Candidate> kept = call_.scratch.take<Candidate>(settings_.max_detections + per_class);
+    const std::span<Detected> kept = call_.scratch.take<Detected>(settings_.max_detections + per_class);
     int64_t count = 0;
     for (int32_t label = 0; label < settings_.classes; ++label) {
       count += suppress(label, kept.subspan(count, per_class), [&](int32_t box) { return score(box, label); });
-      std::ranges::sort(kept.first(count), is_better);
+      std::ranges::sort(kept.first(count), outranks);
       count = std::min(count, settings_.max_detections);
     }
     for (int64_t i = 0; i < count; ++i) write(i, kept[i]);
@@ -117,13 +117,13 @@ class Decoder {
 
   /// Fills `kept` with the best boxes that overlap no better one, and returns how many there are.
   template <typename Score>
-  int64_t suppress(int32_t label, std::span<Candidate> kept, const Score& score_of) {
+  int64_t suppress(int32_t label, std::span<Detected> kept, const Score& score_of) {
     auto end = candidates_.begin();
     for (int32_t box = 0; box < boxes_; ++box) {
       if (const float value = score_of(box); value >= settings_.score_threshold) *end++ = {value, label, box};
     }
     // A heap, since usually only the first few of thousands are looked at.
-    const auto is_worse = [](const Candidate& a, const Candidate& b) { return is_better(b, a); };
+    const auto is_worse = [](const Detected& a, const Detected& b) { return outranks(b, a); };
     std::make_heap(candidates_.begin(), end, is_worse);
     int64_t count = 0;
     while (end != candidates_.begin() && count < std::ssize(kept)) {
@@ -138,7 +138,7 @@ class Decoder {
     return count;
   }
 
-  void write(int64_t slot, const Candidate& found) const {
+  void write(int64_t slot, const Detected& found) const {
     call_.outputs[0].data<Box>()[slot] = decode(found.box);
     call_.outputs[1].data<float>()[slot] = static_cast<float>(found.label);
     call_.outputs[2].data<float>()[slot] = found.score;
@@ -149,7 +149,7 @@ class Decoder {
   std::span<const float> offsets_;
   std::span<const float> anchors_;
   int32_t boxes_;
-  std::span<Candidate> candidates_;
+  std::span<Detected> candidates_;
   std::span<Box> kept_boxes_;
 };
 
@@ -179,7 +179,7 @@ void DetectionPostProcess::run(const Call& call) const {
   for (const TensorRef& output : call.outputs) std::memset(output.bytes, 0, output.value->byte_size());
   // Any score may be that of a box that is compared with all that are kept.
   Allowance::spend(static_cast<double>(call.inputs[1].elements()) * static_cast<double>(settings.max_detections));
-  Decoder decoder(settings, call);
+  BoxDecoder decoder(settings, call);
   const int64_t count = settings.suppress_per_class ? decoder.suppress_per_class() : decoder.suppress_once();
   *call.outputs[3].data<float>() = static_cast<float>(count);
 }

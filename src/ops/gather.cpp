@@ -10,7 +10,7 @@
 namespace junco {
 namespace {
 
-void check_types(const Operands& in) {
+void check_gather_types(const Operands& in) {
   require_same_dtype(in[0].type, in.result());
   require_type(is_integer(in[1].dtype()), in[1].type);
 }
@@ -22,7 +22,7 @@ int shared_axes(const Gather& op, const Shape& indices) {
 }  // namespace
 
 std::vector<Shape> Gather::infer(const Operands& in) const {
-  check_types(in);
+  check_gather_types(in);
   const Shape& indices = in[1].shape;
   Shape shape = in[0].shape;
   const int along = resolve_axis(axis, shape.rank());
@@ -59,7 +59,7 @@ void Gather::run(const Call& call) const {
 }
 
 std::vector<Shape> GatherNd::infer(const Operands& in) const {
-  check_types(in);
+  check_gather_types(in);
   const Shape& source = in[0].shape;
   Shape shape = in[1].shape;
   const int64_t depth = shape.back();
@@ -84,7 +84,7 @@ void GatherNd::run(const Call& call) const {
 }
 
 std::vector<Shape> ReverseSequences::infer(const Operands& in) const {
-  check_types(in);
+  check_gather_types(in);
   const Shape& shape = in[0].shape;
   const int batch = resolve_axis(batch_axis, shape.rank());
   require(resolve_axis(axis, shape.rank()) != batch, "the sequence and the batch are both axis {}", batch);

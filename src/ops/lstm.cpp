@@ -81,7 +81,7 @@ void check_operand(const Operands& in, int position, const Shape& shape, DType i
   }
 }
 
-void check_state(const Operands& in, int position, int64_t elements, DType integer_type) {
+void check_lstm_state(const Operands& in, int position, int64_t elements, DType integer_type) {
   const Value& state = in[position];
   require(state.is_state, "input {} must be a variable", position);
   require(state.shape.elements() == elements, "its state has shape {}, where {} elements are needed", state.shape,
@@ -119,8 +119,8 @@ std::vector<Shape> Lstm::infer(const Operands& in) const {
   if (in.has(projection_bias)) check_operand(in, projection_bias, {n.outputs}, DType::int32);
   require(in.has(projection_weights) || n.outputs == n.cells, "{} cells give {} outputs without a projection", n.cells,
           n.outputs);
-  check_state(in, output_state, n.batches * n.outputs, DType::int8);
-  check_state(in, cell_state, n.batches * n.cells, DType::int16);
+  check_lstm_state(in, output_state, n.batches * n.outputs, DType::int8);
+  check_lstm_state(in, cell_state, n.batches * n.cells, DType::int16);
   if (!input.type.is_float()) {
     const int exponent = std::ilogb(in[cell_state].type.quantization.scale() * 1.001f);
     require(exponent >= -15 && exponent <= -9, "the cell's scale must be a power of two from 2^-15 to 2^-9");

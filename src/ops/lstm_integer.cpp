@@ -21,7 +21,7 @@ int32_t limit_in_steps(float clip, float scale, float most) {
 int32_t wrapping_sum(int32_t a, int32_t b) { return static_cast<int32_t>(int64_t{a} + b); }
 
 template <typename T>
-int32_t dot(const int8_t* weights, const T* values, int32_t zero_point, int64_t count) {
+int32_t integer_dot(const int8_t* weights, const T* values, int32_t zero_point, int64_t count) {
   uint32_t sum = 0;
   // Factors of 16 bits let the compiler use a dot-product instruction.
   for (int64_t i = 0; i < count; ++i) sum += int16_t{weights[i]} * static_cast<int16_t>(values[i] - zero_point);
@@ -155,7 +155,7 @@ void IntegerLstmCell::step(const int32_t* from_input, const int32_t* from_state,
     return;
   }
   for (int64_t i = 0; i < sizes_.outputs; ++i) {
-    const int32_t sum = wrapping_sum(dot(projection_weights_ + i * cells, hidden, hidden_zero_point_, cells),
+    const int32_t sum = wrapping_sum(integer_dot(projection_weights_ + i * cells, hidden, hidden_zero_point_, cells),
                                      projection_bias_ != nullptr ? projection_bias_[i] : 0);
     state[i] = to_int8(
         std::clamp<int64_t>(int64_t{projection_(sum)} + state_zero_point_, -projection_limit_, projection_limit_));
@@ -175,7 +175,7 @@ void run_integer_lstm(const Lstm& op, const Lstm::Sizes& sizes, const Call& call
     for (int gate = call.inputs[Lstm::input_weights] ? 0 : 1; gate < Lstm::gates; ++gate) {
       const auto* weights = call.inputs[first_weights + gate].data<const int8_t>();
       for (int64_t i = 0; i < sizes.cells; ++i) {
-        results[gate * sizes.cells + i] = dot(weights + i * count, values, zero_point, count);
+        results[gate * sizes.cells + i] = integer_dot(weights + i * count, values, zero_point, count);
       }
     }
   };

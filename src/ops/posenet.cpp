@@ -28,20 +28,20 @@ constexpr std::array<Edge, edges> skeleton{{
 // clang-format on
 
 /// In cells.
-struct Point {
+struct Place {
   float y, x;
 };
 
-float squared_distance(Point a, Point b) { return (a.y - b.y) * (a.y - b.y) + (a.x - b.x) * (a.x - b.x); }
+float squared_distance(Place a, Place b) { return (a.y - b.y) * (a.y - b.y) + (a.x - b.x) * (a.x - b.x); }
 
 struct Pose {
-  std::array<Point, keypoints> points;
+  std::array<Place, keypoints> points;
   std::array<float, keypoints> scores;
   float score;
 };
 
 struct Root {
-  Point point;
+  Place point;
   int keypoint;
   float logit;
 };
@@ -60,7 +60,7 @@ class Map {
 
   float at(int64_t y, int64_t x, int channel) const { return values_[(y * width + x) * channels_ + channel] * unit_; }
 
-  float sample(Point point, int channel) const {
+  float sample(Place point, int channel) const {
     const auto top = static_cast<int64_t>(point.y);
     const auto left = static_cast<int64_t>(point.x);
     const auto mix = [](float a, float b, float share) { return (1 - share) * a + share * b; };
@@ -72,7 +72,7 @@ class Map {
   }
 
   /// `point`, moved `times` by the offset under it, and kept on the map even if that is NaN.
-  Point follow(Point point, int y_channel, int x_channel, int times = 1) const {
+  Place follow(Place point, int y_channel, int x_channel, int times = 1) const {
     const auto within = [](float position, int64_t size) {
       return std::min(std::max(0.0f, position), static_cast<float>(size - 1));
     };
@@ -91,9 +91,9 @@ class Map {
   std::span<const float> values_;
 };
 
-class Decoder {
+class PoseDecoder {
  public:
-  Decoder(const PosenetDecoder::Settings& settings, const Call& call)
+  PoseDecoder(const PosenetDecoder::Settings& settings, const Call& call)
       : settings_(settings),
         scratch_(call.scratch),
         cell_(1 / static_cast<float>(settings.stride)),
@@ -124,8 +124,8 @@ class Decoder {
     const int64_t cells = far.height * far.width;
     for (int64_t cell = 0; cell < cells; ++cell) {
       const int64_t y = cell / far.width;
-      const Point start{static_cast<float>(y), static_cast<float>(cell % far.width)};
-      std::array<Point, keypoints> ends{};
+      const Place start{static_cast<float>(y), static_cast<float>(cell % far.width)};
+      std::array<Place, keypoints> ends{};
       for (int k = 0; k < keypoints; ++k) ends[k] = far.follow(start, k, keypoints + k, moves);
       const auto nearest = std::ranges::min_element(poses, {}, [&](const Pose& pose) {
         return std::inner_product(ends.begin(), ends.end(), pose.points.begin(), 0.0f, std::plus(), squared_distance);
@@ -162,14 +162,14 @@ class Decoder {
     return roots.first(count);
   }
 
-  bool is_taken(std::span<const Pose> poses, int keypoint, Point point) const {
+  bool is_taken(std::span<const Pose> poses, int keypoint, Place point) const {
     const float radius = settings_.radius * cell_;
     return std::ranges::any_of(
         poses, [&](const Pose& pose) { return squared_distance(pose.points[keypoint], point) <= radius * radius; });
   }
 
   /// Places `keypoint`, and then its neighbours but the one that led to it.
-  void grow(Pose& pose, int keypoint, Point point, int previous = -1) const {
+  void grow(Pose& pose, int keypoint, Place point, int previous = -1) const {
     constexpr int refinements = 5;
     pose.points[keypoint] = point;
     pose.scores[keypoint] = 1 / (1 + std::exp(-logits_.sample(point, keypoint)));
@@ -179,7 +179,7 @@ class Decoder {
       if (next == previous || (!backward && skeleton[edge].parent != keypoint)) continue;
       // The channels hold y and x for all edges forward, then y and x for all backward.
       const int channel = edge + (backward ? 2 * edges : 0);
-      const Point guess = along_.follow(point, channel, channel + edges);
+      const Place guess = along_.follow(point, channel, channel + edges);
       grow(pose, next, near_.follow(guess, next, keypoints + next, refinements), keypoint);
     }
   }
@@ -234,12 +234,12 @@ std::vector<Shape> PosenetDecoder::infer(const Operands& in) const {
 void PosenetDecoder::run(const Call& call) const {
   for (const TensorRef& output : call.outputs) std::memset(output.bytes, 0, output.value->byte_size());
   Allowance::spend(static_cast<double>(call.inputs[0].elements()) * static_cast<double>(settings.max_poses));
-  const Decoder decoder(settings, call);
+  const PoseDecoder decoder(settings, call);
   const std::span<const Pose> poses = decoder.find_poses();
   const auto stride = static_cast<float>(settings.stride);
   for (size_t slot = 0; slot < poses.size(); ++slot) {
-    std::ranges::transform(poses[slot].points, call.outputs[0].data<Point>() + slot * keypoints, [&](Point point) {
-      return Point{point.y * stride, point.x * stride};
+    std::ranges::transform(poses[slot].points, call.outputs[0].data<Place>() + slot * keypoints, [&](Place point) {
+      return Place{point.y * stride, point.x * stride};
     });
     std::ranges::copy(poses[slot].scores, call.outputs[1].data<float>() + slot * keypoints);
     call.outputs[2].data<float>()[slot] = poses[slot].score;

@@ -31,14 +31,12 @@ void sum_rows(const T* values, T* sums, int64_t count, int64_t inner, ptrdiff_t 
   }
 }
 
-struct Candidate {
+struct Ranked {
   int64_t key;
   int32_t position;
 
   /// Whether this one is to come first.
-  bool operator<(const Candidate& other) const {
-    return key != other.key ? key > other.key : position < other.position;
-  }
+  bool operator<(const Ranked& other) const { return key != other.key ? key > other.key : position < other.position; }
 };
 
 /// An integer that orders as `value` does.
@@ -62,20 +60,20 @@ void sift(std::span<const T> row, int32_t k, int32_t worst, const Offer& offer) 
     int below = 0;
     for (int i = 0; end - first == group && i < group; ++i) below += row[first + i] <= bar ? 1 : 0;
     for (auto position = static_cast<int32_t>(first); below < group && position < end; ++position) {
-      if (!(row[position] <= bar)) bar = row[offer(Candidate{key_of(row[position]), position})];
+      if (!(row[position] <= bar)) bar = row[offer(Ranked{key_of(row[position]), position})];
     }
   }
 }
 
 /// Leaves the best `k` of `row` at the front of `room`, in order.
 template <typename T>
-void find_best(std::span<const T> row, int32_t k, std::span<Candidate> room) {
+void find_best(std::span<const T> row, int32_t k, std::span<Ranked> room) {
   for (int32_t position = 0; position < k; ++position) room[position] = {key_of(row[position]), position};
   const auto last = room.begin() + k - 1;
   // A few are best kept in order all along.
   if (k <= 16) {
     std::sort(room.begin(), last + 1);
-    return sift(row, k, last->position, [&](const Candidate& candidate) {
+    return sift(row, k, last->position, [&](const Ranked& candidate) {
       auto place = last + 1;
       for (; place > room.begin() && candidate < place[-1]; --place) *place = place[-1];
       *place = candidate;
@@ -86,7 +84,7 @@ void find_best(std::span<const T> row, int32_t k, std::span<Candidate> room) {
   auto end = last + 1;
   const auto trim = [&] { std::nth_element(room.begin(), last, std::exchange(end, last + 1)); };
   trim();
-  sift(row, k, last->position, [&](const Candidate& candidate) {
+  sift(row, k, last->position, [&](const Ranked& candidate) {
     *end++ = candidate;
     if (end == room.end()) trim();
     return last->position;
@@ -139,13 +137,13 @@ void TopK::run(const Call& call) const {
   const int64_t columns = input.shape().back();
   const auto k = static_cast<int32_t>(call.output().shape().back());
   const size_t size = size_of(input.dtype());
-  const std::span<Candidate> room = call.scratch.take<Candidate>(size_t{2} * k);
+  const std::span<Ranked> room = call.scratch.take<Ranked>(size_t{2} * k);
   const std::span<int32_t> positions = call.scratch.take<int32_t>(call.output().elements());
   in_working_type({input.dtype()}, [&]<typename T>(T) {
     const std::span<const T> values = read_as<T>(input, call.scratch);
     for (int64_t first = 0, written = 0; first < std::ssize(values); first += columns) {
       find_best(values.subspan(first, columns), k, room);
-      for (const Candidate& best : room.first(k)) {
+      for (const Ranked& best : room.first(k)) {
         std::memcpy(call.output().bytes + written * size, input.bytes + (first + best.position) * size, size);
         positions[written++] = best.position;
       }

@@ -9,10 +9,11 @@
 namespace junco {
 namespace {
 
-constexpr std::array names{"abs",       "ceil",       "clamp",      "cos", "elu",         "exp",      "floor",  "gelu",
-                           "gelu_tanh", "hard_swish", "leaky_relu", "log", "logical_not", "logistic", "negate", "round",
-                           "rsqrt",     "sign",       "silu",       "sin", "sqrt",        "square",   "tanh"};
-static_assert(names.size() == static_cast<size_t>(UnaryKind::tanh) + 1);
+constexpr std::array unary_names{"abs",         "ceil",     "clamp",     "cos",        "elu",        "exp",
+                                 "floor",       "gelu",     "gelu_tanh", "hard_swish", "leaky_relu", "log",
+                                 "logical_not", "logistic", "negate",    "round",      "rsqrt",      "sign",
+                                 "silu",        "sin",      "sqrt",      "square",     "tanh"};
+static_assert(unary_names.size() == static_cast<size_t>(UnaryKind::tanh) + 1);
 
 float logistic(float x) { return 1 / (1 + std::exp(-x)); }
 
@@ -70,7 +71,7 @@ float apply(const Unary& op, float x) {
   return x;
 }
 
-std::string Unary::name() const { return text("Unary<{}>", names[static_cast<size_t>(kind)]); }
+std::string Unary::name() const { return text("Unary<{}>", unary_names[static_cast<size_t>(kind)]); }
 
 std::vector<Shape> Unary::infer(const Operands& in) const {
   const ElementType& type = in[0].type;

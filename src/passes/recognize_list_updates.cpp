@@ -55,7 +55,7 @@ ValueId head_of(const Editor& editor, ValueId id, int32_t rest) {
   return is_one_number || vector->as<ExpandDims>() != nullptr ? vector->input(0) : no_value;
 }
 
-bool recognize(const Node& node, Editor& editor) {
+bool recognize_update(const Node& node, Editor& editor) {
   if (!joins_rows(&node, 3)) return false;
   const Node* before = editor.producer<SliceBox>(node.inputs[0]);
   const Node* after = editor.producer<SliceBox>(node.inputs[2]);
@@ -79,6 +79,6 @@ bool recognize(const Node& node, Editor& editor) {
 
 }  // namespace
 
-void recognize_list_updates(Graph& graph) { Editor::rewrite(graph, recognize); }
+void recognize_list_updates(Graph& graph) { Editor::rewrite(graph, recognize_update); }
 
 }  // namespace junco

@@ -6,6 +6,7 @@ set_target_properties(tensorflowlite_c PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   INSTALL_RPATH $ORIGIN/../../${CMAKE_INSTALL_LIBDIR}/junco
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+junco_compile_by_folder(tensorflowlite_c)
 junco_uses_modules(tensorflowlite_c tensorflow)
 
 # In a folder of its own, so that installing Junco never replaces the real library.

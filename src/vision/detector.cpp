@@ -5,7 +5,7 @@
 namespace junco::vision {
 namespace {
 
-BoxLayout layout_of(Survey& survey) {
+BoxLayout box_layout_of(Survey& survey) {
   survey.check_layout({"ssd", "anchors", "distributions", "yolov8", "yolov5", "end-to-end"});
   const auto allows = [&](const char* name) { return survey.options.layout.empty() || survey.options.layout == name; };
   if (allows("ssd") && has_ssd_outputs(survey)) return ssd_layout(survey);
@@ -34,7 +34,7 @@ bool looks_like_detector(const Survey& survey) {
 }
 
 Detector::Decoder choose_detector(Survey& survey) {
-  const BoxLayout layout = layout_of(survey);
+  const BoxLayout layout = box_layout_of(survey);
   std::optional<Calibration> calibration;
   for (const TensorInfo& output : survey.outputs)
     calibration = calibration ? calibration : survey.metadata_of(output).calibration;

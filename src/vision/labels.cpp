@@ -12,7 +12,6 @@ namespace junco::vision {
 namespace {
 
 using Names = std::vector<std::string>;
-using Kind = Classes::Kind;
 
 // COCO numbers its 80 classes from 0 to 89, or from 1 to 90, and skips ten.
 constexpr int64_t coco_names = 80;
@@ -57,8 +56,8 @@ std::optional<Names> fit_to_ssd(Names names, int64_t count) {
 std::optional<Names> fit_list(Names names, Classes classes) {
   const int64_t count = classes.count;
   if (names.empty()) return std::nullopt;
-  if (classes.kind == Kind::ssd) return fit_to_ssd(names, count);
-  if (classes.kind == Kind::yolo && count == 0) {
+  if (classes.kind == Classes::Kind::ssd) return fit_to_ssd(names, count);
+  if (classes.kind == Classes::Kind::yolo && count == 0) {
     if (names[0] == "???") names.erase(names.begin());
     trim_coco(names);
     if (std::ssize(names) == coco_ids && names[0] == "person") close_coco_gaps(names);
@@ -68,7 +67,8 @@ std::optional<Names> fit_list(Names names, Classes classes) {
   if (std::ssize(names) > count && (is_background(names[0]) || count == imagenet_names)) names.erase(names.begin());
   if (std::ssize(names) == coco_ids && count == coco_names) close_coco_gaps(names);
   if (std::ssize(names) == coco_names && (count == coco_ids || count == coco_ids + 1)) open_coco_gaps(names);
-  const bool has_background = classes.kind == Kind::segments || count == imagenet_names + 1 || count == coco_ids + 1;
+  const bool has_background =
+      classes.kind == Classes::Kind::segments || count == imagenet_names + 1 || count == coco_ids + 1;
   if (std::ssize(names) == count - 1 && has_background && !is_background(names[0]))
     names.emplace(names.begin(), "background");
   return std::ssize(names) == count ? std::optional(names) : std::nullopt;
@@ -102,16 +102,16 @@ std::optional<Names> well_known_list(const LabelFile& file, Classes classes) {
 std::optional<std::map<int, std::string>> fit_ids(const LabelFile& file, Classes classes) {
   const int64_t count = classes.count;
   const auto& [first_id, first_name] = *file.by_id.begin();
-  const bool is_ssd = classes.kind == Kind::ssd;
+  const bool is_ssd = classes.kind == Classes::Kind::ssd;
   const int last_id = file.by_id.rbegin()->first;
   const bool skips_background = file.counts_from_one
-                                    ? is_ssd || (last_id != count - 1 && classes.kind != Kind::segments)
+                                    ? is_ssd || (last_id != count - 1 && classes.kind != Classes::Kind::segments)
                                     : is_ssd && first_id == 0 && is_background(first_name);
   std::map<int, std::string> names;
   for (const auto& [id, name] : file.by_id) {
     if (id >= (skips_background ? 1 : 0)) names[id - (skips_background ? 1 : 0)] = name;
   }
-  if (classes.kind == Kind::segments && count <= ignored_segment) names.erase(ignored_segment);
+  if (classes.kind == Classes::Kind::segments && count <= ignored_segment) names.erase(ignored_segment);
   if (count == 0 || names.empty()) return names;
   const int last = names.rbegin()->first;
   // Whether or not `count` takes in a background, such ids can only be counted from one.
@@ -122,8 +122,8 @@ std::optional<std::map<int, std::string>> fit_ids(const LabelFile& file, Classes
 }  // namespace
 
 Labels::Labels(const LabelFile& file, Classes classes) : count_(classes.count) {
-  const std::string offered =
-      classes.kind == Kind::ssd ? text("{} or {}", classes.count - 1, classes.count) : text("{}", classes.count);
+  const std::string offered = classes.kind == Classes::Kind::ssd ? text("{} or {}", classes.count - 1, classes.count)
+                                                                 : text("{}", classes.count);
   std::optional<Names> names = well_known_list(file, classes);
   if (!names && !file.by_id.empty()) {
     if (auto by_id = fit_ids(file, classes)) {

@@ -138,7 +138,7 @@ PoseLayout yolo_layout(Survey& survey, int64_t keypoints, int64_t columns) {
   return {find, keypoints, YoloTable::usual_threshold};
 }
 
-PoseLayout layout_of(Survey& survey) {
+PoseLayout pose_layout_of(Survey& survey) {
   survey.check_layout({"yolov8", "end-to-end"});
   if (survey.options.layout.empty()) {
     if (const auto roles = posenet_roles(survey)) return posenet_layout(survey, *roles);
@@ -160,7 +160,7 @@ bool looks_like_pose_estimator(const Survey& survey) {
 PoseEstimator::Decoder choose_pose_estimator(Survey& survey) {
   // Labels name the keypoints here, and so say nothing of YOLO's classes.
   std::optional<LabelFile> names = std::exchange(survey.label_file, survey.metadata.labels);
-  const PoseLayout layout = layout_of(survey);
+  const PoseLayout layout = pose_layout_of(survey);
   if (survey.options.labels.empty() && survey.options.label_names.empty()) {
     names.reset();
     if (!survey.metadata.keypoint_names.empty()) {

@@ -38,7 +38,7 @@ std::optional<Roles> roles_by_shape(const std::vector<TensorInfo>& outputs) {
 }
 
 /// Whether the graph, the metadata or a name says that this list holds scores, or classes.
-std::optional<bool> holds_scores(const Survey& survey, const TensorInfo& info) {
+std::optional<bool> is_score_list(const Survey& survey, const TensorInfo& info) {
   if (const Survey::Source source = survey.source_of(info); source.is(post_process)) return source.position == 2;
   std::vector names{survey.metadata_of(info).name, info.name};
   for (const Signature& signature : survey.model.signatures()) {
@@ -117,7 +117,7 @@ BoxLayout ssd_layout(Survey& survey) {
   Roles& roles = finder.roles;
   roles.is_settled = !survey.chosen_outputs.empty();
   for (size_t list = 0; list < 2 && !roles.is_settled; ++list) {
-    const std::optional<bool> scores = holds_scores(survey, survey.outputs[roles.lists[list]]);
+    const std::optional<bool> scores = is_score_list(survey, survey.outputs[roles.lists[list]]);
     roles.is_settled = scores.has_value();
     if (scores == (list == 0)) std::swap(roles.lists[0], roles.lists[1]);
   }

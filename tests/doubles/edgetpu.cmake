@@ -2,6 +2,7 @@
 set(folder ${CMAKE_CURRENT_LIST_DIR}/edgetpu)
 add_library(edgetpu_double OBJECT ${folder}/chip.cpp ${folder}/kernel.cpp)
 target_link_libraries(edgetpu_double PUBLIC junco_options junco_headers junco_core)
+junco_compile_by_folder(edgetpu_double)
 foreach(size 64 88)
   add_library(edgetpu_${size} MODULE ${folder}/library.cpp)
   target_compile_definitions(edgetpu_${size} PRIVATE REGISTRATION_SIZE=${size})

@@ -28,6 +28,7 @@ if(JUNCO_VISION)
   target_compile_definitions(junco_fuzz_targets PRIVATE JUNCO_VISION)
   target_link_libraries(junco_fuzz_targets PRIVATE junco_vision_needs)
 endif()
+junco_compile_by_folder(junco_fuzz_targets)
 
 if(JUNCO_FUZZ)
   # Only Junco's own coverage should guide the search.

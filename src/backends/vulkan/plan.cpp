@@ -13,11 +13,12 @@ class Planner {
   }
 
   Plan plan() && {
-    for (const TensorId id : work_.inputs) plan_.inputs.push_back((homes_[id] = allot(Pool::inputs, id))->storage);
+    for (const TensorId id : work_.inputs)
+      plan_.inputs.push_back((homes_[id] = allot(MemoryPool::inputs, id))->storage);
     // Destinations pass backwards, from the outputs and each concatenation to the kernels that write them.
     Copies last;
     for (const TensorId id : work_.outputs) {
-      const View port = allot(Pool::outputs, id);
+      const View port = allot(MemoryPool::outputs, id);
       plan_.outputs.push_back(port.storage);
       if (!direct(id, port)) last.emplace_back(id, port);
     }
@@ -42,15 +43,15 @@ class Planner {
  private:
   using Copies = std::vector<std::pair<TensorId, View>>;
 
-  View allot(Pool pool, TensorId id) {
+  View allot(MemoryPool pool, TensorId id) {
     const Floats& tensor = work_.tensors[id];
-    const bool is_port = pool == Pool::inputs || pool == Pool::outputs;
+    const bool is_port = pool == MemoryPool::inputs || pool == MemoryPool::outputs;
     plan_.storages.push_back({pool, id, tensor.elements, float16_ && tensor.may_be_halved && !is_port});
     return {plan_.storages.size() - 1, Layout::dense(tensor.elements)};
   }
 
   View home_of(TensorId id) {
-    if (!homes_[id]) homes_[id] = allot(work_.tensors[id].fill ? Pool::constants : Pool::arena, id);
+    if (!homes_[id]) homes_[id] = allot(work_.tensors[id].fill ? MemoryPool::constants : MemoryPool::arena, id);
     return *homes_[id];
   }
 
@@ -116,7 +117,7 @@ class Planner {
   }
 
   void make_dense(TensorId id) {
-    const View dense = allot(Pool::arena, id);
+    const View dense = allot(MemoryPool::arena, id);
     copy(id, dense);
     homes_[id] = dense;
   }

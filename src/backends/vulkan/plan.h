@@ -5,12 +5,12 @@
 namespace junco::vulkan {
 
 /// Kinds of memory. Each is one buffer, or several if the device allows none so large.
-enum class Pool { arena, constants, inputs, outputs };
+enum class MemoryPool { arena, constants, inputs, outputs };
 constexpr size_t pool_count = 4;
 
 /// The memory of a tensor, and of all that are views of it.
 struct Storage {
-  Pool pool = Pool::arena;
+  MemoryPool pool = MemoryPool::arena;
   TensorId tensor = 0;
   int64_t elements = 0;
   bool is_halved = false;

@@ -134,7 +134,7 @@ VkDescriptorBufferInfo Program::binding(const Storage& storage, const Range& byt
 void Program::write_constants(const Work& work, const Plan& plan) const {
   std::vector<float> reals;
   for (const Storage& storage : plan.storages) {
-    if (storage.pool != Pool::constants) continue;
+    if (storage.pool != MemoryPool::constants) continue;
     reals.assign(storage.elements, 0);
     work.tensors[storage.tensor].fill(reals.data());
     cast_numbers(DType::float32, reals.data(), storage.is_halved ? DType::float16 : DType::float32, host(storage),
@@ -154,7 +154,7 @@ void Program::prepare(const Plan& plan) {
                    {VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, nullptr, 0, count, sizes.size(), sizes.data()});
   const int64_t pitch = round_up(sizeof(Numbers), traits.alignment);
   const DeviceBuffer& blocks =
-      pools_[static_cast<size_t>(Pool::constants)].emplace_back(device_, count * pitch, Flow::in);
+      pools_[static_cast<size_t>(MemoryPool::constants)].emplace_back(device_, count * pitch, Flow::in);
   VkDescriptorSetLayout layout = session_->pipelines.set_layout();
   const VkDescriptorSetAllocateInfo request{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr, descriptors_.get(),
                                             1, &layout};
@@ -179,7 +179,7 @@ void Program::prepare(const Plan& plan) {
 }
 
 void Program::upload() {
-  std::vector<DeviceBuffer>& constants = pools_[static_cast<size_t>(Pool::constants)];
+  std::vector<DeviceBuffer>& constants = pools_[static_cast<size_t>(MemoryPool::constants)];
   commands_.begin();
   for (const DeviceBuffer& buffer : constants) {
     buffer.synchronize();
@@ -242,9 +242,9 @@ void Program::run(const Call& call) const {
     write_floats(call.inputs[position], host(input.storage));
     if (input.upload) writers_[position] = input.upload->handle();
   }
-  for (const DeviceBuffer& buffer : pools_[static_cast<size_t>(Pool::inputs)]) buffer.synchronize();
+  for (const DeviceBuffer& buffer : pools_[static_cast<size_t>(MemoryPool::inputs)]) buffer.synchronize();
   commands_.run(writers_);
-  for (const DeviceBuffer& buffer : pools_[static_cast<size_t>(Pool::outputs)]) buffer.synchronize();
+  for (const DeviceBuffer& buffer : pools_[static_cast<size_t>(MemoryPool::outputs)]) buffer.synchronize();
 
   auto port = outputs_.begin();
   for (const TensorRef& output : call.outputs) read_floats(host(*port++), output);

@@ -53,7 +53,7 @@ void schedule(Plan& plan, const Traits& traits) {
   for (const size_t index : order) {
     Storage& storage = plan.storages[index];
     const auto pool = static_cast<size_t>(storage.pool);
-    const Range life = storage.pool == Pool::arena ? lives[index] : Range{0, INT32_MAX};
+    const Range life = storage.pool == MemoryPool::arena ? lives[index] : Range{0, INT32_MAX};
     const int64_t size = round_up(storage.bytes(), traits.alignment);
     int64_t start = 0;
     for (const auto& [bytes, levels] : taken[pool]) {

@@ -50,7 +50,7 @@ const std::vector<std::string>& callees_of(const NodeDef& node, std::string_view
   return found->strings;
 }
 
-size_t length_of(const std::vector<std::string>& strings) {
+size_t total_length(const std::vector<std::string>& strings) {
   size_t length = 0;
   for (const std::string& string : strings) length += 1 + string.size();
   return length;
@@ -61,10 +61,10 @@ size_t work_of(const NodeDef& node) {
   constexpr size_t copies = 8;  // The op's name and the attributes go into each of the nodes that it is lowered to.
   size_t kept = node.op.size();
   for (const auto& [name, attribute] : node.attributes) {
-    kept += 1 + length_of(attribute.strings) + attribute.integers.size() * sizeof(int64_t) +
+    kept += 1 + total_length(attribute.strings) + attribute.integers.size() * sizeof(int64_t) +
             attribute.reals.size() * sizeof(float) + attribute.types.size() + attribute.shapes.size();
   }
-  return node.name.size() + length_of(node.inputs) + copies * kept;
+  return node.name.size() + total_length(node.inputs) + copies * kept;
 }
 
 /// Builds one flat graph.
@@ -114,10 +114,10 @@ class Flattener {
     return std::move(flat_);
   }
 
-  bool is_constant(Endpoint value) const { return constant_of(flat_.nodes[value.node]) != nullptr; }
+  bool is_constant(Endpoint value) const { return value_if_constant(flat_.nodes[value.node]) != nullptr; }
 
   std::optional<bool> truth_of(Endpoint predicate) const {
-    const Value* value = constant_of(flat_.nodes[predicate.node]);
+    const Value* value = value_if_constant(flat_.nodes[predicate.node]);
     if (value == nullptr || value->dtype() != DType::boolean || value->shape.elements() != 1) return std::nullopt;
     return *value->data<bool>();
   }
@@ -173,7 +173,7 @@ class Flattener {
 /// A graph may be a chain of any length, so this keeps its own stack.
 Endpoints Flattener::evaluate(Scope& scope, const std::vector<NodeDef>& nodes, const std::vector<std::string>& wanted) {
   spend(1 + nodes.size() + wanted.size());
-  Allowance::spend(static_cast<double>(length_of(wanted)));
+  Allowance::spend(static_cast<double>(total_length(wanted)));
   for (const NodeDef& node : nodes) {
     Allowance::spend(static_cast<double>(work_of(node)));
     require(scope.nodes.emplace(node.name, &node).second, "two nodes are named '{}{}'", scope.prefix, node.name);
@@ -330,7 +330,7 @@ NodeDef constant_node(std::string name, const Value& value) {
   return {std::move(name), "Const", {}, {{"dtype", {.types = {value.dtype()}}}, {"value", {.tensors = {value}}}}};
 }
 
-const Value* constant_of(const FlatNode& node) {
+const Value* value_if_constant(const FlatNode& node) {
   return node.definition->op == "Const" ? node.definition->find("value")->tensors.data() : nullptr;
 }
 

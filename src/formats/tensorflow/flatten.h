@@ -19,6 +19,6 @@ FlatGraph flatten(const GraphDef& graph, const std::vector<std::string>& inputs,
 NodeDef constant_node(std::string name, const Value& value);
 
 /// The elements of a Const node, else null.
-const Value* constant_of(const FlatNode& node);
+const Value* value_if_constant(const FlatNode& node);
 
 }  // namespace junco::tensorflow

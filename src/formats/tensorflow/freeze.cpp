@@ -19,7 +19,7 @@ std::map<std::string, std::string> restored_keys(const MetaGraph& meta, Budget& 
     const Endpoint source = node.inputs[1];
     const FlatNode& restore = flat.nodes[source.node];
     if (restore.definition->op != "RestoreV2" || restore.inputs.size() < 2) continue;
-    const Value* names = constant_of(flat.nodes[restore.inputs[1].node]);
+    const Value* names = value_if_constant(flat.nodes[restore.inputs[1].node]);
     if (names == nullptr || names->dtype() != DType::string || source.output >= names->shape.elements()) continue;
     const std::string& variable = flat.nodes[node.inputs[0].node].name;
     const std::string_view key = view_of(names->data<StringRef>()[source.output]);

@@ -9,7 +9,6 @@
 namespace junco::tflite {
 namespace {
 
-constexpr uint32_t schema_version = 3;
 constexpr size_t buffer_alignment = 64;
 
 /// A flatbuffer holds 2 GiB, of which this leaves a sixteenth for tensors and operators.

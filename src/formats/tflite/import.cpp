@@ -9,8 +9,6 @@
 namespace junco::tflite {
 namespace {
 
-constexpr uint32_t schema_version = 3;
-
 const fb::Model& verified_model(std::span<const std::byte> bytes) {
   // In a larger file the flatbuffer comes first and the weights after it.
   const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);

@@ -141,7 +141,7 @@ TEST(VulkanPlan, BranchesShareBarriersAndChainsShareMemory) {
     const Plan plan = plan_of(graph, validated_device()->traits, float16);
     EXPECT_EQ(plan.dispatches.size(), 12);
     EXPECT_EQ(plan.dispatches.back().level, 5);
-    EXPECT_EQ(plan.buffer_bytes[static_cast<size_t>(Pool::arena)],
+    EXPECT_EQ(plan.buffer_bytes[static_cast<size_t>(MemoryPool::arena)],
               std::vector<int64_t>{4 * g[image].shape.elements() * (float16 ? 2 : 4)});
   }
 }
@@ -273,7 +273,7 @@ TEST(Vulkan, StaysInsideSmallLimits) {
   const ValueId first = add_conv(g, g.input({}, {1, 16, 16, 3}), 16, 3);
   const ValueId sum = g.add(Binary(BinaryKind::add), {first, add_conv(g, add_conv(g, first, 16, 3), 16, 3)});
   const Plan plan = plan_of(graph_of(g, sum), device->traits);
-  EXPECT_GT(plan.buffer_bytes[static_cast<size_t>(Pool::arena)].size(), 1);
+  EXPECT_GT(plan.buffer_bytes[static_cast<size_t>(MemoryPool::arena)].size(), 1);
   for (const std::vector<int64_t>& pool : plan.buffer_bytes) EXPECT_LE(std::ranges::max(pool), 20000);
   g.expect_agreement({sum}, all_on(device));
 

@@ -1,5 +1,8 @@
 // The numbers that the host and the shaders agree on. This file is both C++ and GLSL.
 
+#ifndef JUNCO_SHADER_CODES_H
+#define JUNCO_SHADER_CODES_H
+
 // A dispatch binds its numbers, then its output, then its inputs: first its kernel's, then those of its stages.
 const int input_slots = 6;
 const int stage_slots = 8;
@@ -42,3 +45,5 @@ const int op_add = 32, op_subtract = 33, op_multiply = 34, op_divide = 35, op_ma
 // Those of `ReduceKind`, and then what else the kernels that combine many elements can do.
 const int fold_sum = 0, fold_mean = 1, fold_maximum = 2, fold_minimum = 3, fold_product = 4, fold_weighted = 5,
           fold_softmax = 6, fold_normalize = 7;
+
+#endif
