@@ -257,6 +257,10 @@ struct DotKernels {
   GemmKernels gemm_to_sums = {};
   WinogradKernels winograd2 = {};
   WinogradKernels winograd4 = {};
+
+  /// For one row, where `gemm_format` has 2 bytes: these take weights of 1 byte, with no zero point. They may be empty.
+  GemmKernels row_to_bytes = {};
+  GemmKernels row_to_floats = {};
 };
 
 }  // namespace junco::cpu

@@ -31,6 +31,10 @@ constinit const DotKernels JUNCO_TABLE {
   .gemm_to_sums = gemm_kernels<ShortProduct, GemmResult::sums>(), .winograd2 = integer_winograd<2, MatrixProduct::size>,
   .winograd4 = integer_winograd<4, MatrixProduct::size>,
 #endif
+#if defined(JUNCO_HAS_ROW_PRODUCT)
+  .row_to_bytes = gemm_kernels<RowProduct, GemmResult::bytes>(),
+  .row_to_floats = gemm_kernels<RowProduct, GemmResult::dequantized>(),
+#endif
 };
 
 }  // namespace junco::cpu

@@ -41,19 +41,25 @@ concept PairsRows = requires {
   Product::pairs_rows;
 };
 
+template <typename Product>
+concept OneRow = requires {
+  Product::widened;
+};
+
 /// The tallest tile whose sums, weights and activations fit the registers. Past eight rows, x86 runs out of registers
 /// for their addresses.
 template <typename Product>
 constexpr int tile_height(int vectors) {
+  if (OneRow<Product>) return 1;
   if (PairsRows<Product>) return vectors > 2 ? 4 : 8;
   if (ByLane<Product>) return min((registers - vectors - 1) / (vectors + 1), 8);
   return min((registers - vectors - 1 - Product::spare) / vectors, 8);
 }
 
 template <typename Product>
-constexpr int widest_panel = registers == 32       ? 4
-                             : Product::spare == 0 ? 3
-                                                   : 2;
+constexpr int widest_panel = registers == 32 || OneRow<Product> ? 4
+                             : Product::spare == 0              ? 3
+                                                                : 2;
 
 template <typename Product, int Height, int Vectors>
 requires(!PairsRows<Product>) JUNCO_INLINE
@@ -63,7 +69,13 @@ requires(!PairsRows<Product>) JUNCO_INLINE
   constexpr ptrdiff_t step = Product::size * Product::group;
   const auto load_weights = [&](Operands(&into)[Vectors]) JUNCO_BODY {
     JUNCO_UNROLL
-    for (int v = 0; v < Vectors; ++v, weights += sizeof(Operands)) into[v] = load<Operands>(weights);
+    for (int v = 0; v < Vectors; ++v, weights += sizeof(Operands) / (OneRow<Product> ? 2 : 1)) {
+      if constexpr (OneRow<Product>) {
+        into[v] = Product::widened(weights);
+      } else {
+        into[v] = load<Operands>(weights);
+      }
+    }
   };
   const ptrdiff_t run = windows.depth * step;
   const ptrdiff_t* segment = windows.segments;
@@ -211,10 +223,12 @@ void gemm(const GemmArgs& args) {
   const int64_t rows = args.extent.rows;
   int64_t row = 0;
   for (; row + height <= rows; row += height) gemm_tile<Product, Result, height, Vectors>(args, cursor, row, height);
-  for (; row + 1 < rows; row += half) {
-    gemm_tile<Product, Result, half, Vectors>(args, cursor, row, min<int64_t>(rows - row, half));
+  if constexpr (height > 1) {
+    for (; row + 1 < rows; row += half) {
+      gemm_tile<Product, Result, half, Vectors>(args, cursor, row, min<int64_t>(rows - row, half));
+    }
+    if (row < rows) gemm_tile<Product, Result, 1, Vectors>(args, cursor, row, 1);
   }
-  if (row < rows) gemm_tile<Product, Result, 1, Vectors>(args, cursor, row, 1);
 }
 
 template <typename Product, GemmResult Result>

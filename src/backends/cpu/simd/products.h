@@ -101,6 +101,21 @@ struct IntegerProduct : WordProduct<2, 2, false> {
   }
 };
 
+#if defined(__AVX2__)
+#define JUNCO_HAS_ROW_PRODUCT
+
+/// The same for a single row. That uses each weight once, so its weights stay bytes and are widened as they are loaded.
+struct RowProduct : IntegerProduct {
+  JUNCO_INLINE static I32 widened(const std::byte* address) {
+#if JUNCO_LANES == 16
+    return bits<I32>(_mm512_cvtepi8_epi16(load<__m256i>(address)));
+#else
+    return bits<I32>(_mm256_cvtepi8_epi16(load<__m128i>(address)));
+#endif
+  }
+};
+#endif
+
 #elif defined(__ARM_FEATURE_DOTPROD)
 
 struct IntegerProduct : WordProduct<1, 4, true> {

@@ -36,7 +36,7 @@ class ConvStep final : public LineStep {
         geometry_(geometry),
         lines_(geometry.padded_lines(target.width)),
         gemm_(claim.isa(), ProductTypes::of(claim), geometry.outputs, geometry.runs(),
-              geometry.taps_per_run() * geometry.inputs),
+              geometry.taps_per_run() * geometry.inputs, target.pixels() == 1),
         input_size_(element_size(claim.input(0))),
         output_size_(element_size(claim.output())),
         // LiteRT quantises each row of a matrix by itself, and each image as a whole.

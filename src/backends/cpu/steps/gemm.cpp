@@ -70,7 +70,7 @@ const DynamicCode* Gemm::image_codes(const Context& context, Rows input, int64_t
   return codes.data();
 }
 
-Gemm::Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segments, int64_t run)
+Gemm::Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segments, int64_t run, bool one_row)
     : isa_(&isa_for_columns(widest, columns)),
       types_(std::move(types)),
       kernels_(types_.weights.is_float()   ? &isa_->vector->gemm
@@ -80,19 +80,28 @@ Gemm::Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segme
       format_(types_.weights.is_float()  ? OperandFormat{sizeof(float), 1}
               : types_.weights.is_byte() ? isa_->dot->gemm_format
                                          : isa_->dot->sums_format),
+      weight_size_(format_.size),
       columns_(columns),
       segments_(segments),
       run_(run),
       depth_(divide_up(run, format_.group)),
       packed_size_((types_.weights.is_byte() ? 3 : 1) * array_size()) {
-  if (format_.size == 1) weight_zero_ = input_code(types_.weights).zero_point - 128;
+  if (types_.weights.is_byte()) {
+    const int32_t zero = input_code(types_.weights).zero_point - 128;
+    const GemmKernels& for_row = types_.is_dynamic() ? isa_->dot->row_to_floats : isa_->dot->row_to_bytes;
+    if (one_row && zero == 0 && for_row.vectors > 0) {
+      kernels_ = &for_row;
+      weight_size_ = 1;
+    }
+    if (weight_size_ == 1) weight_zero_ = zero;
+  }
   const int64_t lanes = isa_->vector->lanes;
   const int64_t count = divide_up(columns, lanes * kernels_->vectors);
   for (int64_t index = 0; index < count; ++index) {
     const Range range = piece_of(columns, count, index, lanes);
     const int64_t vectors = divide_up(range.size(), lanes);
     panels_.push_back({range, vectors, packed_size_, kernels_->kernels[vectors - 1]});
-    packed_size_ += round_up(vectors * lanes * segments * depth_ * format_.group * format_.size, vector_room);
+    packed_size_ += round_up(vectors * lanes * segments * depth_ * format_.group * weight_size_, vector_room);
   }
 }
 
@@ -100,7 +109,7 @@ int64_t Gemm::cycles_per_row() const { return divide_up(columns_, isa_->vector->
 
 /// 16-bit weights must come by column, in whole groups.
 void Gemm::pack_unchanged(const WeightMatrix& weights, const Panel& panel, std::byte* packed) const {
-  const ptrdiff_t word = ptrdiff_t{format_.group} * format_.size;
+  const ptrdiff_t word = format_.group * weight_size_;
   const ptrdiff_t pitch = panel.vectors * isa_->vector->lanes * word;
   const int64_t steps = segments_ * depth_;
   const int64_t count = panel.columns.size();
@@ -127,7 +136,7 @@ void Gemm::pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte
   }
 
   // First each column as operands, with its runs padded to whole groups; then groups are transposed into the panel.
-  const ptrdiff_t word = ptrdiff_t{format_.group} * format_.size;
+  const ptrdiff_t word = format_.group * weight_size_;
   const Rows operands{scratch.take<std::byte>(width * segments_ * depth_ * word).data(), segments_ * depth_ * word};
   if (count < width || run_ % format_.group != 0) std::memset(operands.data, 0, width * operands.pitch);
   const ByteCode code = input_code(types_.weights);
@@ -136,7 +145,7 @@ void Gemm::pack_bytes(const WeightMatrix& weights, const Panel& panel, std::byte
     for (int64_t segment = 0; segment < segments_; ++segment) {
       const auto* stored = reinterpret_cast<const uint8_t*>(from(source, index, segment * run_).data);
       std::byte* target = from(operands, index, segment * depth_ * word).data;
-      sum += format_.size == 1
+      sum += weight_size_ == 1
                  ? convert_run(stored, reinterpret_cast<int8_t*>(target), run_, code.flip, 128)
                  : convert_run(stored, reinterpret_cast<int16_t*>(target), run_, code.flip, code.zero_point);
     }

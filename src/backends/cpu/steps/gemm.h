@@ -42,7 +42,8 @@ class Gemm {
     GemmKernel kernel;
   };
 
-  Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segments, int64_t run);
+  /// `one_row` says that the weights will meet only one row in a run; it affects nothing but speed and size.
+  Gemm(const Isa& widest, ProductTypes types, int64_t columns, int64_t segments, int64_t run, bool one_row = false);
 
   const Isa& isa() const { return *isa_; }
   const ProductTypes& types() const { return types_; }
@@ -94,6 +95,7 @@ class Gemm {
   ProductTypes types_;
   const GemmKernels* kernels_;
   OperandFormat format_;
+  ptrdiff_t weight_size_;
   int64_t columns_;
   int64_t segments_;
   int64_t run_;

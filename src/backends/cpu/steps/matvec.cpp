@@ -67,7 +67,8 @@ class MatVecStep final : public Step {
 
 std::unique_ptr<Step> make_matvec(Claim& claim, const WeightMatrix& weights) {
   if (row_count(claim.input(0)) != 1 || claim.input(0).type.is_float()) return nullptr;
-  const Gemm gemm(claim.isa(), ProductTypes::of(claim), claim.output().shape.back(), 1, claim.input(0).shape.back());
+  const Gemm gemm(claim.isa(), ProductTypes::of(claim), claim.output().shape.back(), 1, claim.input(0).shape.back(),
+                  true);
   if (gemm.needs_row_sums() || gemm.cycles_per_row() >= 2 * least_task_cycles) return nullptr;
   return std::make_unique<MatVecStep>(claim, gemm, weights);
 }
