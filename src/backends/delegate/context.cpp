@@ -44,10 +44,10 @@ Context::~Context() {
       tensor.delegate->free_buffer_handle(this, tensor.delegate, &tensor.buffer_handle);
     }
   }
-  for (const auto& [index, params] : kernels_) {
-    const Entry& kernel = plan_[index];
-    if (kernel.registration.free != nullptr && kernel.node.user_data != nullptr) {
-      kernel.registration.free(this, kernel.node.user_data);
+  for (const auto& [index, kernel] : kernels_) {
+    const Entry& entry = *kernel.entry;
+    if (entry.registration.free != nullptr && entry.node.user_data != nullptr) {
+      entry.registration.free(this, entry.node.user_data);
     }
   }
 }
@@ -170,7 +170,7 @@ void Context::add_kernels(const TfLiteRegistration& registration, std::span<cons
     kernel.registration = registration;
     kernel.registration.builtin_code = static_cast<int32_t>(tflite::Code::DELEGATE);
     kernel.node.delegate = owner;
-    kernel.node.builtin_data = &kernels_.emplace(index, params_of(part, owner)).first->second;
+    kernel.node.builtin_data = &kernels_.emplace(index, Kernel{&kernel, params_of(part, owner)}).first->second.params;
     for (const ValueId id : part.outputs) tensors_[id].delegate = owner;
   }
   for (const auto& [index, part] : parts) {
@@ -201,8 +201,8 @@ void Context::apply_delegate() {
 
 void Context::release_unused_constants() {
   std::set<int> used;
-  for (const auto& [index, params] : kernels_) {
-    std::ranges::copy(params.input_tensors->span(), std::inserter(used, used.end()));
+  for (const auto& [index, kernel] : kernels_) {
+    std::ranges::copy(kernel.params.input_tensors->span(), std::inserter(used, used.end()));
   }
   for (const Node& step : plan_.steps()) {
     for (const ValueId id : step.inputs) {

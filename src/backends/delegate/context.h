@@ -34,6 +34,11 @@ class Context : TfLiteContext {
   void invoke(int kernel, std::span<const ValueId> inputs, std::span<const ValueId> outputs, const Call& call);
 
  private:
+  struct Kernel {
+    const Entry* entry;
+    TfLiteDelegateParams params;
+  };
+
   using Array = std::unique_ptr<TfLiteIntArray, void (*)(void*)>;
 
   void install_callbacks();
@@ -62,7 +67,7 @@ class Context : TfLiteContext {
   Model model_;
   Tensors tensors_;
   Plan plan_;
-  std::map<int, TfLiteDelegateParams> kernels_;
+  std::map<int, Kernel> kernels_;
   std::vector<TfLiteDelegateParams> previewed_;
   std::vector<Array> arrays_;
   TfLiteIntArray* listed_plan_ = nullptr;
