@@ -2,6 +2,8 @@
 
 #include <flatbuffers/flatbuffers.h>
 
+#include <cstring>
+#include <type_traits>
 #include <vector>
 
 #include "base/allowance.h"
@@ -16,7 +18,16 @@ std::vector<T> copy_of(const flatbuffers::Vector<Stored>* stored) {
   // Any number of tables may share one vector.
   Allowance::spend(static_cast<double>(sizeof(T) * stored->size()));
   values.reserve(stored->size());
-  for (flatbuffers::uoffset_t i = 0; i < stored->size(); ++i) values.push_back(stored->Get(i));
+  for (flatbuffers::uoffset_t i = 0; i < stored->size(); ++i) {
+    if constexpr (std::is_arithmetic_v<Stored>) {
+      // The verifier checks that a vector's length is aligned, which leaves 8-byte elements only half aligned.
+      Stored value{};
+      std::memcpy(&value, stored->Data() + sizeof value * i, sizeof value);
+      values.push_back(value);
+    } else {
+      values.push_back(stored->Get(i));
+    }
+  }
   return values;
 }
 
