@@ -62,19 +62,26 @@ def _own_column(task: VisionTask[Any]) -> pa.Field:
     return _COLUMNS[task._kind]
 
 
-def _read(source: str | bytes | None) -> Image:
+def _read(source: str | bytes | None, storage: pyarrow.fs.FileSystem | None) -> Image:
     if source is None:
         raise Error("the row has no image", "io")
-    return read_image(source)
+    if storage is None:
+        return read_image(source)
+    try:
+        with storage.open_input_file(source) as file:
+            return read_image(file.read())
+    except OSError as error:
+        raise Error(str(error), "io") from None
 
 
 class _Actor:
     """Holds one task, and so one engine, for all the batches that it is sent."""
 
-    def __init__(self, pickled: bytes, column: pa.Field | None) -> None:
+    def __init__(self, pickled: bytes, column: pa.Field | None, storage: pyarrow.fs.FileSystem | None) -> None:
         task = ray.cloudpickle.loads(pickled)
         self._task = task if isinstance(task, VisionTask) else task()
         self._column = _own_column(self._task) if column is None else column
+        self._storage = storage
         self._drops_mask = column is None and self._task._kind == "segment"
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -103,7 +110,7 @@ class _Actor:
     def _outcome(self, source: str | bytes | None) -> tuple[object, str | None]:
         """Only the image's fault makes an error row. One of the model or the device ends the job."""
         try:
-            image = _read(source)
+            image = _read(source, self._storage)
         except Error as error:
             return None, str(error)
         result = self._task.run(image)
@@ -116,18 +123,33 @@ def _is_url(place: object) -> bool:
     return isinstance(place, str) and "://" in place
 
 
-def _data_set(images: _Images) -> ray.data.Dataset:
+def _stored_under(storage: pyarrow.fs.FileSystem, folder: str) -> list[str]:
+    """At any depth, less the hidden ones."""
+    entries = storage.get_file_info(pyarrow.fs.FileSelector(folder, allow_not_found=True, recursive=True))
+    return [each.path for each in entries if each.is_file and "/." not in each.path.removeprefix(folder.rstrip("/"))]
+
+
+def _data_set(images: _Images) -> tuple[ray.data.Dataset, pyarrow.fs.FileSystem | None]:
+    """The rows, and the storage that their paths are on, if a URL named one.
+
+    The actors open the files, so that one which cannot be opened is a row too. Ray's reader would also wait for ever
+    for a CPU, if the actors had taken them all.
+    """
     if isinstance(images, ray.data.Dataset):
-        return images
+        return images, None
+    storage = None
     if _is_url(images):
-        return ray.data.read_binary_files(images, include_paths=True, file_extensions=_EXTENSIONS)
+        storage, folder = pyarrow.fs.FileSystem.from_uri(images)
+        paths = _stored_under(storage, folder)
+    else:
+        files = files_under(Path(images)) if isinstance(images, str | os.PathLike) else images
+        # The actors' working folder is not the caller's.
+        paths = [os.path.abspath(file) for file in files]
     if isinstance(images, str | os.PathLike):
-        folder = Path(images)
-        images = sorted(file for file in files_under(folder) if file.suffix[1:].lower() in _EXTENSIONS)
-        if not images:
-            raise Error(f"{folder} is not a folder with images", "io")
-    # The actors open these, so that one which cannot be opened is a row too. Their working folder is not the caller's.
-    return ray.data.from_items([{"path": os.path.abspath(path)} for path in images])
+        paths = sorted(path for path in paths if Path(path).suffix[1:].lower() in _EXTENSIONS)
+        if not paths:
+            raise Error(f"{images} is not a folder with images", "io")
+    return ray.data.from_items([{"path": path} for path in paths]), storage
 
 
 def run(
@@ -148,9 +170,10 @@ def run(
         raise TypeError(f"expected a task, such as junco.Detector(model), not {type(task).__name__}")
     # As bytes, so that Ray builds no engine when it copies the arguments.
     pickled = ray.cloudpickle.dumps(task)
-    return _data_set(images).map_batches(
+    rows, storage = _data_set(images)
+    return rows.map_batches(
         _Actor,
-        fn_constructor_args=(pickled, column),
+        fn_constructor_args=(pickled, column, storage),
         compute=ray.data.ActorPoolStrategy(size=actors),
         batch_format="pyarrow",
         **{"batch_size": _BATCH_SIZE, **resources},

@@ -140,6 +140,7 @@ def test_a_data_set_keeps_its_columns_and_a_function_makes_the_task():
 def test_folders_may_be_urls(tmp_path):
     paths = photos(2, bad=1)
     Path("photos/notes.txt").touch()
+    Path("photos/._0001.png").touch()
     junco.ray.write(junco.Classifier(EXAMPLE), (tmp_path / "photos").as_uri(), (tmp_path / "results").as_uri())
     assert [(row["source"], row["error"] is None) for row in rows_in("results")] == [
         (paths[0], False),
@@ -176,6 +177,8 @@ def test_mistakes_are_explained():
         junco.ray.run(EXAMPLE, [PICTURE])
     with pytest.raises(junco.Error, match="absent is not a folder with images"):
         junco.ray.run(task, "absent")
+    with pytest.raises(junco.Error, match="absent is not a folder with images"):
+        junco.ray.run(task, Path("absent").absolute().as_uri())
     with pytest.raises(junco.Error, match="not one of parquet, jsonl"):
         junco.ray.write(task, [PICTURE], "results", "csv")
     with pytest.raises(junco.Error, match="photos is not empty"):
