@@ -26,6 +26,9 @@ std::vector<Shape> Pool::infer(const Operands& in) const {
   const Shape& input = in[0].shape;
   require(input[1] > 0 && input[2] > 0, "the input, of shape {}, has no pixels", input);
   const Window full = window_for(input);
+  // Otherwise a window could hold no pixel.
+  require(std::max(full.y.before, full.y.after) < height && std::max(full.x.before, full.x.after) < width,
+          "its padding must be smaller than its window of {} x {}", height, width);
   return {{input[0], full.y.output_size(input[1], height), full.x.output_size(input[2], width), input[3]}};
 }
 

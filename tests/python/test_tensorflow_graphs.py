@@ -178,6 +178,19 @@ def test_unsupported_ops_are_listed_with_the_version(saved):
     assert caught.value.category == "unsupported"
 
 
+@pytest.mark.parametrize("side", range(2, 6))
+def test_a_pooling_window_may_not_lie_wholly_in_the_padding(frozen, side):
+    def pooled(amount):
+        lists = {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "explicit_paddings": np.eye(8, dtype=int)[side] * amount}
+        attributes = {name: f"list {{ i: {list(map(int, values))} }}" for name, values in lists.items()}
+        nodes = [placeholder("x", [1, 2, 2, 1]), node("y", "MaxPool", "x", padding='s: "EXPLICIT"', **attributes)]
+        return np.ravel(answer(frozen(nodes), np.full((1, 2, 2, 1), -1, np.float32))).tolist()
+
+    assert pooled(1) == [-1, -1]
+    with pytest.raises(junco.Error, match="padding must be smaller than its window of 2 x 2"):
+        pooled(2)
+
+
 def test_the_default_signature_comes_first_and_a_broken_one_spoils_no_other(saved):
     nodes = [X, node("negative", "Neg", "x"), node("sum", "AddV2", "x", "x")]
     outputs = {"broken": "absent:0", "negate": "negative:0", "serving_default": "sum:0", "__saved_model_init_op": "x"}
