@@ -7,7 +7,8 @@ fuzz_targets=(tflite metadata graph_def saved_model labels npy)
 fuzz_one() {
   local inputs=build/fuzz/inputs/$1
   mkdir -p "$inputs" build/fuzz/faults
-  JUNCO_FUZZ_TARGET=$1 JUNCO_FUZZ_INPUTS=$inputs UBSAN_OPTIONS=print_stacktrace=1 build/fuzz/tests/fuzz/junco_fuzz \
+  JUNCO_FUZZ_TARGET=$1 JUNCO_FUZZ_INPUTS=$inputs UBSAN_OPTIONS=print_stacktrace=1 \
+    ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer) build/fuzz/tests/fuzz/junco_fuzz \
     -max_total_time="$2" -max_len=65536 -entropic=0 -timeout=10 -malloc_limit_mb=512 -print_final_stats=1 \
     -artifact_prefix="build/fuzz/faults/$1-" "$inputs"
 }
