@@ -39,6 +39,10 @@ target_include_directories(junco_tests PRIVATE .)
 target_compile_definitions(junco_tests PRIVATE JUNCO_EXAMPLE="${PROJECT_SOURCE_DIR}/examples/shapes/model.tflite")
 set_source_files_properties(backends/nnapi_test.cpp runtime/devices_test.cpp PROPERTIES
   COMPILE_DEFINITIONS JUNCO_DOUBLES="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+if(JUNCO_SANITIZERS MATCHES address)
+  # It replaces operator new, whose caller tells LeakSanitizer whose leak it is.
+  set_source_files_properties(runtime/dynamic_test.cpp PROPERTIES COMPILE_OPTIONS -fno-omit-frame-pointer)
+endif()
 target_compile_options(junco_tests PRIVATE -O1)
 target_link_libraries(junco_tests PRIVATE junco_fuzz_targets junco_static junco_options junco_headers GTest::gtest_main)
 junco_compile_by_folder(junco_tests)
