@@ -51,6 +51,14 @@ need_packages() {
   fi
   echo "Installing ${missing[*]}" >&2
   "${as_root[@]}" apt-get update -qq >&2
+  # Debian 12 has LLVM 22 only among its security updates, which a root made with debootstrap leaves out.
+  if [[ ${missing[*]} == *-22* && $(apt-cache policy) == *n=bookworm,* ]] &&
+    [[ $(apt-cache policy) != *bookworm-security* ]]; then
+    echo "Adding Debian's security updates to apt's sources, for LLVM 22" >&2
+    echo "deb http://deb.debian.org/debian-security bookworm-security main" |
+      "${as_root[@]}" tee /etc/apt/sources.list.d/bookworm-security.list >/dev/null
+    "${as_root[@]}" apt-get update -qq >&2
+  fi
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
