@@ -7,6 +7,7 @@
 #include "base/cancellation.h"
 #include "base/fail.h"
 #include "ops/shape/update_slice.h"
+#include "passes/compressed_weights.h"
 #include "passes/passes.h"
 #include "platform/denormals.h"
 
@@ -72,12 +73,14 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, 
   const size_t value_count = graph.values.size();
   std::set<const std::byte*> given;
   for (const Value& value : graph.values) given.insert(value.constant.get());
+  if (accelerators.empty()) keep_weights_compressed(graph);
   resolve(graph);
   for (size_t id = 0; id < value_count; ++id) program.shapes.push_back(graph.values[id].shape);
   simplify(graph);
   if (!accelerators.empty()) prepare_for_devices(graph);
   for (const auto& accelerator : accelerators) accelerator->claim_nodes(graph);
   optimize(graph);
+  expand_unread_weights(graph);
   program.placement = placement_of(graph);
   for (const ValueId id : graph.inputs) program.exposed[id] = graph[id];
   for (const ValueId id : graph.outputs) program.exposed[id] = graph[id];

@@ -8,16 +8,11 @@
 namespace junco::cpu {
 namespace {
 
-// Each node goes to the first factory that accepts it.
-constexpr std::array step_factories{make_movement, make_int16_conv,     make_depthwise,   make_winograd,
-                                    make_conv,     make_batched_matmul, make_elementwise, make_pool,
-                                    make_reduce,   make_resize,         make_fourier,     make_lstm};
-
-CompileState prepare(const Graph& graph, const Isa& isa, WeightCache& weights) {
+CompileState prepare(const Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool& pool) {
   constexpr int none = -1;
   constexpr int several = -2;
   const std::vector<int> unknown(graph.values.size(), none);
-  CompileState state{graph, isa, weights, unknown, unknown, std::vector<bool>(graph.nodes.size())};
+  CompileState state{graph, isa, weights, pool, unknown, unknown, std::vector<bool>(graph.nodes.size())};
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     for (const ValueId id : graph.nodes[index].inputs) {
       if (id != no_value) state.sole_consumers[id] = state.sole_consumers[id] == none ? index : several;
@@ -60,7 +55,8 @@ void remove_dead_steps(const Graph& graph, Steps& steps) {
 }  // namespace
 
 Steps compile(const Graph& graph, const Isa& isa, WeightCache& weights) {
-  CompileState state = prepare(graph, isa, weights);
+  ThreadPool pool(1);
+  CompileState state = prepare(graph, isa, weights, pool);
   // A step runs at the position of its last node, since all the inputs of its nodes are ready by then.
   Steps steps(graph.nodes.size());
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "backends/cpu/isa.h"
@@ -14,6 +15,7 @@ struct CompileState {
   const Graph& graph;
   const Isa& isa;
   WeightCache& weights;
+  ThreadPool& pool;
   std::vector<int> sole_consumers;  ///< For each value, its reader if it has exactly one use; else negative.
   std::vector<int> producers;       ///< For each value; negative if no node writes it.
   std::vector<bool> fused;          ///< For each node, whether a step already computes it.
@@ -64,6 +66,15 @@ class Fusion {
   PackedWeights cache_weights(const Buffer<std::byte>& packed) const {
     return state_.weights.share(node().origin.index, packed);
   }
+
+  /// The first node's weights, from the cache or else from `pack`. The node's constants, the types of its inputs and
+  /// output, and `layout` must together decide every byte that `pack` writes.
+  PackedWeights packed_weights(std::string_view /*layout*/, const std::function<Buffer<std::byte>()>& pack) const {
+    return cache_weights(pack());
+  }
+
+  /// For packing weights on all threads.
+  ThreadPool& pool() const { return state_.pool; }
 
   const std::vector<int>& nodes() const { return nodes_; }
 

@@ -49,7 +49,7 @@ const std::vector<const Isa*>& supported_isas() {
   return supported;
 }
 
-const Isa& chosen_isa() {
+const Isa& chosen_isa(Precision /*precision*/) {
   const char* wanted = std::getenv("JUNCO_ISA");  // NOLINT(concurrency-mt-unsafe): the library never sets a variable.
   if (wanted == nullptr || *wanted == 0) return *supported_isas().back();
   for (const Isa* isa : supported_isas()) {

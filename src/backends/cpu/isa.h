@@ -3,12 +3,14 @@
 #include <string_view>
 #include <vector>
 
+#include "junco/precision.h"
 #include "platform/cpu.h"
 
 namespace junco::cpu {
 
 struct VectorKernels;
 struct DotKernels;
+struct GemmTable;
 
 /// An instruction set and its kernels.
 struct Isa {
@@ -17,12 +19,13 @@ struct Isa {
   const DotKernels* dot;
   bool CpuInfo::*feature = nullptr;  ///< What the CPU must have; null for the architecture's baseline.
   const Isa* narrower = nullptr;     ///< Kernels with fewer lanes, for tensors with few channels; null at four lanes.
+  const GemmTable* half = nullptr;   ///< Only at `Precision::half`: `f32` microkernels with 16-bit operands.
 };
 
 /// The instruction sets that this CPU can run, slowest first. The tests run all of them.
 const std::vector<const Isa*>& supported_isas();
 
 /// The one that `JUNCO_ISA` names, or else the fastest that is supported.
-const Isa& chosen_isa();
+const Isa& chosen_isa(Precision precision = Precision::full);
 
 }  // namespace junco::cpu

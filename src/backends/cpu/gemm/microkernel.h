@@ -57,7 +57,7 @@ enum class GemmKind {
 
 /// The type of a number as a microkernel reads it, which may be wider than the tensor's.
 struct GemmElement {
-  enum Encoding { ieee_float, signed_integer, unsigned_integer };
+  enum Encoding { ieee_float, bfloat, signed_integer, unsigned_integer };
   Encoding encoding;
   int bits;
 };

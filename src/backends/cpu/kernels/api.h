@@ -50,32 +50,14 @@ struct DynamicQuantParams {
   int32_t zero_point = 0;
 };
 
+struct ConvKernels;
 struct GemmMicrokernel;
+struct TransformerKernels;
 
 /// The rows of gemm/table.h that were compiled for one instruction set.
 struct GemmTable {
   const GemmMicrokernel* rows;
   size_t size;
-};
-
-/// One output row of a depthwise convolution. Each lane reads a float, or a word of KR interleaved rows. Weights are
-/// [vector][filter row][tap][lane], where the last vector overlaps the one before, to end at the last channel.
-struct DepthwiseArgs {
-  const std::byte* const* rows = nullptr;  ///< Column 0 of each filter row's input; null for padding.
-  int64_t row_count = 0;
-  int64_t taps = 0;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t first_column = 0;  ///< The first output's first input. Columns outside 0 to `columns` are padding.
-  int64_t columns = 0;
-  ptrdiff_t pixel_step = 0;
-  const std::byte* weights = nullptr;
-  Extent extent;  ///< Pixels, and channels: at least one vector of them.
-  Rows output;
-  const void* bias = nullptr;
-  const float* scales = nullptr;
-  FloatEpilogue epilogue;
-  QuantParams quant;
 };
 
 /// Reduces one window for each of `extent.rows` outputs, channel by channel.
@@ -111,33 +93,6 @@ struct Tap {
   int32_t fixed_weight;
 };
 
-/// A row of Winograd tiles, transformed from an image to [position in the tile][tile][channel], or back.
-struct WinogradArgs {
-  std::byte* image = nullptr;
-  ptrdiff_t row_step = 0;
-  ptrdiff_t pixel_step = 0;
-  Extent pixels;  ///< Output only: the lines that exist under these tiles, and the width of the image.
-  std::byte* transformed = nullptr;
-  ptrdiff_t position_step = 0;
-  ptrdiff_t tile_step = 0;
-  int64_t tiles = 0;
-  int64_t channels = 0;
-
-  // For the output, as in `GemmArgs`.
-  const void* bias = nullptr;
-  const float* scales = nullptr;
-  const int32_t* column_sums = nullptr;
-  FloatEpilogue epilogue;
-  QuantParams quant;
-  DynamicQuantParams dynamic;
-};
-
-struct WinogradKernels {
-  void (*input)(const WinogradArgs&);
-  void (*output)(const WinogradArgs&);
-  void (*dequantized_output)(const WinogradArgs&) = nullptr;
-};
-
 using UnaryKernel = void (*)(Rows input, Rows output, Extent, UnaryParameters);
 using BinaryKernel = void (*)(const Operand& a, const Operand& b, Rows output, Extent, const QuantParams&);
 using PoolKernel = void (*)(const PoolArgs&);
@@ -159,9 +114,8 @@ struct ArgMinMaxArgs {
 struct VectorKernels {
   int lanes;
   GemmTable gemm;
-  void (*depthwise)(const DepthwiseArgs&);
-  WinogradKernels winograd2;  ///< F(2 x 2, 3 x 3)
-  WinogradKernels winograd4;  ///< F(4 x 4, 3 x 3)
+  const ConvKernels* conv;
+  const TransformerKernels* transformer;
 
   UnaryKernel (*unary)(UnaryKind);
   BinaryKernel (*binary)(BinaryKind, bool bytes);
@@ -193,25 +147,10 @@ struct VectorKernels {
   void (*real_fft)(float* numbers, int64_t size, const float* twiddles, bool magnitudes);
 };
 
-/// The operands of a dot-product instruction.
-struct OperandFormat {
-  int size;      ///< 1 or 2 bytes.
-  int kr;        ///< How many products one instruction adds to each 32-bit sum.
-  uint8_t flip;  ///< 0x80 if activations are staged as int8, and 0 if they are staged as numbers from 0 to 255.
-};
-
 /// Kernels built on an integer dot product.
 struct DotKernels {
   GemmTable gemm;
-  OperandFormat depthwise_format;
-  void (*depthwise)(const DepthwiseArgs&);
-
-  /// Interleaves KR rows of `stored ^ flip` for `depthwise`. It may write up to four vectors past each output row.
-  void (*interleave)(const Rows* inputs, Rows output, Extent, uint8_t flip);
-
-  /// Transforms between staged operands and the `s16_s32` GEMM. They are null where `gemm` has no such row.
-  WinogradKernels winograd2 = {};
-  WinogradKernels winograd4 = {};
+  const ConvKernels* conv;
 };
 
 }  // namespace junco::cpu

@@ -5,6 +5,8 @@
 // that one dot product does the work of several filter rows.
 
 #include "backends/cpu/gemm/epilogue.h"
+#include "backends/cpu/kernels/conv_api.h"
+#include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/simd/mac.h"
 
 namespace junco::cpu {
@@ -103,6 +105,24 @@ void depthwise(const DepthwiseArgs& args) {
   if (is(5, 2)) return depthwise_row<Mac, 5, 2>(args);
   depthwise_row<Mac, 0, 0>(args);
 }
+
+#if !defined(JUNCO_FLOAT_KERNELS)
+inline void interleave(const Rows* inputs, Rows output, Extent extent, uint8_t flip) {
+  constexpr int kr = DotMac::kr;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const std::byte* from[kr];
+    for (int i = 0; i < kr; ++i) from[i] = row_of(inputs[i], row);
+    std::byte* to = row_of(output, row);
+    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      // Operands of 16 bits are bytes with a zero after each.
+      U8 bytes[4] = {};
+      JUNCO_UNROLL
+      for (int i = 0; i < kr; ++i) bytes[i * DotMac::size] = load_some<U8>(from[i] + at, count) ^ flip;
+      kr == 1 ? store_widened(to + 2 * at, bytes[0], count) : interleave_bytes(bytes, to + 4 * at);
+    });
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace junco::cpu

@@ -31,22 +31,6 @@ void stage(Rows input, Rows output, Extent extent, uint8_t flip) {
   }
 }
 
-inline void interleave(const Rows* inputs, Rows output, Extent extent, uint8_t flip) {
-  constexpr int kr = DotMac::kr;
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const std::byte* from[kr];
-    for (int i = 0; i < kr; ++i) from[i] = row_of(inputs[i], row);
-    std::byte* to = row_of(output, row);
-    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      // Operands of 16 bits are bytes with a zero after each.
-      U8 bytes[4] = {};
-      JUNCO_UNROLL
-      for (int i = 0; i < kr; ++i) bytes[i * DotMac::size] = load_some<U8>(from[i] + at, count) ^ flip;
-      kr == 1 ? store_widened(to + 2 * at, bytes[0], count) : interleave_bytes(bytes, to + 4 * at);
-    });
-  }
-}
-
 /// This reads whole vectors, so the staged operands need a vector of padding after them.
 template <typename Mac>
 void sum_windows(const Windows& windows, int64_t count, int64_t run, int32_t factor, int32_t* sums) {

@@ -2,14 +2,14 @@
 
 #define JUNCO_FLOAT_KERNELS
 #include "backends/cpu/gemm/table.h"
+#include "backends/cpu/kernels/conv_table.h"
 #include "backends/cpu/kernels/copy.h"
-#include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/fft.h"
 #include "backends/cpu/kernels/reduce.h"
 #include "backends/cpu/kernels/resize.h"
 #include "backends/cpu/kernels/softmax.h"
-#include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/kernels/transformer_table.h"
 
 namespace junco::cpu {
 
@@ -17,9 +17,8 @@ extern const VectorKernels JUNCO_TABLE;
 constinit const VectorKernels JUNCO_TABLE{
     .lanes = lanes,
     .gemm = {gemm_table, sizeof gemm_table / sizeof gemm_table[0]},
-    .depthwise = depthwise<FloatMac>,
-    .winograd2 = float_winograd<2>,
-    .winograd4 = float_winograd<4>,
+    .conv = &conv_kernels,
+    .transformer = &transformer_kernels,
     .unary = unary_kernel,
     .binary = binary_kernel,
     .lookup = lookup,

@@ -8,6 +8,7 @@
 
 #include "backends/cpu/gemm/epilogue.h"
 #include "backends/cpu/gemm/microkernel.h"
+#include "backends/cpu/kernels/conv_api.h"
 
 namespace junco::cpu {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/factories.h"
+#include "backends/cpu/steps/gemv.h"
 #include "backends/cpu/steps/im2col.h"
 #include "ops/nn/matmul.h"
 

@@ -57,7 +57,7 @@ class FloatDepthwiseStep final : public DepthwiseStep {
         rows[row] = y < 0 || y >= source.height ? nullptr : from(input, source.pixel(image, y)).data;
       }
       const int64_t first = target.pixel(image, line);
-      run_row(isa_.vector->depthwise,
+      run_row(isa_.vector->conv->depthwise,
               {.first_column = -window_x_.before,
                .columns = source.width,
                .pixel_step = input.pitch,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/kernels/conv_api.h"
 #include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/line_step.h"
 

@@ -12,7 +12,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
  public:
   ByteDepthwiseStep(Fusion& fusion, const Isa& isa, const Window& window)
       : DepthwiseStep(fusion, isa, window),
-        dot_(*isa.dot),
+        dot_(*isa.dot->conv),
         group_(dot_.depthwise_format.kr),
         word_(group_ * dot_.depthwise_format.size),
         groups_(divide_up(filter_height, group_)),
@@ -164,7 +164,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     }
   }
 
-  const DotKernels& dot_;
+  const ConvKernels& dot_;
   int64_t group_;
   ptrdiff_t word_;
   int64_t groups_;

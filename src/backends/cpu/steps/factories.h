@@ -2,11 +2,11 @@
 
 // Each factory returns a step for the fusion's first node, or null if it cannot run that node.
 
+#include <array>
+
 #include "backends/cpu/fusion.h"
 
 namespace junco::cpu {
-
-struct WeightMatrix;
 
 std::unique_ptr<Step> make_int16_conv(Fusion& fusion);
 std::unique_ptr<Step> make_winograd(Fusion& fusion);
@@ -20,8 +20,11 @@ std::unique_ptr<Step> make_resize(Fusion& fusion);
 std::unique_ptr<Step> make_movement(Fusion& fusion);
 std::unique_ptr<Step> make_fourier(Fusion& fusion);
 std::unique_ptr<Step> make_lstm(Fusion& fusion);
+std::unique_ptr<Step> make_embedding(Fusion& fusion);
 
-/// For a pointwise layer in one group. It takes only one row of 8-bit activations, too small for two threads.
-std::unique_ptr<Step> make_gemv(Fusion& fusion, const WeightMatrix& weights);
+/// Each node goes to the first factory that accepts it.
+constexpr std::array step_factories{make_movement,       make_int16_conv,  make_depthwise, make_winograd, make_conv,
+                                    make_batched_matmul, make_elementwise, make_pool,      make_reduce,   make_resize,
+                                    make_fourier,        make_lstm,        make_embedding};
 
 }  // namespace junco::cpu

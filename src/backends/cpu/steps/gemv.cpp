@@ -1,9 +1,9 @@
 // Small matrix-vector products of 8-bit activations. Streaming the weights evicts everything else from L1, so the
 // general step spends a fifth of its time chasing pointers. This one keeps what it needs in adjacent members.
 
-#include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/steps/gemv.h"
+
 #include "backends/cpu/steps/epilogue.h"
-#include "backends/cpu/steps/factories.h"
 
 namespace junco::cpu {
 namespace {

@@ -1,5 +1,6 @@
 // Dense 3 x 3 convolutions by Winograd's method: 36 products for 16 outputs in place of 144, or 16 for 4.
 
+#include "backends/cpu/kernels/conv_api.h"
 #include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/im2col.h"
@@ -14,8 +15,9 @@ GemmTypes transformed_types(const Fusion& fusion) {
 }
 
 WinogradKernels kernels_for(const Isa& widest, const Gemm& gemm, int64_t tile) {
-  if (gemm.types().weights.is_float()) return tile == 2 ? widest.vector->winograd2 : widest.vector->winograd4;
-  return tile == 2 ? gemm.isa().dot->winograd2 : gemm.isa().dot->winograd4;
+  if (gemm.types().weights.is_float())
+    return tile == 2 ? widest.vector->conv->winograd2 : widest.vector->conv->winograd4;
+  return tile == 2 ? gemm.isa().dot->conv->winograd2 : gemm.isa().dot->conv->winograd4;
 }
 
 /// This is not a `LineStep`, since its tiles would not line up with the strips of depth-first tiling.

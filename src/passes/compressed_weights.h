@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace junco {
+
+/// Runs before `resolve`. Stops constant folding from expanding weights that the CPU's kernels can read as stored.
+void keep_weights_compressed(Graph& graph);
+
+/// Runs after the other passes. Expands those weights whose readers cannot take them as stored after all.
+void expand_unread_weights(Graph& graph);
+
+}  // namespace junco
