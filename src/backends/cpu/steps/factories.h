@@ -23,8 +23,8 @@ std::unique_ptr<Step> make_lstm(Fusion& fusion);
 std::unique_ptr<Step> make_embedding(Fusion& fusion);
 
 /// Each node goes to the first factory that accepts it.
-constexpr std::array step_factories{make_movement,       make_int16_conv,  make_depthwise, make_winograd, make_conv,
-                                    make_batched_matmul, make_elementwise, make_pool,      make_reduce,   make_resize,
-                                    make_fourier,        make_lstm,        make_embedding};
+inline constexpr std::array step_factories{
+    make_movement, make_int16_conv, make_depthwise, make_winograd, make_conv, make_batched_matmul, make_elementwise,
+    make_pool,     make_reduce,     make_resize,    make_fourier,  make_lstm, make_embedding};
 
 }  // namespace junco::cpu
