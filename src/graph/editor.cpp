@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/resource_budget.h"
 #include "graph/dynamic.h"
+#include "graph/lazy_constant.h"
 #include "graph/traits.h"
 
 namespace junco {
@@ -19,6 +20,11 @@ double work_of(const Primitive& op, const Node& node, const Graph& graph) {
     for (const ValueId id : node.inputs) bytes += id == no_value ? 0 : graph[id].byte_size();
   }
   return static_cast<double>(bytes) + static_cast<double>(op.macs(Operands(graph, node), graph[node.output()].shape));
+}
+
+bool is_lazy(const Node* node) {
+  const auto* op = node != nullptr ? node->as<LazyConstant>() : nullptr;
+  return op != nullptr && op->is_lazy;
 }
 
 }  // namespace
@@ -76,12 +82,13 @@ void Editor::emit(Node node) {
   const std::vector<Shape> shapes = op.infer(in);
   in.reject_extra_inputs();
   require(shapes.size() == node.outputs.size(), "it has {} outputs, not {}", node.outputs.size(), shapes.size());
+  const bool stays_unfolded = is_lazy(&node) && shapes[0].elements() > 0;
   for (size_t position = 0; position < shapes.size(); ++position) {
     check_shape(shapes[position], ErrorCategory::invalid_model);
-    ResourceBudget::check_tensor(graph_[node.outputs[position]].dtype(), shapes[position]);
+    if (!stays_unfolded) ResourceBudget::check_tensor(graph_[node.outputs[position]].dtype(), shapes[position]);
     graph_[node.outputs[position]].shape = shapes[position];
   }
-  if (!fold(op, node)) add_unresolved(std::move(node));
+  if (stays_unfolded || !fold(op, node)) add_unresolved(std::move(node));
 }
 
 void Editor::add_unresolved(Node node) {
@@ -98,10 +105,18 @@ void Editor::append(Node node) {
 
 bool Editor::fold(const Primitive& op, const Node& node) {
   const bool empty = std::ranges::all_of(node.outputs, [&](ValueId id) { return graph_[id].shape.elements() == 0; });
-  if (!empty && !std::ranges::all_of(node.inputs, [&](ValueId id) { return id == no_value || graph_[id].constant; })) {
-    return false;
+  if (!empty) {
+    const auto is_known = [&](ValueId id) { return id == no_value || graph_[id].constant || is_lazy(producer(id)); };
+    if (!std::ranges::all_of(node.inputs, is_known)) return false;
+    for (const ValueId id : node.inputs) {
+      if (id == no_value || graph_[id].constant) continue;
+      Node& lazy = nodes_[producers_[id]];
+      graph_[id].constant = compute_constant(graph_, lazy).constant;
+      lazy.op = nullptr;
+      release(lazy.inputs);
+    }
+    ResourceBudget::spend(work_of(op, node, graph_));
   }
-  if (!empty) ResourceBudget::spend(work_of(op, node, graph_));
   const Scratch::Frame frame(scratch_);
   std::vector<TensorRef> inputs;
   std::vector<TensorRef> outputs;

@@ -10,6 +10,7 @@
 #include "ops/indexing.h"
 #include "ops/lowering.h"
 #include "ops/nn/conv.h"
+#include "ops/nn/decompress.h"
 #include "ops/nn/matmul.h"
 #include "ops/shape/reshape.h"
 #include "passes/passes.h"
@@ -24,7 +25,10 @@ const Node* find_linear_layer(ValueId id, const Editor& editor) {
   if (layer == nullptr || editor.uses(id) != 1 || !editor[id].type.is_float()) return nullptr;
   if (layer->as<Conv>() == nullptr && layer->as<TransposeConv>() == nullptr && layer->as<MatMul>() == nullptr)
     return nullptr;
-  const auto is_constant = [&](ValueId operand) { return editor[operand].constant && editor[operand].type.is_float(); };
+  const auto is_constant = [&](ValueId operand) {
+    return editor[operand].type.is_float() &&
+           (editor[operand].constant || editor.producer<Decompress>(operand) != nullptr);
+  };
   return is_constant(layer->inputs[1]) && (layer->input(2) == no_value || is_constant(layer->inputs[2])) ? layer
                                                                                                          : nullptr;
 }
@@ -96,6 +100,7 @@ bool fold_arithmetic(const Node& node, BinaryKind kind, Editor& editor) {
 
   layer.inputs.resize(3, no_value);
   if (kind == BinaryKind::multiply || kind == BinaryKind::divide) {
+    if (!editor[layer.inputs[1]].constant) return false;  // Compressed weights stay as they are.
     if (kind == BinaryKind::divide) {
       const ValueId one = scalar_constant(editor, 1, DType::float32);
       numbers = editor[emit_binary(editor, kind, one, editor.add_value(*numbers))];

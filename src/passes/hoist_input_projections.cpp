@@ -8,9 +8,11 @@
 #include "ops/control/control_flow.h"
 #include "ops/control/tensor_list.h"
 #include "ops/elementwise/binary.h"
+#include "ops/nn/decompress.h"
 #include "ops/nn/matmul.h"
 #include "ops/shape/gather.h"
 #include "ops/shape/reshape.h"
+#include "passes/compressed_weights.h"
 #include "passes/passes.h"
 
 namespace junco {
@@ -35,13 +37,18 @@ struct TimeDistributed final : Composite {
 /// A loop's body, and the node that writes each value as its only output.
 struct LoopBody : Graph {
   explicit LoopBody(Graph graph) : Graph(std::move(graph)) {
-    fold_constants(*this);
+    fold_all_but_weights(*this);
     for (size_t index = 0; index < nodes.size(); ++index) {
       if (nodes[index].outputs.size() == 1) producers.emplace(nodes[index].output(), index);
     }
   }
 
   const Node* producer(ValueId id) const { return producers.contains(id) ? &nodes[producers.at(id)] : nullptr; }
+
+  bool is_weights(ValueId id) const {
+    return id != no_value &&
+           (values[id].constant || (producer(id) != nullptr && producer(id)->as<Decompress>() != nullptr));
+  }
 
   std::map<ValueId, size_t> producers;
 };
@@ -62,7 +69,8 @@ bool is_counter(const LoopBody& body, ValueId id) {
 /// step.
 const Node* find_step_gather(const LoopBody& body, const Node& node) {
   const auto is_constant = [&](ValueId id) { return id != no_value && body[id].constant; };
-  if (node.outputs.size() != 1 || !is_constant(node.input(1)) || body[node.inputs[1]].shape.rank() != 2) return nullptr;
+  if (node.outputs.size() != 1 || !body.is_weights(node.input(1)) || body[node.inputs[1]].shape.rank() != 2)
+    return nullptr;
   const Node* step = body.producer(node.input(0));
   if (step == nullptr || !is_counter(body, step->input(1))) return nullptr;
   const size_t position = position_of(body, step->input(0));
@@ -97,8 +105,11 @@ void hoist_from_loop(Node& loop, Graph& graph) {
     }
     const Value results{body[node.output()].type};
     const ValueId bias = node.input(2) != no_value ? graph.add(body[node.inputs[2]]) : no_value;
+    const Node* compressed = body.producer(node.inputs[1]);
+    const ValueId weights =
+        graph.add(compressed != nullptr ? compute_constant(body, *compressed) : body[node.inputs[1]]);
     graph.nodes.push_back({layer != nullptr ? std::make_shared<TimeDistributed>(*layer) : node.op,
-                           {sequence, graph.add(body[node.inputs[1]]), bias},
+                           {sequence, weights, bias},
                            {graph.add(results)},
                            node.origin});
     loop.inputs.push_back(graph.nodes.back().output());

@@ -2,13 +2,14 @@
 
 #include "base/cancellation.h"
 #include "base/fail.h"
+#include "passes/compressed_weights.h"
 #include "passes/passes.h"
 
 namespace junco {
 namespace {
 
-Graph prepared(Graph graph) {
-  fold_constants(graph);
+Graph prepared(Graph graph, const Accelerators& accelerators) {
+  accelerators.empty() ? fold_all_but_weights(graph) : fold_constants(graph);
   hoist_input_projections(graph);
   fuse_list_updates(graph);
   group_variable_ops(graph);
@@ -36,7 +37,9 @@ Graph specialized(const Subgraph& subgraph, const Graph& caller) {
 }  // namespace
 
 DynamicExecutor::DynamicExecutor(Graph graph, ExecutorContext& context)
-    : context_(context), frame_(prepared(std::move(graph))), node_states_(frame_.graph.nodes.size()) {
+    : context_(context),
+      frame_(prepared(std::move(graph), context.compile_context.accelerators)),
+      node_states_(frame_.graph.nodes.size()) {
   std::vector<bool> is_written(frame_.slots.size());
   for (int64_t index = 0; index < std::ssize(node_states_); ++index) {
     const Node& node = frame_.graph.nodes[index];

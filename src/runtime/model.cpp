@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "formats/find_model.h"
 #include "graph/dynamic.h"
+#include "ops/nn/decompress.h"
 #include "runtime/model_data.h"
 
 namespace junco {
@@ -59,6 +60,24 @@ std::vector<TensorInfo> infos_of(const ImportedGraph& source, std::vector<ValueI
   infos.reserve((source.graph.*side).size());
   for (const ValueId id : source.graph.*side) infos.push_back(source.tensors[id]);
   return infos;
+}
+
+/// The expanded elements of a tensor that the file stores compressed; nothing for any other tensor.
+std::optional<Tensor> decompressed(const ModelData& data, const ImportedGraph& source, ValueId id) {
+  const auto node = std::ranges::find_if(
+      source.graph.nodes, [&](const Node& writer) { return std::ranges::count(writer.outputs, id) > 0; });
+  const Decompress* op = node != source.graph.nodes.end() ? node->as<Decompress>() : nullptr;
+  if (op == nullptr) return std::nullopt;
+  std::vector<std::shared_ptr<std::byte>> copies;
+  std::vector<TensorRef> inputs;
+  for (const ValueId input : node->inputs) {
+    const Value& stored = source.graph[input];
+    inputs.push_back({&stored, copies.emplace_back(allocate_bytes(stored.byte_size())).get()});
+    data.files.copy_out({stored.constant.get(), stored.byte_size()}, inputs.back().bytes);
+  }
+  Tensor result(source.tensors[id]);
+  op->expand(inputs, {0, op->shape.elements()}, result.bytes().data());
+  return result;
 }
 
 }  // namespace
@@ -142,7 +161,8 @@ std::optional<Tensor> Model::constant(int index, size_t subgraph) const {
     fail(ErrorCategory::invalid_argument, "{} has no tensor {}; it has {}", data_->label(), index, tensors.size());
   }
   const Value& value = data_->imported.graphs[subgraph].graph[index];
-  if (!value.constant || value.dtype() == DType::unknown) return std::nullopt;
+  if (!value.constant) return decompressed(*data_, data_->imported.graphs[subgraph], index);
+  if (value.dtype() == DType::unknown) return std::nullopt;
   Tensor copy(tensors[index]);
   if (value.dtype() == DType::string) {
     const std::span strings(value.data<StringRef>(), value.shape.elements());

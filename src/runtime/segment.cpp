@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "ops/nn/decompress.h"
 #include "passes/passes.h"
 
 namespace junco {
@@ -23,12 +24,18 @@ ExecutionFrame::ExecutionFrame(Graph source)
     if (value.constant) slot.view(constant_ref(value));
     if (value.is_state) slot.resize(value.shape);
   }
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    return node.as<Decompress>() != nullptr && compressed.emplace(node.output(), node).second;
+  });
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     // A dynamic op may alias an output to an input, which must then stay live.
     const int until = graph.nodes[index].as<Dynamic>() != nullptr ? forever : index;
     for (const ValueId id : graph.nodes[index].inputs) {
       if (id != no_value) last_reads[id] = std::max(last_reads[id], until);
     }
+  }
+  for (const auto& [weights, node] : compressed) {
+    for (const ValueId id : node.inputs) last_reads[id] = std::max(last_reads[id], last_reads[weights]);
   }
   for (const ValueId id : graph.outputs) last_reads[id] = forever;
 }
@@ -43,7 +50,7 @@ GraphSegment::GraphSegment(const ExecutionFrame& frame, Interval nodes, const st
         std::make_shared<const Program>(compile_program(std::move(graph), compile_context.isa, compile_context.weights,
                                                         Memory::borrowed, compile_context.accelerators)));
   } catch (const ShapeNeedsData& need) {
-    throw ShapeNeedsData{nodes.begin + need.node, need.value < std::ssize(ids_) ? ids_[need.value] : no_value};
+    throw ShapeNeedsData{positions_[need.node], need.value < std::ssize(ids_) ? ids_[need.value] : no_value};
   }
   for (const ValueId id : outputs) {
     const Value& value = program().exposed.at(id);
@@ -74,14 +81,22 @@ Graph GraphSegment::extract(const ExecutionFrame& frame, const std::vector<Value
     inputs_.push_back({id, value.shape, value.constant});
     return own;
   };
-  for (Node node : std::span(frame.graph.nodes).subspan(nodes_.begin, nodes_.size())) {
+  const auto copy = [&](Node node, int64_t position) {
     for (ValueId& id : node.inputs) id = id == no_value ? no_value : read(id);
     for (ValueId& id : node.outputs) {
-      const bool outlives = frame.last_reads[id] >= nodes_.end;
+      const bool outlives = frame.last_reads[id] >= nodes_.end && !frame.compressed.contains(id);
       id = add(id);
       if (outlives) graph.outputs.push_back(id);
     }
     graph.nodes.push_back(std::move(node));
+    positions_.push_back(position);
+  };
+  for (int64_t position = nodes_.begin; position < nodes_.end; ++position) {
+    const Node& node = frame.graph.nodes[position];
+    for (const ValueId id : node.inputs) {
+      if (frame.compressed.contains(id) && !own_ids.contains(id)) copy(frame.compressed.at(id), position);
+    }
+    copy(node, position);
   }
   return graph;
 }
@@ -133,8 +148,10 @@ std::vector<Interval> GraphSegment::unchanged_layers(const GraphSegment& other, 
     const Node* node = index < nodes_.end ? &frame.graph.nodes[index] : nullptr;
     if (node != nullptr && std::ranges::none_of(node->inputs, is_changed) &&
         std::ranges::none_of(node->outputs, is_changed)) {
-      for (const ValueId id : node->inputs)
-        weight_bytes += id != no_value && frame.graph[id].constant ? frame.graph[id].byte_size() : 0;
+      for (const ValueId id : node->inputs) {
+        if (id != no_value && (frame.graph[id].constant || frame.compressed.contains(id)))
+          weight_bytes += frame.graph[id].byte_size();
+      }
       continue;
     }
     if (std::exchange(weight_bytes, 0) >= min_weight_bytes) ranges.push_back({begin, index});

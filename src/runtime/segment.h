@@ -1,6 +1,7 @@
 #pragma once
 
 #include <random>
+#include <unordered_map>
 
 #include "base/arithmetic.h"
 #include "graph/dynamic.h"
@@ -15,6 +16,8 @@ struct ExecutionFrame {
   explicit ExecutionFrame(Graph source);
 
   Graph graph;
+  /// By their outputs, the `Decompress` nodes, which are taken out of the graph. Each segment copies those it reads.
+  std::unordered_map<ValueId, Node> compressed;
   std::vector<DynamicTensor> slots;  ///< By value. Unused for values that are internal to one segment.
   std::vector<int> last_reads;       ///< By value, the last node that reads it; `forever` for an output.
   std::vector<bool> from_shapes;     ///< By value, whether it is a short vector computed from shapes alone.
@@ -65,6 +68,7 @@ class GraphSegment {
   Interval nodes_;
   bool reads_only_shapes_;  // Whether none of its constants comes from run-time data.
   std::vector<ValueId> ids_;
+  std::vector<int64_t> positions_;  // The frame's index for each node of the extracted graph.
   std::vector<BoundValue> inputs_;
   std::vector<BoundValue> outputs_;
   std::unique_ptr<ProgramInstance> instance_;

@@ -125,6 +125,7 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
   ImportedGraph imported;
   Graph& graph = imported.graph;
   std::vector<std::string> unsupported;
+  std::map<ValueId, CompressedTensor> compressed;
   for (int index = 0; index < static_cast<int>(flatbuffers::VectorLength(source.tensors())); ++index) {
     ImportedTensor read =
         with_context([&] { return text("tensor {}", index); },
@@ -132,6 +133,7 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
     graph.values.push_back(std::move(read.value));
     imported.tensors.push_back(std::move(read.info));
     unsupported.push_back(std::move(read.unsupported));
+    if (read.compressed) compressed.emplace(index, *std::move(read.compressed));
   }
   const auto file_tensors = [&](const flatbuffers::Vector<int32_t>* indices, bool optional = false) {
     std::vector<ValueId> ids = copy_of<ValueId>(indices);
@@ -143,7 +145,11 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
   };
   imported.inputs = graph.inputs = file_tensors(source.inputs());
   imported.outputs = graph.outputs = file_tensors(source.outputs());
-  for (const ValueId id : graph.inputs) graph[id].constant = nullptr;
+  for (const ValueId id : graph.inputs) {
+    graph[id].constant = nullptr;
+    compressed.erase(id);
+  }
+  for (const auto& [id, tensor] : compressed) graph.nodes.push_back(tensor.add_to(graph, id));
 
   const auto subgraph = [&](int index) { return import_callee(index, callers); };
   for (const fb::Operator* op : tables_of(source.operators())) {
@@ -163,6 +169,7 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
   for (TensorInfo& tensor : imported.tensors) {
     if (tensor.dtype == DType::unknown) tensor.dtype = graph[tensor.index].dtype();  // Flex ops give lists a type.
   }
+  attribute_to_readers(graph, compressed.size());
   mark_empty_constants(graph);
   verify(graph);
   return imported;

@@ -1,69 +1,71 @@
 #include "formats/tflite/narrow_weights.h"
 
-#include "base/arithmetic.h"
+#include <unordered_map>
+
 #include "base/fail.h"
 #include "base/resource_budget.h"
 #include "ops/elements.h"
 
 namespace junco::tflite {
-namespace {
 
-/// The lowest bits come first. `sign` is an element's sign bit, or 0 if it has none.
-template <int Bits>
-void unpack_bytes(std::span<const std::byte> packed, uint8_t sign, uint8_t* __restrict elements) {
-  for (const std::byte byte : packed) {
-    for (int shift = 0; shift < 8; shift += Bits) {
-      *elements++ = static_cast<uint8_t>((((static_cast<uint8_t>(byte) >> shift) & ((1 << Bits) - 1)) ^ sign) - sign);
+Node CompressedTensor::add_to(Graph& graph, ValueId output) const {
+  Node node{std::make_shared<Decompress>(op), {}, {output}};
+  for (const Value& input : inputs) node.inputs.push_back(graph.add(input));
+  return node;
+}
+
+Value CompressedTensor::expanded(const ElementType& type) const {
+  Graph graph;
+  const Node node = add_to(graph, graph.add({type, op.shape}));
+  return compute_constant(graph, node);
+}
+
+std::optional<StoredType> packed_type(fb::TensorType type) {
+  if (type == fb::TensorType::INT2) return StoredType::int2;
+  if (type == fb::TensorType::INT4) return StoredType::int4;
+  return type == fb::TensorType::UINT4 ? std::optional(StoredType::uint4) : std::nullopt;
+}
+
+int64_t block_size_of(const fb::BlockwiseQuantization& blocks, const Shape& weights) {
+  int64_t size = blocks.block_size();
+  if (const std::vector<int64_t> shape = copy_of<int64_t>(blocks.block_shape()); !shape.empty()) {
+    if (std::ssize(shape) != weights.rank() || std::count(shape.begin(), shape.end() - 1, 1) != weights.rank() - 1)
+      return 0;
+    size = shape.back();
+  }
+  return weights.rank() > 0 && size > 0 && weights.back() % size == 0 ? size : 0;
+}
+
+bool is_per_block(const Value& parameters, Shape weights, int64_t block_size) {
+  weights[weights.rank() - 1] /= block_size;
+  return parameters.constant && (parameters.shape == weights || parameters.shape == Shape{weights.elements()});
+}
+
+Value checked_zero_points(const Value& stored) {
+  const int64_t count = stored.shape.elements();
+  ResourceBudget::spend(static_cast<double>(count * sizeof(double)));
+  const Buffer<double> numbers(count);
+  cast_numbers(stored.dtype(), stored.constant.get(), DType::float64, numbers.data(), count);
+  for (const double zero_point : std::span(numbers.data(), count))
+    require(zero_point >= INT8_MIN && zero_point <= UINT8_MAX, "its zero point, {}, is out of range", zero_point);
+  if (stored.dtype() == DType::int32) return {{DType::int32}, stored.shape, stored.constant};
+  return constant_of({DType::int32}, stored.shape, numbers.data());
+}
+
+void attribute_to_readers(Graph& graph, size_t count) {
+  if (count == 0) return;
+  std::unordered_map<ValueId, Node*> unread;
+  for (Node& node : std::span(graph.nodes).first(count)) unread.emplace(node.output(), &node);
+  for (const Node& reader : std::span(graph.nodes).subspan(count)) {
+    for (const ValueId id : reader.inputs) {
+      if (const auto found = unread.extract(id)) found.mapped()->origin = reader.origin;
     }
   }
-}
-
-std::vector<float> as_floats(const Value& constant) {
-  std::vector<float> numbers(constant.shape.elements());
-  read_real(constant_ref(constant), numbers);
-  return numbers;
-}
-
-}  // namespace
-
-int packed_bits(fb::TensorType type) {
-  if (type == fb::TensorType::INT2) return 2;
-  return type == fb::TensorType::INT4 || type == fb::TensorType::UINT4 ? 4 : 0;
-}
-
-std::shared_ptr<const std::byte> unpack(fb::TensorType type, std::span<const std::byte> packed, int64_t count) {
-  const int per_byte = 8 / packed_bits(type);
-  const int64_t size = divide_up(count, per_byte);
-  require(std::ssize(packed) >= size, "it has {} bytes of data, but needs {}", packed.size(), size);
-  ResourceBudget::spend(static_cast<double>(count));
-  const Buffer<uint8_t> elements(size * per_byte);
-  if (type == fb::TensorType::INT2) {
-    unpack_bytes<2>(packed.first(size), 2, elements.data());
-  } else {
-    unpack_bytes<4>(packed.first(size), type == fb::TensorType::INT4 ? 8 : 0, elements.data());
+  for (const auto& [id, node] : unread) {
+    graph[id] = compute_constant(graph, *node);
+    node->op = nullptr;
   }
-  return elements.bytes();
-}
-
-bool are_block_scales(const Value& scales, Shape weights, int64_t block_size) {
-  if (!scales.constant || !is_floating(scales.dtype()) || weights.rank() == 0 || block_size <= 0 ||
-      weights.back() % block_size != 0) {
-    return false;
-  }
-  weights[weights.rank() - 1] /= block_size;
-  return scales.shape == weights || scales.shape == Shape{weights.elements()};
-}
-
-Value dequantize_blocks(const Value& weights, const Value& scales, int64_t block_size) {
-  const int64_t count = weights.shape.elements();
-  ResourceBudget::spend(static_cast<double>(count * sizeof(float)));
-  const Buffer<float> numbers(count);
-  read_real(constant_ref(weights), std::span(numbers.data(), count));
-  float* block = numbers.data();
-  for (const float scale : as_floats(scales)) {
-    for (const float* end = block + block_size; block != end; ++block) *block *= scale;
-  }
-  return {{}, weights.shape, numbers.bytes()};
+  std::erase_if(graph.nodes, [](const Node& node) { return !node.op; });
 }
 
 }  // namespace junco::tflite

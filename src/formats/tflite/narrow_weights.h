@@ -1,25 +1,41 @@
 #pragma once
 
-// Weights of 2 or 4 bits, and block-quantised weights, are widened when the model is loaded.
+// Weights of 2 or 4 bits, and block-quantised weights, stay as the file stores them. A `Decompress` node writes the
+// tensor that the file's ops read.
 
-#include <memory>
-#include <span>
+#include <optional>
+#include <vector>
 
 #include "formats/tflite/schema.h"
-#include "graph/graph.h"
+#include "ops/nn/decompress.h"
 
 namespace junco::tflite {
 
-/// The bits per element of a sub-byte type; 0 for any other type.
-int packed_bits(fb::TensorType type);
+/// A `Decompress` node that is not in a graph yet.
+struct CompressedTensor {
+  Decompress op;
+  std::vector<Value> inputs;
 
-/// Unpacks `count` elements of a sub-byte `type` to a byte each.
-std::shared_ptr<const std::byte> unpack(fb::TensorType type, std::span<const std::byte> packed, int64_t count);
+  Node add_to(Graph& graph, ValueId output) const;
 
-/// Whether `scales` is a constant with a number for each `block_size` elements along the last axis of `weights`.
-bool are_block_scales(const Value& scales, Shape weights, int64_t block_size);
+  /// The constant of type `type` that the node would compute.
+  Value expanded(const ElementType& type) const;
+};
 
-/// Dequantises 8-bit `weights` with such scales to a float32 constant.
-Value dequantize_blocks(const Value& weights, const Value& scales, int64_t block_size);
+/// Nothing unless the type's elements are smaller than a byte.
+std::optional<StoredType> packed_type(fb::TensorType type);
+
+/// The length of the blocks along the last axis of `weights`; 0 if they do not divide it, or span other axes.
+int64_t block_size_of(const fb::BlockwiseQuantization& blocks, const Shape& weights);
+
+/// Whether `parameters` is a constant with a number for each `block_size` elements along the last axis of `weights`.
+bool is_per_block(const Value& parameters, Shape weights, int64_t block_size);
+
+/// Integer zero points as int32. Throws unless each fits in a byte.
+Value checked_zero_points(const Value& stored);
+
+/// Gives each `Decompress` among the first `count` nodes the origin of its first reader. One without a reader is
+/// replaced by its result.
+void attribute_to_readers(Graph& graph, size_t count);
 
 }  // namespace junco::tflite

@@ -6,7 +6,6 @@
 #include "base/limits.h"
 #include "base/packed_strings.h"
 #include "base/strings.h"
-#include "formats/tflite/narrow_weights.h"
 #include "formats/tflite/sparse.h"
 #include "ops/elements.h"
 
@@ -60,11 +59,9 @@ std::shared_ptr<const std::byte> import_strings(std::span<const std::byte> store
 }
 
 std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::span<const std::byte> bytes,
-                                                 const fb::Tensor& tensor, const Value& value,
-                                                 const Sparsity* sparsity) {
+                                                 const Value& value, const Sparsity* sparsity) {
   if (value.dtype() == DType::unknown) return file.share(bytes.data());
   if (value.dtype() == DType::string) return import_strings(bytes, value.shape.elements());
-  if (packed_bits(tensor.type()) > 0) return unpack(tensor.type(), bytes, value.shape.elements());
   if (sparsity != nullptr) return densify(*sparsity, value, bytes);
   require(bytes.size() >= value.byte_size(), "it has {} bytes of data, but {}{} needs {}", bytes.size(), value.dtype(),
           value.shape, value.byte_size());
@@ -72,6 +69,12 @@ std::shared_ptr<const std::byte> import_constant(const FileBytes& file, std::spa
   ResourceBudget::spend(static_cast<double>(bytes.size()));
   const FileBytes aligned = FileBytes::copy(bytes);
   return aligned.share(aligned.span().data());
+}
+
+CompressedTensor import_packed(const ExternalBuffers::Contents& stored, StoredType type, const Shape& shape) {
+  const int64_t size = divide_up(shape.elements() * bits_of(type), 8);
+  require(std::ssize(stored.bytes) >= size, "it has {} bytes of data, but needs {}", stored.bytes.size(), size);
+  return {{type, shape}, {{{DType::uint8}, {size}, stored.file.share(stored.bytes.data())}}};
 }
 
 ImportedTensor import_stored(const ExternalBuffers::Contents& stored, const fb::Tensor& tensor, int index) {
@@ -85,9 +88,8 @@ ImportedTensor import_stored(const ExternalBuffers::Contents& stored, const fb::
 
   const bool is_constant =
       !tensor.is_variable() && (!stored.bytes.empty() || tensor.sparsity() != nullptr || tensor.external_buffer() != 0);
-  if (packed_bits(tensor.type()) > 0 && is_constant && tensor.sparsity() == nullptr) {
-    info.dtype = tensor.type() == fb::TensorType::UINT4 ? DType::uint8 : DType::int8;
-  }
+  const auto packed = is_constant && tensor.sparsity() == nullptr ? packed_type(tensor.type()) : std::nullopt;
+  if (packed) info.dtype = packed == StoredType::uint4 ? DType::uint8 : DType::int8;
 
   std::string unsupported;
   if (info.dtype == DType::unknown) {
@@ -104,8 +106,41 @@ ImportedTensor import_stored(const ExternalBuffers::Contents& stored, const fb::
               .shape = info.shape,
               .is_state = tensor.is_variable()};
   if (tensor.sparsity() != nullptr) info.sparsity = std::make_shared<Sparsity>(import_sparsity(*tensor.sparsity()));
-  if (is_constant) value.constant = import_constant(stored.file, stored.bytes, tensor, value, info.sparsity.get());
-  return {std::move(value), std::move(info), std::move(unsupported)};
+  std::optional<CompressedTensor> compressed;
+  if (packed) {
+    compressed = import_packed(stored, *packed, value.shape);
+  } else if (is_constant) {
+    value.constant = import_constant(stored.file, stored.bytes, value, info.sparsity.get());
+  }
+  return {std::move(value), std::move(info), std::move(unsupported), std::move(compressed)};
+}
+
+/// Makes a tensor of constant integers one of the float32 numbers that they stand for. It stays unsupported if its
+/// blocks or their parameters have another form. `read` imports one of the graph's tensors.
+void apply_blocks(ImportedTensor& tensor, const fb::BlockwiseQuantization& blocks, const auto& read) {
+  const Value& integers = tensor.value;
+  const int64_t block_size = block_size_of(blocks, integers.shape);
+  if (!integers.type.is_byte() || (!integers.constant && !tensor.compressed) || block_size == 0) return;
+  Value scales = read(blocks.scales()).value;
+  if (!is_floating(scales.dtype()) || !is_per_block(scales, integers.shape, block_size)) return;
+  if (scales.dtype() == DType::float64) {
+    ResourceBudget::spend(static_cast<double>(scales.byte_size()));
+    scales = constant_of({}, scales.shape, scales.data<double>());
+  }
+  const StoredType byte_type = integers.dtype() == DType::int8 ? StoredType::int8 : StoredType::uint8;
+  CompressedTensor compressed = tensor.compressed.value_or(CompressedTensor{{byte_type, integers.shape}, {integers}});
+  compressed.inputs.push_back(scales);
+  // Writers that have no zero points leave that field at -1 or at 0.
+  if (blocks.zero_points() > 0) {
+    const ImportedTensor stored = read(blocks.zero_points());
+    const Value zero_points = stored.compressed ? stored.compressed->expanded(stored.value.type) : stored.value;
+    if (!is_integer(zero_points.dtype()) || !is_per_block(zero_points, integers.shape, block_size)) return;
+    compressed.inputs.push_back(checked_zero_points(zero_points));
+  }
+  compressed.op.block_size = block_size;
+  compressed.op.is_dynamic = true;
+  tensor.info.dtype = DType::float32;
+  tensor = {{{}, integers.shape}, std::move(tensor.info), {}, std::move(compressed)};
 }
 
 }  // namespace
@@ -133,12 +168,8 @@ ImportedTensor import_tensor(const FileBytes& file, const fb::Model& model, Exte
   ImportedTensor tensor = read(index);
   const fb::QuantizationParameters* quantization = graph.tensors()->Get(index)->quantization();
   const auto* blocks = quantization == nullptr ? nullptr : quantization->details_as_BlockwiseQuantization();
-  if (blocks == nullptr || !tensor.value.type.is_byte() || !tensor.value.constant) return tensor;
-  const Value scales = read(blocks->scales()).value;
-  // Writers that have no zero points leave that field at -1 or at 0.
-  if (blocks->zero_points() > 0 || !are_block_scales(scales, tensor.value.shape, blocks->block_size())) return tensor;
-  tensor.info.dtype = DType::float32;
-  return {dequantize_blocks(tensor.value, scales, blocks->block_size()), std::move(tensor.info)};
+  if (blocks != nullptr) apply_blocks(tensor, *blocks, read);
+  return tensor;
 }
 
 }  // namespace junco::tflite

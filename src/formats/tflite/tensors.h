@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/file_bytes.h"
 #include "formats/tflite/external_buffers.h"
+#include "formats/tflite/narrow_weights.h"
 #include "formats/tflite/schema.h"
 #include "graph/graph.h"
 
@@ -13,6 +15,7 @@ struct ImportedTensor {
   Value value;
   TensorInfo info;
   std::string unsupported;  ///< Why no op can use the tensor, as in "VARIANT"; empty if ops can.
+  std::optional<CompressedTensor> compressed = {};  ///< If set, the node that writes `value`.
 };
 
 /// The contents of one of the file's buffers.

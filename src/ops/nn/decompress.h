@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/arithmetic.h"
+#include "graph/lazy_constant.h"
 #include "graph/op.h"
 
 namespace junco {
@@ -16,10 +18,13 @@ constexpr int bits_of(StoredType type) {
 /// An 8-bit output is only unpacked, and its own type has the quantisation. A float32 output of integers is
 /// `(stored - zero point) * scale`, where each run of `block_size` elements has its own scale (input 1: float32,
 /// float16 or bfloat16) and optionally a zero point (input 2: int32). A block never crosses an index of axis 0.
-struct Decompress final : Primitive {
+struct Decompress final : Primitive, LazyConstant {
   Decompress(StoredType stored, const Shape& shape) : stored(stored), shape(shape) {}
   std::vector<Shape> infer(const Operands& in) const override;
   void run(const Call& call) const override;
+
+  /// Writes only the elements in `range`, to the start of `output`.
+  void expand(std::span<const TensorRef> inputs, Interval range, std::byte* output) const;
 
   StoredType stored;
   Shape shape;

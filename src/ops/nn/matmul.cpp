@@ -4,6 +4,7 @@
 #include "ops/elements.h"
 #include "ops/indexing.h"
 #include "ops/lowering.h"
+#include "ops/nn/decompress.h"
 #include "ops/nn/weighted.h"
 #include "ops/shape/reshape.h"
 #include "ops/shape/transpose.h"
@@ -67,7 +68,8 @@ void BatchMatMul::expand(const Operands& in, Editor& editor) const {
   ValueId a = in.id(0);
   if (const int rank = in[0].shape.rank(); transpose_a && rank >= 2) a = editor.emit(swap_last_axes(rank), {a});
   // Quantising float activations on the fly only pays off against a single constant matrix.
-  const bool is_one_constant = in[1].constant && in[1].shape.product(0, in[1].shape.rank() - 2) == 1;
+  const bool is_constant = in[1].constant || editor.producer<Decompress>(in.id(1)) != nullptr;
+  const bool is_one_constant = is_constant && in[1].shape.product(0, in[1].shape.rank() - 2) == 1;
   const ValueId b = in[0].type.is_float() && !is_one_constant ? as_float(editor, in.id(1)) : in.id(1);
   editor.emit_to(in.output_id(), MatMul(transpose_b), {a, b});
 }

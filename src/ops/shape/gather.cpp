@@ -27,14 +27,19 @@ std::vector<Shape> Gather::infer(const Operands& in) const {
   return {shape};
 }
 
+std::span<int64_t> Gather::checked_indices(const TensorRef& indices, int64_t length, Scratch& scratch) const {
+  const std::span<int64_t> positions = read_stored<int64_t>(indices, scratch);
+  for (int64_t& index : positions)
+    index = checked_index(outside == Outside::from_end && index < 0 ? index + length : index, length);
+  return positions;
+}
+
 void Gather::run(const Call& call) const {
   const Shape& shape = call.inputs[0].shape();
   const int along = resolve_axis(axis, shape.rank());
   const int batch_rank = batch_dims(*this, call.inputs[1].shape());
-  const std::span<int64_t> indices = read_stored<int64_t>(call.inputs[1], call.scratch);
   const int64_t length = shape[along];
-  for (int64_t& index : indices)
-    index = checked_index(outside == Outside::from_end && index < 0 ? index + length : index, length);
+  const std::span<int64_t> indices = checked_indices(call.inputs[1], length, call.scratch);
   const size_t per_batch = indices.size() / shape.product(0, batch_rank);
   const int64_t rows_per_batch = shape.product(batch_rank, along);
   with_fixed_size(shape.product(along + 1, shape.rank()) * size_of(call.output().dtype()), [&](auto size) {

@@ -15,6 +15,9 @@ struct Gather final : Primitive, GatherLike {
   std::vector<Shape> infer(const Operands& in) const override;
   void run(const Call& call) const override;
 
+  /// The positions that `indices` stand for along an axis of `length`. Throws if one is outside it.
+  std::span<int64_t> checked_indices(const TensorRef& indices, int64_t length, Scratch& scratch) const;
+
   int64_t axis;
   int64_t batch_axes;
   Outside outside;
