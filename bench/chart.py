@@ -3,6 +3,7 @@
 import math
 from html import escape
 
+import report
 from speed import Result
 
 COLOURS = ("#2a6f97", "#e08e45", "#5a9e6f", "#9b5de5")
@@ -27,7 +28,7 @@ def draw(results: dict[int, list[Result]]) -> str:
     parts.append(f'<text x="{LEFT - 8}" y="24" text-anchor="end" font-weight="bold">Speed over LiteRT</text>')
     for place, (threads, series) in enumerate(results.items()):
         colour = COLOURS[place % len(COLOURS)]
-        label = f"{threads} thread{'s' * (threads > 1)}"
+        label = report.threads(threads)
         parts.append(f'<text x="{LEFT + 10 + 90 * place}" y="24" fill="{colour}">&#9632; {label}</text>')
         for row, result in enumerate(series):
             y, length = TOP + pitch * row + BAR * place, round(UNIT * result.over_litert)

@@ -40,6 +40,6 @@ def measure(path: Path, threads: int) -> tuple[float, float, float]:
 
 def compare(models: list[Path], threads: int) -> None:
     columns = ["Model", f"MB over {RUNS:,} runs", f"MB over {LOADS:,} loads", "CPU ms in an idle second"]
-    report.heading(f"Long use, {threads} thread{'s' * (threads > 1)}", columns)
+    report.heading(f"Long use, {report.threads(threads)}", columns)
     for path in models:
         report.row(path.stem, *(f"{figure:.2f}" for figure in measure(path, threads)))

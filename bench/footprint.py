@@ -6,14 +6,17 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+import language_model
 import report
+from modern import PREFILL_TOKENS
+from peers import INTERPRETERS
 from timing import ratio
-
-MODULES = {"junco": "junco.interpreter", "litert": "ai_edge_litert.interpreter"}
 
 
 def status_megabytes(field: str) -> float:
@@ -21,22 +24,34 @@ def status_megabytes(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field + ":")) / 1024
 
 
-def first_result(engine: str, path: str, threads: int) -> dict[str, float]:
-    """Runs in the fresh process. Importing the engine counts towards the peak, but not towards the time."""
-    module = importlib.import_module(MODULES[engine])
-    imported = status_megabytes("VmRSS")
-    start = time.perf_counter()
-    interpreter = module.Interpreter(path, num_threads=threads)
+def first_run(engine: str, path: Path, threads: int) -> object:
+    interpreter = sys.modules[INTERPRETERS[engine]].Interpreter(str(path), num_threads=threads)
     interpreter.allocate_tensors()
     for detail in interpreter.get_input_details():
         interpreter.set_tensor(detail["index"], np.ones(detail["shape"], detail["dtype"]))
     interpreter.invoke()
+    return interpreter
+
+
+def first_token(engine: str, path: Path, threads: int) -> object:
+    model = language_model.LanguageModel(engine, path, threads)
+    model.prefill(np.ones(PREFILL_TOKENS, np.int32))
+    model.decode(1, PREFILL_TOKENS)
+    return model
+
+
+def first_result(engine: str, path: Path, threads: int, is_language_model: bool) -> dict[str, float]:
+    """Runs in the fresh process. Importing the engine counts towards the peak, but not towards the time."""
+    importlib.import_module((language_model.MODULES if is_language_model else INTERPRETERS)[engine])
+    imported = status_megabytes("VmRSS")
+    start = time.perf_counter()
+    _alive = (first_token if is_language_model else first_run)(engine, path, threads)
     milliseconds = (time.perf_counter() - start) * 1e3
     return {"ms": milliseconds, "peak": status_megabytes("VmHWM"), "growth": status_megabytes("VmHWM") - imported}
 
 
-def in_fresh_process(engine: str, path: Path, threads: int) -> dict[str, float]:
-    command = [sys.executable, __file__, engine, str(path), str(threads)]
+def in_fresh_process(engine: str, path: Path, threads: int, is_language_model: bool = False) -> dict[str, float]:
+    command = [sys.executable, __file__, json.dumps([engine, str(path), threads, is_language_model])]
     figures: dict[str, float] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     return figures
 
@@ -57,30 +72,33 @@ def second_engine(path: Path, threads: int) -> tuple[float, float]:
     return status_megabytes("RssAnon") - before, engines[1].arena_bytes / 2**20
 
 
-def compare(models: list[Path], threads: int, rounds: int) -> None:
+def compare(
+    models: list[Path], threads: int, rounds: int, *, with_second: bool, language_models: Collection[Path] = ()
+) -> None:
+    """The first result of one of the `language_models` is the logits after a prefill and a decode step."""
     columns = ["Junco ms", "LiteRT ms", "time ratio", "Junco MB", "LiteRT MB", "peak ratio", "growth ratio"]
-    report.heading(
-        f"First result, {threads} thread{'s' * (threads > 1)}", ["Model", *columns, "2nd engine MB", "arena MB"]
-    )
+    extra = ["2nd engine MB", "arena MB"] if with_second else []
+    report.heading(f"First result, {report.threads(threads)}", ["Model", *columns, *extra])
     all_ratios = []
     for path in models:
-        samples = [{engine: in_fresh_process(engine, path, threads) for engine in MODULES} for _ in range(rounds)]
-        series = {(e, key): [sample[e][key] for sample in samples] for e in MODULES for key in ("ms", "peak", "growth")}
+        measure = partial(in_fresh_process, path=path, threads=threads, is_language_model=path in language_models)
+        samples = [{engine: measure(engine) for engine in INTERPRETERS} for _ in range(rounds)]
+        series = {(e, key): [sample[e][key] for sample in samples] for e in INTERPRETERS for key in samples[0][e]}
         ratios = [ratio(series["junco", key], series["litert", key]) for key in ("ms", "peak", "growth")]
-        medians = [report.number(statistics.median(series[e, key])) for key in ("ms", "peak") for e in MODULES]
-        second = in_fresh_process("second", path, threads)
+        medians = [report.number(statistics.median(series[e, key])) for key in ("ms", "peak") for e in INTERPRETERS]
         cells = [*medians[:2], report.times(ratios[0]), *medians[2:], *map(report.times, ratios[1:])]
-        report.row(path.stem, *cells, f"{second['added']:.2f}", f"{second['arena']:.2f}")
+        if with_second:
+            cells += [f"{megabytes:.2f}" for megabytes in measure("second").values()]
+        report.row(path.stem, *cells)
         all_ratios.append(ratios)
-    means = [report.mean_times(column) for column in zip(*all_ratios, strict=True)]
-    report.row("**geometric mean**", "", "", means[0], "", "", *means[1:], "", "")
+    for title, summary in (("**geometric mean**", statistics.geometric_mean), ("**most**", max)):
+        time_ratio, *others = (report.times(summary(column)) for column in zip(*all_ratios, strict=True))
+        report.row(title, "", "", time_ratio, "", "", *others, *[""] * len(extra))
 
 
 if __name__ == "__main__":
-    _, chosen, model_path, thread_count = sys.argv
+    chosen, model_path, thread_count, is_language = json.loads(sys.argv[1])
     if chosen == "second":
-        print(
-            json.dumps(dict(zip(("added", "arena"), second_engine(Path(model_path), int(thread_count)), strict=True)))
-        )
+        print(json.dumps(dict(zip(("added", "arena"), second_engine(Path(model_path), thread_count), strict=True))))
     else:
-        print(json.dumps(first_result(chosen, model_path, int(thread_count))))
+        print(json.dumps(first_result(chosen, Path(model_path), thread_count, is_language)))

@@ -8,15 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modern import Case
+
 Inputs = list[NDArray[Any]]
 Run = Callable[[], object]
 Loader = Callable[[Path, int, Inputs], Run]
 
+INTERPRETERS = {"junco": "junco.interpreter", "litert": "ai_edge_litert.interpreter"}
 
-def _prepared(interpreter: Any, inputs: Inputs) -> Run:
+
+def _stored(values: NDArray[Any], detail: dict[str, Any]) -> NDArray[Any]:
+    """Quantises floats for an input that takes integers."""
+    scale, zero_point = detail["quantization"]
+    if not scale or values.dtype.kind != "f" or np.dtype(detail["dtype"]).kind == "f":
+        return values
+    limits = np.iinfo(detail["dtype"])
+    return np.asarray(np.clip(np.round(values / scale) + zero_point, limits.min, limits.max), detail["dtype"])
+
+
+def prepared(interpreter: Any, inputs: Inputs) -> Run:
     interpreter.allocate_tensors()
     for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(detail["index"], values)
+        interpreter.set_tensor(detail["index"], _stored(values, detail))
     run: Run = interpreter.invoke
     return run
 
@@ -24,30 +37,40 @@ def _prepared(interpreter: Any, inputs: Inputs) -> Run:
 def load_junco(path: Path, threads: int, inputs: Inputs) -> Run:
     from junco.interpreter import Interpreter
 
-    return _prepared(Interpreter(path, num_threads=threads), inputs)
+    return prepared(Interpreter(path, num_threads=threads), inputs)
+
+
+def load_junco_half(path: Path, threads: int, inputs: Inputs) -> Run:
+    import junco
+
+    engine = junco.Engine(path, threads=threads, precision="half")
+    for position, values in enumerate(inputs):
+        engine.input(position).copy_from(values)
+    return engine.run
 
 
 def load_litert(path: Path, threads: int, inputs: Inputs) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
-    return _prepared(Interpreter(str(path), num_threads=threads), inputs)
+    return prepared(Interpreter(str(path), num_threads=threads), inputs)
 
 
 def load_litert_latest(path: Path, threads: int, inputs: Inputs) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(path), num_threads=threads, experimental_default_delegate_latest_features=True)
-    return _prepared(interpreter, inputs)
+    return prepared(interpreter, inputs)
 
 
 def load_litert_builtin(path: Path, threads: int, inputs: Inputs) -> Run:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    return _prepared(Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=kernels), inputs)
+    return prepared(Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=kernels), inputs)
 
 
-def load_openvino(path: Path, threads: int, inputs: Inputs) -> Run:
+def load_openvino(path: Path, threads: int, inputs: Inputs, f32: bool = False) -> Run:
+    """Unless it is held to `f32`, OpenVINO computes in 16 bits wherever the CPU can."""
     # Importing OpenVINO's converter, which is not needed here, would send usage statistics.
     sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
     import openvino
@@ -57,15 +80,28 @@ def load_openvino(path: Path, threads: int, inputs: Inputs) -> Run:
     model.reshape({position: list(values.shape) for position, values in enumerate(inputs)})
     settings = {
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
         # Pinning would leave this thread on one core while the other engines are timed.
         "ENABLE_CPU_PINNING": False,
     }
+    if f32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     for position, values in enumerate(inputs):
         request.get_input_tensor(position).data[...] = values
     return lambda: request.infer(share_outputs=True)
+
+
+def load_onnxruntime(path: Path, threads: int, inputs: Inputs) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Between runs its threads would keep spinning, on the cores that the next engine is timed on.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    feed = {info.name: values for info, values in zip(session.get_inputs(), inputs, strict=True)}
+    return lambda: session.run(None, feed)
 
 
 LITERT: dict[str, Loader] = {
@@ -88,6 +124,12 @@ def random_inputs(path: Path) -> Inputs:
             unit = unit * 255 + np.iinfo(info.dtype).min
         inputs.append(unit < 0.2 if info.dtype.kind == "b" else unit.astype(info.dtype))
     return inputs
+
+
+def sample_inputs(case: Case) -> Inputs:
+    """The inputs for which the export stored PyTorch's answer."""
+    arrays = np.load(case.sample)
+    return [arrays[name] for name in sorted(arrays) if name.startswith("args_")]
 
 
 def expected_inputs(path: Path) -> dict[str, NDArray[Any]]:

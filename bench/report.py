@@ -14,6 +14,10 @@ def row(first: str, *cells: str) -> None:
     print(f"| {first:<26} | " + " | ".join(f"{cell:>12}" for cell in cells) + " |", flush=True)
 
 
+def threads(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"
+
+
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
@@ -22,5 +26,7 @@ def times(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}x"
 
 
-def mean_times(values: Iterable[float]) -> str:
-    return times(statistics.geometric_mean(values))
+def mean_times(values: Iterable[float | None]) -> str:
+    """The geometric mean of the values that are known."""
+    known = [value for value in values if value is not None]
+    return times(statistics.geometric_mean(known) if known else None)

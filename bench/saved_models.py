@@ -1,27 +1,24 @@
 """SavedModels: running them beside TensorFlow, and converting them beside its converter."""
 
-import json
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import peers
 import report
+import workers
 from timing import interleave, ratio, time_burst
+from workers import Ask
 
 ROOT = Path(__file__).resolve().parents[1]
 KERAS_PYTHON = ROOT / "scripts" / "keras_python"
 CONVERSIONS = ROOT / "build" / "tensorflow_conversions"
 """TensorFlow's .tflite files and the seconds that each took. They take minutes, and so are kept."""
-
-Ask = Callable[..., Any]
 
 
 def export() -> list[Path]:
@@ -32,25 +29,8 @@ def export() -> list[Path]:
     return [model for model in models if model.with_name(f"{model.name}_batch_1") not in models]
 
 
-@contextmanager
-def tensorflow(threads: int) -> Iterator[Ask]:
-    """Gives a function that calls a method of tensorflow_worker.py, in a process of TensorFlow's environment."""
-    command = [str(KERAS_PYTHON), str(ROOT / "bench" / "tensorflow_worker.py"), str(threads)]
-    pipe = subprocess.PIPE
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True) as worker,
-    ):
-
-        def ask(*request: object) -> Any:
-            assert worker.stdout is not None
-            print(json.dumps(request, default=str), file=worker.stdin, flush=True)
-            if answer := worker.stdout.readline():
-                return json.loads(answer)
-            log.seek(0)
-            raise SystemExit(f"TensorFlow failed:\n{log.read()}")
-
-        yield ask
+def tensorflow(threads: int) -> AbstractContextManager[Ask]:
+    return workers.start("TensorFlow", [KERAS_PYTHON, ROOT / "bench" / "tensorflow_worker.py", threads])
 
 
 def their_conversion(model: Path) -> Path:
@@ -83,7 +63,7 @@ def compare_conversions(models: list[Path], ask: Ask) -> None:
 
 def compare_runs(models: list[Path], ask: Ask, threads: int, rounds: int) -> None:
     columns = ["Model", "Junco ms", "TensorFlow ms", "on its .tflite", "over TensorFlow", "over its .tflite"]
-    report.heading(f"SavedModels, {threads} thread{'s' * (threads > 1)}", columns)
+    report.heading(f"SavedModels, {report.threads(threads)}", columns)
     speed_ups = []
     for model in models:
         ask("load", model)

@@ -1,15 +1,14 @@
-"""TensorFlow's side of saved_models.py. It answers each line of JSON, [method, *arguments], with one.
+"""TensorFlow's side of saved_models.py.
 
 usage: tensorflow_worker.py THREADS
 """
 
-import json
-import os
 import sys
 import time
 from pathlib import Path
 
 import tensorflow as tf  # type: ignore[import-untyped]
+import workers
 from peers import expected_inputs
 from timing import time_burst
 
@@ -39,13 +38,7 @@ def main() -> None:
     threads = int(sys.argv[1])
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(1)
-    # TensorFlow prints to standard output too.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    worker = Worker()
-    for line in sys.stdin:
-        method, *arguments = json.loads(line)
-        print(json.dumps(getattr(worker, method)(*arguments)), file=answers, flush=True)
+    workers.serve(Worker())
 
 
 if __name__ == "__main__":

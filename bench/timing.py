@@ -12,12 +12,17 @@ Rounds = dict[str, list[float]]
 # Longer than any engine's threads keep spinning after a run, so that none takes a core from the next.
 SETTLE_SECONDS = 0.012
 BURST_SECONDS = 0.025
+# Waking the threads and filling the caches are a negligible part of a run this long, so it is timed only once.
+LONG_RUN_SECONDS = 0.1
 
 
 def time_burst(run: Run) -> float:
     """The median milliseconds of a few runs, after one that wakes the threads and fills the caches."""
     time.sleep(SETTLE_SECONDS)
+    start = time.perf_counter()
     run()
+    if (seconds := time.perf_counter() - start) > LONG_RUN_SECONDS:
+        return seconds * 1e3
     times: list[float] = []
     deadline = time.perf_counter() + BURST_SECONDS
     while len(times) < 3 or time.perf_counter() < deadline:
