@@ -84,6 +84,11 @@ class ModelSearch {
     if (saved_models_.empty() && single_files_.size() > 1) {
       std::erase_if(single_files_, [](const Candidate& candidate) { return !may_be_graph(candidate.found.file); });
     }
+    // A bundle often lies beside the .tflite file that it was made from.
+    const auto is_bundle = [](const Candidate& candidate) {
+      return format_by_file_name(candidate.found.file) == &format_named("litertlm");
+    };
+    if (!std::ranges::all_of(single_files_, is_bundle)) std::erase_if(single_files_, is_bundle);
     const std::vector<Candidate>& candidates = saved_models_.empty() ? single_files_ : saved_models_;
     if (candidates.size() == 1) return candidates[0].found;
     if (candidates.size() > 1) {
@@ -168,6 +173,7 @@ const Format& identify_format(std::span<const std::byte> bytes, const fs::path& 
   const auto hinted = std::ranges::find(formats(), std::optional(static_cast<char>(bytes[0])), &Format::first_byte);
   if (named == nullptr && hinted != formats().end()) return *hinted;
   require(bytes.size() >= 8, "{} is truncated: it is too short to be a model", subject);
+  require(named != &format_named("litertlm"), "{} is not a .litertlm bundle: it does not start with LITERTLM", subject);
   fail(ErrorCategory::invalid_model, "{} is not a .tflite model: it lacks the identifier TFL3", subject);
 }
 

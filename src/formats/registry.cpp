@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/litertlm/import.h"
 #include "formats/tensorflow/import.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
@@ -18,6 +19,10 @@ constexpr Format registry[] = {
      .export_model = tflite::export_model,
      .list_ops = tflite::list_ops,
      .has_attachments = true},
+    {.name = "litertlm",
+     .file_names = {".litertlm"},
+     .has_magic = litertlm::has_magic,
+     .import_model = litertlm::import_model},
     {.name = "saved_model",
      .file_names = {"saved_model.pb", "saved_model.pbtxt"},
      .import_model = tensorflow::import_saved_model,

@@ -13,7 +13,7 @@
 namespace junco {
 
 struct Format {
-  std::string_view name;                       ///< As `Model::format` returns it.
+  std::string_view name;                       ///< As `Model::format` returns it, unless it holds another format.
   std::array<std::string_view, 2> file_names;  ///< Whole names, or extensions with their dot.
 
   /// Checks the magic number, if the format has one. That alone then decides, whatever the file is called.

@@ -23,7 +23,7 @@ from support import ROOT
 from tensorflow_text import field
 
 OP_TESTS = ["*ops", "op_chains", "layers", "recurrent", "control_flow", "dynamic_shapes", "resources", "strings"]
-OTHER_TESTS = ["tensorflow_graphs", "decoders", "detector_layouts", "labels"]
+OTHER_TESTS = ["tensorflow_graphs", "decoders", "detector_layouts", "labels", "litertlm"]
 LARGEST = 6000
 
 
@@ -117,6 +117,7 @@ def gather(recorder, folder):
     graphs = [file for file in sorted(folder.rglob("*.pb*")) if file.stat().st_size < 10 * LARGEST]
     return {
         "tflite": recorder.models,
+        "litertlm": [file.read_bytes() for file in folder.rglob("*.litertlm")],
         "metadata": recorder.described,
         "graph_def": [binary(file, "Graph") for file in graphs if file.stem != "saved_model"],
         "saved_model": [

@@ -31,6 +31,7 @@ struct Target {
 std::vector<Target> all_targets();
 
 Target tflite_target();
+Target litertlm_target();
 std::vector<Target> tensorflow_targets();
 std::vector<Target> task_targets();
 

@@ -243,8 +243,27 @@ void run_model(const std::string& input) {
   exercise(Model::load(std::as_bytes(std::span(input)), "input.tflite", {.limits = tight_limits}));
 }
 
+/// The first target looks after the models inside, so this one only loads.
+void run_bundle(const std::string& input) {
+  Model::load(std::as_bytes(std::span(input)), "input.litertlm", {.limits = tight_limits});
+}
+
+/// Mostly changes one number of the header, so that the sections stay where it says that they are.
+std::string change_bundle(const std::string& input, const std::string& donor, Choices& choices) {
+  constexpr size_t header_end_position = 3;
+  std::string header = input.substr(0, static_cast<size_t>(integer_at(input, 8, header_end_position)));
+  const std::string rest = input.substr(header.size());
+  if (header.size() < 8 || choices.one_in(10)) {
+    choices.change_bytes(header, donor);
+  } else {
+    choices.change_element(header, size_t{1} << choices.below(4), false);
+  }
+  return header + rest;
+}
+
 }  // namespace
 
 Target tflite_target() { return {"tflite", run_model, change_model}; }
+Target litertlm_target() { return {"litertlm", run_bundle, change_bundle}; }
 
 }  // namespace junco::fuzz

@@ -2,6 +2,7 @@
 
 #include "backends/delegate/edgetpu.h"
 #include "base/fail.h"
+#include "formats/litertlm/import.h"
 #include "formats/tflite/custom_options.h"
 
 namespace junco::delegate {
@@ -13,7 +14,7 @@ using tflite::Code;
 /// One of the file's graphs, which was verified when the model was loaded.
 struct Source {
   Source(const Model& model, size_t index)
-      : file(*fb::GetModel(model.data().data())), graph(*file.subgraphs()->Get(index)) {}
+      : file(*fb::GetModel(litertlm::tflite_part(model.data()).data())), graph(*file.subgraphs()->Get(index)) {}
 
   const fb::Operator& op(int index) const { return *graph.operators()->Get(index); }
   const fb::OperatorCode& code(int index) const { return *file.operator_codes()->Get(op(index).opcode_index()); }
@@ -120,7 +121,7 @@ void ExecutionPlan::offer(const Node& step, std::span<const Node> nodes, const f
   plan_graph_.nodes.push_back(step);
   if (tflite::builtin_code(code) != Code::CUSTOM) return;
 
-  const std::span<const uint8_t> options = tflite::custom_options(op, model.data());
+  const std::span<const uint8_t> options = tflite::custom_options(op, litertlm::tflite_part(model.data()));
   with_context([&] { return step.origin.to_string(); },
                [&] {
                  require_support(options.size() <= INT32_MAX, "a delegate cannot be given options of over 2 GB");
