@@ -23,6 +23,7 @@ struct PeakLoop {
   const char* instruction;
   int macs;  ///< For each instruction.
   void (*run)();
+  bool is_for_narrow_weights = false;
 };
 
 constexpr int peak_sums = 12;
@@ -47,6 +48,9 @@ constexpr int peak_iterations = 20000;
 #define JUNCO_AVX(code) JUNCO_LOOP("vzeroall\n1:" JUNCO_FOR_SUMS(code) "dec %0; jnz 1b; vzeroupper", "xmm")
 #define JUNCO_DOT(name, r) JUNCO_AVX(name " %%" r "14, %%" r "15, %%" r "\\i")
 #define JUNCO_MADD(r) JUNCO_AVX("vpmaddwd %%" r "14, %%" r "15, %%" r "13; vpaddd %%" r "13, %%" r "\\i, %%" r "\\i")
+#define JUNCO_MADDUBS(r, then) \
+  JUNCO_AVX("vpmaddubsw %%" r "14, %%" r "15, %%" r "13;" then " %%" r "13, %%" r "\\i, %%" r "\\i")
+#define JUNCO_WIDEN(r) "vpmaddwd %%" r "14, %%" r "13, %%" r "13; vpaddd"
 
 constexpr PeakLoop peak_loops[] = {
     {"portable", 32, "mulps + addps", 4,
@@ -55,10 +59,14 @@ constexpr PeakLoop peak_loops[] = {
      JUNCO_SSE("movdqa %%xmm14, %%xmm13; pmaddwd %%xmm15, %%xmm13; paddd %%xmm13, %%xmm\\i")},
     {"avx2", 32, "vfmadd231ps", 8, JUNCO_DOT("vfmadd231ps", "ymm")},
     {"avx2", 16, "vpmaddwd + vpaddd", 16, JUNCO_MADD("ymm")},
+    {"avx2", 8, "vpmaddubsw + vpaddw", 32, JUNCO_MADDUBS("ymm", "vpaddw"), true},
+    {"avx2", 8, "vpmaddubsw + vpmaddwd + vpaddd", 32, JUNCO_MADDUBS("ymm", JUNCO_WIDEN("ymm"))},
     {"avxvnni", 16, "vpdpwssd", 16, JUNCO_DOT("%{vex%} vpdpwssd", "ymm")},
     {"avxvnni", 8, "vpdpbusd", 32, JUNCO_DOT("%{vex%} vpdpbusd", "ymm")},
     {"avx512", 32, "vfmadd231ps", 16, JUNCO_DOT("vfmadd231ps", "zmm")},
     {"avx512", 16, "vpmaddwd + vpaddd", 32, JUNCO_MADD("zmm")},
+    {"avx512", 8, "vpmaddubsw + vpaddw", 64, JUNCO_MADDUBS("zmm", "vpaddw"), true},
+    {"avx512", 8, "vpmaddubsw + vpmaddwd + vpaddd", 64, JUNCO_MADDUBS("zmm", JUNCO_WIDEN("zmm"))},
     {"avx512vnni256", 16, "vpdpwssd", 16, JUNCO_DOT("vpdpwssd", "ymm")},
     {"avx512vnni256", 8, "vpdpbusd", 32, JUNCO_DOT("vpdpbusd", "ymm")},
     {"avx512vnni", 16, "vpdpwssd", 32, JUNCO_DOT("vpdpwssd", "zmm")},
@@ -94,17 +102,21 @@ double gmacs_per_second(double macs, const Work& work) {
 
 void time_microkernel(const Isa& isa, const GemmMicrokernel& row, const GemmTile& tile, const std::string& name) {
   constexpr int64_t k = 192;  // With a power of two, the rows would compete for a few sets of the cache.
-  constexpr int repeats = 32;
-  const int64_t m = tile.mr == 1 ? 1 : 2 * tile.mr;
-  GemmProblem problem(isa, row, {m, tile.nr, k});
-  const double rate = gmacs_per_second(static_cast<double>(repeats * m * tile.nr * k), [&] {
+  constexpr int repeats = 4;
+  // Expanding a panel is shared by the rows, and centring the rows by the panels.
+  const int64_t m = tile.mr == 1 ? 1 : (row.expand != nullptr ? 12 : 2) * tile.mr;
+  const int64_t n = (tile.nr == row.tiles[row.tile_count - 1].nr ? 16 : 1) * tile.nr;
+  GemmProblem problem(isa, row, {.m = m, .n = n, .run = k, .block = min_block, .limit = 48});
+  const double rate = gmacs_per_second(static_cast<double>(repeats * m * n * k), [&] {
     for (int i = 0; i < repeats; ++i) problem.multiply();
   });
   std::printf("%-32s %8.1f", name.c_str(), rate);
   for (const PeakLoop& loop : peak_loops) {
     if (loop.isa != row.isa || loop.operand_bits != row.operand.bits) continue;
+    if (loop.is_for_narrow_weights && row.stored.bits == 0) continue;
     const double peak = gmacs_per_second(static_cast<double>(peak_iterations) * peak_sums * loop.macs, loop.run);
     std::printf(" %8.1f %5.0f%%  %s", peak, 100 * rate / peak, loop.instruction);
+    break;
   }
   std::printf("\n");
 }

@@ -67,9 +67,6 @@ add_library(junco_objects OBJECT ${core_sources} ${shader_files} ${generated}/tf
 target_include_directories(junco_objects SYSTEM PRIVATE ${generated})
 target_link_libraries(junco_objects PRIVATE junco_options junco_headers junco_core_needs)
 junco_compile_by_folder(junco_objects)
-# These need the same headers as the steps, which would take longer to parse again than they take to compile.
-set_source_files_properties(src/backends/cpu/gemm/gemm.cpp src/backends/cpu/gemm/packing.cpp PROPERTIES
-  UNITY_GROUP src_backends_cpu_steps)
 junco_add_library(core junco $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
 add_library(junco_static STATIC $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS})
 foreach(library junco_core junco_static)

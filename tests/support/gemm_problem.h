@@ -8,6 +8,7 @@
 
 #include "backends/cpu/gemm/gemm.h"
 #include "base/fail.h"
+#include "base/float16.h"
 
 namespace junco::cpu {
 
@@ -27,6 +28,11 @@ void for_each_microkernel(const Isa& isa, const Visit& visit) {
   }
 }
 
+inline bool has_block_scales(const GemmMicrokernel& row) {
+  return row.kind == GemmKind::qd8_f32_blocks ||
+         (row.kind == GemmKind::f32 && row.stored.encoding == GemmElement::signed_integer);
+}
+
 /// Random operands for one microkernel, staged and packed. The test and the benchmark of the table share it.
 class GemmProblem {
  public:
@@ -35,6 +41,9 @@ class GemmProblem {
     int64_t run;           ///< K is `segments * run`.
     int64_t segments = 1;  ///< As the rows of a convolution's filter.
     int32_t weight_zero_point = 0;
+    int64_t block = 0;     ///< For a microkernel that takes scales by block; 0 means `run`.
+    int limit = 128;       ///< Of the magnitude of 8-bit numbers. Real ones are mostly small, and so seldom spill.
+    bool extreme = false;  ///< Whether 8-bit and narrower numbers are only the least and the greatest.
   };
 
   // Scales are powers of two and floats are small integers, so every result is exact in any order of summation.
@@ -47,7 +56,7 @@ class GemmProblem {
 
   GemmProblem(const Isa& isa, const GemmMicrokernel& kernel, const Sizes& sizes)
       : sizes_(sizes),
-        gemm_(isa, kernel, types_for(kernel.kind, sizes.weight_zero_point), sizes.n, sizes.segments, sizes.run),
+        gemm_(isa, kernel, types_for(kernel, sizes), sizes.n, sizes.segments, sizes.run, sizes.m == 1),
         output_pitch_(round_up(sizes.n * 4, max_simd_bytes) + max_simd_bytes),
         output_((sizes.m + 1) * output_pitch_) {
     const GemmTypes& types = gemm_.types();
@@ -55,10 +64,16 @@ class GemmProblem {
     const int64_t stored_run = kernel.kind == GemmKind::s16_s32 ? gemm_.depth() * kernel.kr : sizes.run;
     const DType bias_type = types.input.is_float() ? DType::float32 : DType::int32;
     const Buffer<std::byte> bias = random_rows(bias_type, 1, sizes.n, sizes.n, bias_);
-    const Buffer<std::byte> weights =
-        random_rows(types.weights.dtype, sizes.n * sizes.segments, sizes.run, stored_run, weights_);
-    const auto weight_size = static_cast<ptrdiff_t>(size_of(types.weights.dtype));
-    packed_ = gemm_.pack({weights.data(), sizes.segments * stored_run * weight_size, false, bias.data()});
+    if (kernel.stored.bits > 0) {
+      pack_compressed(bias.data());
+    } else {
+      const Buffer<std::byte> stored =
+          random_rows(types.weights.dtype, sizes.n * sizes.segments, sizes.run, stored_run, weights_);
+      const auto weight_size = static_cast<ptrdiff_t>(size_of(types.weights.dtype));
+      const WeightMatrix weights{stored.data(), sizes.segments * stored_run * weight_size, false, bias.data()};
+      if (kernel.packer == &weight_spill_packer) gemm_.reserve_spills(weights, 4);
+      packed_ = gemm_.pack(weights);
+    }
 
     const int64_t runs = sizes.m * sizes.segments;
     const ptrdiff_t run_bytes = stored_run * gemm_.operand_size();
@@ -90,6 +105,10 @@ class GemmProblem {
   /// The numbers as they were stored, before staging and packing.
   int input(int64_t row, int64_t k) const { return input_[row * sizes_.segments * sizes_.run + k]; }
   int weight(int64_t column, int64_t k) const { return weights_[column * sizes_.segments * sizes_.run + k]; }
+  double block_scale(int64_t column, int64_t k) const {
+    const int64_t block = gemm_.types().compression.block;
+    return block == 0 ? 1 : block_scales_[(column * sizes_.segments * sizes_.run + k) / block];
+  }
   int bias(int64_t column) const { return bias_[column]; }
 
   /// Rows are padded, and one more follows the last.
@@ -98,13 +117,25 @@ class GemmProblem {
   }
 
  private:
-  static GemmTypes types_for(GemmKind kind, int32_t weight_zero_point) {
+  static GemmTypes types_for(const GemmMicrokernel& kernel, const Sizes& sizes) {
+    GemmTypes types = plain_types_for(kernel.kind, sizes.weight_zero_point);
+    types.compression.stored = kernel.stored;
+    if (has_block_scales(kernel)) {
+      types.compression.block = sizes.block > 0 ? sizes.block : sizes.run;
+      types.compression.scale_bits = sizes.n % 2 == 0 ? 16 : 32;
+      types.compression.has_zero_points = sizes.weight_zero_point != 0;
+    }
+    return types;
+  }
+
+  static GemmTypes plain_types_for(GemmKind kind, int32_t weight_zero_point) {
     const ElementType weights{DType::int8, {{weight_scale}, {weight_zero_point}}};
     switch (kind) {
       case GemmKind::q8:
         return {{DType::int8, {{input_scale}, {input_zero_point}}},
                 weights,
                 {DType::int8, {{output_scale}, {output_zero_point}}}};
+      case GemmKind::qd8_f32_blocks:
       case GemmKind::qd8_f32: return {.weights = weights};
       case GemmKind::s16_s32: return {{DType::int16}, {DType::int16}, {DType::int32}};
       case GemmKind::f32: break;
@@ -112,13 +143,47 @@ class GemmProblem {
     return {};
   }
 
+  int random_number(int bits) {
+    const int limit = bits == 8 ? sizes_.limit : 1 << (bits - 1);
+    const int number = std::uniform_int_distribution(-limit, limit - 1)(random_);
+    return !sizes_.extreme || bits > 8 ? number : number < limit * 3 / 4 ? -limit : limit - 1;
+  }
+
+  void pack_compressed(const std::byte* bias) {
+    const Compression& layout = gemm_.types().compression;
+    const int bits = layout.stored.bits;
+    const int64_t k = sizes_.segments * sizes_.run;
+    const int64_t pitch = divide_up(k * bits, 8);
+    const Buffer<std::byte> stored(sizes_.n * pitch + 1);
+    for (int64_t i = 0; i < sizes_.n * k; ++i) {
+      int field = weights_.emplace_back(random_number(std::min(bits, 8)));
+      const auto real = static_cast<float>(field);
+      if (bits == 16) field = layout.stored.encoding == GemmElement::bfloat ? to_bfloat16(real) : to_float16(real);
+      field = (field & ((1 << bits) - 1)) << (i % k * bits % 8);
+      std::byte* at = &stored[i / k * pitch + i % k * bits / 8];
+      at[0] |= static_cast<std::byte>(field);
+      at[1] |= static_cast<std::byte>(field >> 8);
+    }
+    std::vector<uint16_t> halves;
+    for (int64_t i = 0; layout.block > 0 && i < sizes_.n * k / layout.block; ++i)
+      halves.push_back(to_float16(block_scales_.emplace_back(static_cast<float>(random_number(3)) / 2)));
+    const std::vector<int32_t> zero_points(halves.size(), sizes_.weight_zero_point);
+    const bool is_half = layout.scale_bits == 16;
+    packed_ = gemm_.pack({.data = stored.data(),
+                          .pitch = pitch,
+                          .bias = bias,
+                          .block_scales = is_half ? std::as_bytes(std::span(halves)).data()
+                                                  : std::as_bytes(std::span(block_scales_)).data(),
+                          .scale_type = is_half ? DType::float16 : DType::float32,
+                          .zero_points = layout.has_zero_points ? zero_points.data() : nullptr});
+  }
+
   /// Rows of `count` random numbers, padded with zeros to `pitch` elements. `numbers` gets them without the padding.
   Buffer<std::byte> random_rows(DType dtype, int64_t rows, int64_t count, int64_t pitch, std::vector<int>& numbers) {
     const size_t size = size_of(dtype);
     Buffer<std::byte> stored(rows * pitch * size + max_simd_bytes);
-    const int limit = dtype == DType::int16 ? 2048 : 128;
     for (int64_t i = 0; i < rows * count; ++i) {
-      const int number = numbers.emplace_back(std::uniform_int_distribution(-limit, limit - 1)(random_));
+      const int number = numbers.emplace_back(random_number(dtype == DType::int16 ? 12 : 8));
       const int bits = dtype == DType::float32 ? std::bit_cast<int>(static_cast<float>(number)) : number;
       std::memcpy(&stored[(i / count * pitch + i % count) * size], &bits, size);
     }
@@ -129,6 +194,7 @@ class GemmProblem {
   Gemm gemm_;
   std::minstd_rand random_{1};
   std::vector<int> input_, weights_, bias_;
+  std::vector<float> block_scales_;
   std::vector<ptrdiff_t> segments_;
   ptrdiff_t row_bytes_ = 0;
   ptrdiff_t output_pitch_;

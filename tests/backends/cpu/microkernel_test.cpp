@@ -17,10 +17,11 @@ double plain_gemm_element(const GemmProblem& problem, const GemmProblem::Sizes& 
   const int input_zero_point = problem.gemm().types().weights.is_byte() ? GemmProblem::input_zero_point : 0;
   double sum = 0;
   for (int64_t k = 0; k < sizes.segments * sizes.run; ++k) {
-    sum += (problem.input(row, k) - input_zero_point) * (problem.weight(column, k) - sizes.weight_zero_point);
+    sum += (problem.input(row, k) - input_zero_point) * (problem.weight(column, k) - sizes.weight_zero_point) *
+           problem.block_scale(column, k);
   }
   constexpr double scale = GemmProblem::input_scale * GemmProblem::weight_scale;
-  if (kind == GemmKind::qd8_f32) return sum * scale + problem.bias(column);
+  if (problem.gemm().types().is_dynamic()) return sum * scale + problem.bias(column);
   sum += problem.bias(column);
   if (kind != GemmKind::q8) return sum;
   const double rounded = std::nearbyint(sum * scale / GemmProblem::output_scale);
@@ -52,6 +53,7 @@ void check_microkernel(const Isa& isa, const GemmMicrokernel& row, const GemmTil
     case GemmKind::q8: return expect_plain_gemm<int8_t>(problem, sizes, sizes.n);
     case GemmKind::s16_s32: return expect_plain_gemm<int32_t>(problem, sizes, tile.nr);
     case GemmKind::f32:
+    case GemmKind::qd8_f32_blocks:
     case GemmKind::qd8_f32: return expect_plain_gemm<float>(problem, sizes, sizes.n);
   }
 }
@@ -60,12 +62,17 @@ TEST(Microkernels, EveryRowEqualsAPlainLoop) {
   for (const Isa& isa : isas_to_test()) {
     for_each_microkernel(isa, [&](const GemmMicrokernel& row, const GemmTile& tile, const std::string& name) {
       SCOPED_TRACE(name);
-      const int zero_point = row.stage != nullptr && takes_weight_zero_point(row) ? -7 : 0;
+      const bool has_blocks = row.kind == GemmKind::qd8_f32_blocks;
+      const bool takes_zero_point = row.stage != nullptr ? takes_weight_zero_point(row) : has_block_scales(row);
+      const int zero_point = takes_zero_point ? -7 : 0;
       // Every remainder of MR, a full and a partial last vector, and K on either side of KR and of a vector.
       for (int m = 1; m <= 2 * tile.mr + 1; ++m) {
         for (const int n : {tile.nr, tile.nr - 1, tile.nr - row.tiles[0].nr + 1}) {
+          if (HasFailure()) return;
+          check_microkernel(isa, row, tile, {.m = m, .n = n, .run = 128, .block = 64, .extreme = true});
+          if (has_blocks) check_microkernel(isa, row, tile, {.m = m, .n = n, .run = 96, .block = 32});
           for (const int run : {1, row.kr, row.kr + 1, 16, 67}) {
-            if (HasFailure()) return;
+            if (has_blocks) break;
             check_microkernel(isa, row, tile, {m, n, run});
             check_microkernel(isa, row, tile, {m, n, run, 3, zero_point});
           }
@@ -87,6 +94,20 @@ TEST(Microkernels, ByteWeightsServeOneRowUnlessTheyHaveAZeroPoint) {
   EXPECT_EQ(chosen({DType::int8, {{1}, {0}}}, true), "qd8_f32_1x32c2_avx2");
   EXPECT_EQ(chosen({DType::uint8, {{1}, {128}}}, true), "qd8_f32_1x32c2_avx2");
   EXPECT_EQ(chosen({DType::int8, {{1}, {1}}}, true), "qd8_f32_6x16c2_avx2");
+}
+
+TEST(Microkernels, WeightsSpillOnlyWhereFewAreLarge) {
+  const auto avx2 = std::ranges::find(supported_isas(), "avx2", &Isa::name);
+  if (avx2 == supported_isas().end()) GTEST_SKIP() << "this CPU has no AVX2";
+  const auto planned = [&](int8_t weight, bool is_matmul) {
+    const std::vector<int8_t> weights(size_t{64} * 64, weight);
+    const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), 64};
+    const GemmTypes types{.weights = {DType::int8, {{1}, {0}}}};
+    return std::string(plan_gemm(**avx2, types, {100, 64, 1, 64, is_matmul}, &matrix).kernel().prefix);
+  };
+  EXPECT_EQ(planned(63, false), "qd8_f32_spill");
+  EXPECT_EQ(planned(64, false), "qd8_f32");
+  EXPECT_EQ(planned(64, true), "qd8_f32_centered");
 }
 
 }  // namespace

@@ -3,14 +3,23 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/fail.h"
 #include "ops/nn/weighted.h"
 
 namespace junco::cpu {
+
 namespace {
 
-/// The zero point of 8-bit weights when they are read as int8, or 0 for other weights.
-int32_t int8_zero_point(const ElementType& weights) {
-  return weights.is_byte() ? quant_of(weights).zero_point - 128 : 0;
+constexpr ptrdiff_t only_segment = 0;
+
+/// Compressed integers come in whole words.
+int64_t padded_run(const GemmMicrokernel& kernel, int64_t run) {
+  return kernel.kind == GemmKind::f32 || kernel.stored.bits == 0 ? run : round_up(run, 32 / kernel.stored.bits);
+}
+
+int32_t packed_zero_point(const GemmMicrokernel& kernel, const ElementType& weights) {
+  if (!weights.is_byte() || subtracts_weight_zero_point(kernel)) return 0;
+  return quant_of(weights).zero_point - (kernel.weight.encoding == GemmElement::signed_integer ? 128 : 0);
 }
 
 }  // namespace
@@ -18,6 +27,7 @@ int32_t int8_zero_point(const ElementType& weights) {
 GemmKind GemmTypes::kind() const {
   if (weights.is_float()) return GemmKind::f32;
   if (!weights.is_byte()) return GemmKind::s16_s32;
+  if (compression.block > 0) return GemmKind::qd8_f32_blocks;
   return is_dynamic() ? GemmKind::qd8_f32 : GemmKind::q8;
 }
 
@@ -27,7 +37,8 @@ bool GemmTypes::is_supported(int64_t depth, const std::byte* bias, int64_t chann
   const Quantization& scales = weights.quantization;
   if (std::ranges::count(scales.zero_points, scales.zero_point()) != std::ssize(scales.zero_points)) return false;
   // Dynamically quantised sums must not wrap, since the reference's do not.
-  if (input.is_float()) return depth < (1 << 15);
+  const int weight_bits = compression.stored.bits > 0 ? compression.stored.bits : 8;
+  if (input.is_float()) return compression.block > 0 || depth < (1 << (23 - weight_bits));
   for (int64_t channel = 0; channel < channels; ++channel) {
     const double offset =
         bias == nullptr ? 0 : std::abs(static_cast<double>(reinterpret_cast<const int32_t*>(bias)[channel]));
@@ -37,53 +48,58 @@ bool GemmTypes::is_supported(int64_t depth, const std::byte* bias, int64_t chann
   return true;
 }
 
-const Isa& isa_for_columns(const Isa& widest, int64_t columns) {
-  if (widest.narrower == nullptr) return widest;
-  // The time of a wide instruction over a narrow one's. On Zen 4 it is under 2 since narrow kernels need more loads.
-  // Below AVX2 there is no FMA, so there the narrow instruction is the slower one.
-  const double cost = widest.vector->lanes < 16 ? 0.5 : host_cpu().double_pumps_avx512 ? 1.85 : 1.2;
-  const auto vectors = [&](const Isa& isa) { return static_cast<double>(divide_up(columns, isa.vector->lanes)); };
-  return vectors(widest) * cost <= vectors(*widest.narrower) ? widest : *widest.narrower;
-}
-
-const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row) {
-  const GemmMicrokernel* best = nullptr;
-  const auto cost_per_mac = [](const GemmMicrokernel& row) { return row.cost / (row.kr * row.tiles[0].nr); };
-  for (const GemmTable& table : {isa.vector->gemm, isa.dot->gemm}) {
-    for (const GemmMicrokernel& row : std::span(table.rows, table.size)) {
-      if (row.kind != types.kind() || (row.tiles[0].mr == 1 && !one_row)) continue;
-      if (!takes_weight_zero_point(row) && int8_zero_point(types.weights) != 0) continue;
-      if (best == nullptr || cost_per_mac(row) < cost_per_mac(*best)) best = &row;
-    }
-  }
-  return best;
-}
-
 Gemm::Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t segments, int64_t run, bool one_row)
     : Gemm(isa_for_columns(widest, columns), *choose_microkernel(isa_for_columns(widest, columns), types, one_row),
-           types, columns, segments, run) {}
+           types, columns, segments, run, one_row) {}
 
 Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64_t columns, int64_t segments,
-           int64_t run)
+           int64_t run, bool one_row)
     : isa_(&isa),
       kernel_(&kernel),
       types_(std::move(types)),
       columns_(columns),
       segments_(segments),
       run_(run),
-      depth_(divide_up(run, kernel.kr)),
+      depth_(divide_up(padded_run(kernel, run), kernel.kr)),
+      // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
+      has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0),
       flip_(kernel.operand.bits == 8 && kernel.operand.encoding == GemmElement::signed_integer ? 0x80 : 0),
-      weight_zero_point_(kernel.weight.bits <= 8 ? int8_zero_point(types_.weights) : 0),
-      packed_size_((types_.weights.is_byte() ? 3 : 1) * array_size()) {
+      weight_zero_point_(packed_zero_point(kernel, types_.weights)) {
   // Panels of near-equal width, so that the last one is not left with a narrow and slow tile.
   const int64_t narrowest = kernel.tiles[0].nr;
   const int64_t count = divide_up(columns, kernel.tiles[kernel.tile_count - 1].nr);
+  panels_.reserve(count);
   for (int64_t index = 0; index < count; ++index) {
     const Interval range = split_range(columns, count, index, narrowest);
-    const GemmTile& tile = kernel.tiles[divide_up(range.size(), narrowest) - 1];
-    panels_.push_back({range, tile, packed_size_});
-    packed_size_ += round_up(kernel.packer->panel_bytes(*this, tile.nr), max_simd_bytes);
+    panels_.push_back({range, kernel.tiles[divide_up(range.size(), narrowest) - 1]});
   }
+  lay_out_panels();
+}
+
+void Gemm::lay_out_panels() {
+  packed_size_ = (types_.weights.is_byte() ? 3 : 1) * array_size();
+  for (Panel& panel : panels_) {
+    panel.offset = packed_size_;
+    const int64_t spill_bytes = panel.spills * (int64_t{panel.tile.nr} * kernel_->kr + int64_t{sizeof(WeightSpill)});
+    packed_size_ += round_up(kernel_->packer->panel_bytes(*this, panel.tile.nr) + spill_bytes, max_simd_bytes);
+  }
+}
+
+bool Gemm::reserve_spills(const WeightMatrix& weights, double share) {
+  Scratch scratch;
+  double allowed = share * static_cast<double>(panel_count() * segments_ * depth_);
+  for (Panel& panel : panels_) {
+    panel.spills = count_weight_spills(*this, weights, panel, scratch);
+    allowed -= static_cast<double>(panel.spills);
+    if (allowed < 0) return false;
+  }
+  lay_out_panels();
+  return true;
+}
+
+std::string Gemm::layout(const WeightMatrix& weights) const {
+  return text("{} {} {} {}x{}x{} {}", kernel_->prefix, kernel_->isa, kernel_->weight.bits, columns_, segments_, run_,
+              weights.k_major);
 }
 
 DynamicQuantParams Gemm::dynamic_quant(float min, float max) const {
@@ -112,8 +128,14 @@ const DynamicQuantParams* Gemm::image_quants(const StepContext& context, Rows in
   return quants.data();
 }
 
+bool Gemm::reads_in_place() const {
+  if (!stages_operands()) return true;
+  const bool stays_in_row = kernel_->center != nullptr || (run_ == depth_ * kernel_->kr && weight_zero_point_ == 0);
+  return types_.input.is_byte() && operand_size() == 1 && flip_of(types_.input.dtype) == flip_ && stays_in_row;
+}
+
 void Gemm::stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const {
-  if (types_.weights.is_float()) {
+  if (!stages_operands()) {
     run_flat(input, 1, operands, 1, {extent.rows, extent.columns * 4}, isa_->vector->copy);
     return;
   }
@@ -130,7 +152,7 @@ void Gemm::stage(Rows input, Rows operands, Extent extent, const DynamicQuantPar
     input = bytes;
     flip = 0;
   }
-  run_flat(input, 1, operands, operand_size(), extent,
+  run_flat(input, types_.weights.is_float() ? 4 : 1, operands, operand_size(), extent,
            [&](Rows in, Rows out, Extent all) { kernel_->stage(in, out, all, flip); });
 }
 
@@ -145,13 +167,56 @@ void Gemm::stage_zeros(std::byte* operands, int64_t count, const DynamicQuantPar
   }
 }
 
+// After a ReLU the zero point is the least value. A centre nearer the middle makes fewer spills of the large values,
+// and still none of two zeros.
+int32_t Gemm::center_for(int32_t zero_point) const {
+  return kernel_->center == nullptr ? 0 : std::clamp(zero_point, 48, 207);
+}
+
+/// Replaces the windows with centred copies, and adds their spills and the corrections for the zero points.
+void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
+  const int64_t rows = args.extent.rows;
+  const int64_t run_bytes = depth_ * kernel_->kr;
+  const ptrdiff_t pitch = round_up(segments_ * run_bytes, max_simd_bytes);
+  std::byte* const centered = scratch.take<std::byte>(rows * pitch + max_simd_bytes).data();
+  const std::span<int32_t> offsets = scratch.take<int32_t>(rows);
+  const std::span<DynamicQuantParams> quants = scratch.take<DynamicQuantParams>(rows);
+  const std::span<const ActivationSpill*> starts = scratch.take<const ActivationSpill*>(rows + 1);
+  ActivationSpill* spills = scratch.take<ActivationSpill>(rows * pitch / 2).data();
+  const Windows& windows = args.windows;
+  for (int64_t row = 0; row < rows; ++row) {
+    quants[row] = types_.is_dynamic() ? args.dynamic[row * args.dynamic_step]
+                                      : DynamicQuantParams{1, quant_of(types_.input).zero_point};
+    const int32_t center = center_for(quants[row].zero_point);
+    quants[row].zero_point -= center;
+    starts[row] = spills;
+    const std::byte* window = windows.first + row * windows.step + (windows.x + row) / windows.width * windows.wrap;
+    int64_t sum = 0;
+    for (int64_t segment = 0; segment < segments_; ++segment) {
+      const int64_t at = segment * run_bytes;
+      sum += kernel_->center(window + windows.segments[segment], run_, center, centered + row * pitch + at,
+                             {static_cast<uint16_t>(row), static_cast<uint16_t>(at / 2), {}}, spills);
+    }
+    offsets[row] = static_cast<int32_t>(-weight_zero_point_ * sum);
+  }
+  starts[rows] = spills;
+  args.windows = {
+      .first = centered, .step = pitch, .segments = &only_segment, .segment_count = 1, .depth = segments_ * depth_};
+  args.row_offsets = offsets.data();
+  args.dynamic = quants.data();
+  args.dynamic_step = 1;
+  args.activation_spills = starts.data();
+}
+
 void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, Scratch& scratch) const {
   const Scratch::Frame frame(scratch);
-  static constexpr ptrdiff_t only_segment = 0;
   if (segments_ == 1) args.windows.segments = &only_segment;
   args.windows.segment_count = segments_;
   args.windows.depth = depth_;
-  if (weight_zero_point_ != 0) {
+  args.compression = &types_.compression;
+  if (kernel_->center != nullptr) {
+    center_operands(args, scratch);
+  } else if (weight_zero_point_ != 0) {
     int32_t* offsets = scratch.take<int32_t>(args.extent.rows).data();
     kernel_->sum_windows(args.windows, args.extent.rows, run_, -weight_zero_point_, offsets);
     args.row_offsets = offsets;
@@ -168,7 +233,20 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
     args.scales = reinterpret_cast<const float*>(packed + array_size()) + column;
     args.column_sums = reinterpret_cast<const int32_t*>(packed + 2 * array_size()) + column;
     if (output_size > 1) args.epilogue = offset_by(args.epilogue, 0, column - std::exchange(epilogue_column, column));
-    panel.tile.run(args);
+    args.weight_spills = panel.spills;
+    if (kernel_->expand == nullptr) {
+      panel.tile.run(args);
+    } else if (has_gemv_ && panel.tile.nr == kernel_->tiles[kernel_->tile_count - 1].nr) {
+      kernel_->gemv(args);
+    } else {
+      const Scratch::Frame panel_frame(scratch);
+      // Besides the weights, a column has room for its blocks' scales, and for three floats too many.
+      const int64_t k = segments_ * depth_ * kernel_->kr;
+      std::byte* expanded = scratch.take<std::byte>(panel.tile.nr * (k * kernel_->weight.bits / 8 + k / 8 + 12)).data();
+      kernel_->expand(types_.compression, args.weights, k, panel.tile.nr, expanded);
+      args.weights = expanded;
+      panel.tile.run(args);
+    }
   }
 }
 

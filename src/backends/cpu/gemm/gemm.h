@@ -10,6 +10,7 @@ struct GemmTypes {
   ElementType input;
   ElementType weights;
   ElementType output;
+  Compression compression = {};  ///< `weights` is then the type that the tiles take them for.
 
   static GemmTypes of(const Fusion& layer) { return {layer.input(0).type, layer.input(1).type, layer.output().type}; }
 
@@ -28,39 +29,57 @@ struct WeightMatrix {
   bool k_major = false;  ///< Whether the layout is [K][N] rather than [N][K].
   const std::byte* bias = nullptr;
   int64_t first_channel = 0;  ///< The first column's index in the bias and in the weights' scales.
+
+  // For compressed integers, which are [N][K].
+  bool is_unsigned = false;
+  const std::byte* block_scales = nullptr;  ///< [N][blocks], as are the zero points.
+  DType scale_type = DType::float32;
+  const int32_t* zero_points = nullptr;
 };
 
 /// The columns that one call of a microkernel computes.
 struct Panel {
   Interval columns;
   GemmTile tile;
-  int64_t offset;  ///< In the packed weights.
+  int64_t offset = 0;  ///< In the packed weights.
+  int64_t spills = 0;  ///< The further steps that `weight_spill_packer` adds.
 };
 
 /// The instruction set, `widest` or its narrower one, that computes `columns` output channels fastest.
 const Isa& isa_for_columns(const Isa& widest, int64_t columns);
 
-/// int16 weights have their zero point subtracted when they are packed; narrower ones need the sum of each window.
-inline bool takes_weight_zero_point(const GemmMicrokernel& row) {
-  return row.weight.bits > 8 || row.sum_windows != nullptr;
+/// Whether the packer subtracts the weights' zero point. Otherwise the sum of each window has to make up for it.
+inline bool subtracts_weight_zero_point(const GemmMicrokernel& row) {
+  return row.stored.bits == 0 && (row.weight.bits > 8 || row.packer == &weight_spill_packer);
 }
 
-/// The cheapest row of `isa`'s table that can multiply `types`, or null. `one_row` promises that M is always 1.
+inline bool takes_weight_zero_point(const GemmMicrokernel& row) {
+  return subtracts_weight_zero_point(row) || row.sum_windows != nullptr || row.center != nullptr;
+}
+
+/// The cheapest row of `isa`'s table that can multiply `types`, or null. `one_row` promises that M is always 1. Rows
+/// whose speed depends on the weights or the activations are left to `plan_gemm`.
 const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row = false);
 
 /// Packs the weights of one layer with N = `columns`, and runs a microkernel on them. K is made of `segments` runs of
 /// `run` adjacent operands, and each run is padded to a multiple of KR.
 class Gemm {
  public:
-  Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64_t columns, int64_t segments, int64_t run);
+  Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64_t columns, int64_t segments, int64_t run,
+       bool one_row = false);
 
   /// Chooses the instruction set and the microkernel.
   Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t segments, int64_t run, bool one_row = false);
+
+  /// Makes room for the spills of `weights`, which `weight_spill_packer` needs before it packs them. Gives up, and
+  /// returns false, if they add more than `share` to the steps.
+  bool reserve_spills(const WeightMatrix& weights, double share);
 
   const Isa& isa() const { return *isa_; }
   const GemmMicrokernel& kernel() const { return *kernel_; }
   const GemmTypes& types() const { return types_; }
   ptrdiff_t operand_size() const { return kernel_->operand.bits / 8; }
+  bool stages_operands() const { return kernel_->stage != nullptr; }
   int64_t segments() const { return segments_; }
   int64_t run() const { return run_; }
   int64_t depth() const { return depth_; }  ///< The length of a run in groups of KR.
@@ -83,7 +102,11 @@ class Gemm {
   int64_t arrays_size() const { return panels_.front().offset; }
   int64_t packed_size() const { return packed_size_; }
   void pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const;
+  void pack(const WeightMatrix& weights, std::byte* packed, ThreadPool& pool) const;
   Buffer<std::byte> pack(const WeightMatrix& weights) const;
+
+  /// Names all that decides the packed bytes besides the weights and the types, for `Fusion::packed_weights`.
+  std::string layout(const WeightMatrix& weights) const;
 
   /// The parts of `pack` that fill the arrays. `sum` is that of a column's 8-bit weights, less their zero point.
   void pack_bias(const WeightMatrix& weights, std::byte* packed) const;
@@ -95,6 +118,9 @@ class Gemm {
   /// `dynamic_quant` for each image in `input`. The result is in the calling thread's scratch memory.
   const DynamicQuantParams* image_quants(const StepContext& context, Rows input, int64_t images, Extent image) const;
 
+  /// Whether rows of activations are operands as they are, and no kernel reads past their end.
+  bool reads_in_place() const;
+
   /// Converts rows of activations to the microkernel's operands. Only dynamic quantisation uses `quant`.
   void stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const;
 
@@ -105,6 +131,10 @@ class Gemm {
   void multiply(const std::byte* packed, GemmArgs&& args, Interval panels, Scratch& scratch) const;
 
  private:
+  void lay_out_panels();
+  int32_t center_for(int32_t zero_point) const;
+  void center_operands(GemmArgs& args, Scratch& scratch) const;
+
   const Isa* isa_;
   const GemmMicrokernel* kernel_;
   GemmTypes types_;
@@ -112,10 +142,23 @@ class Gemm {
   int64_t segments_;
   int64_t run_;
   int64_t depth_;
+  bool has_gemv_;
   uint8_t flip_;
   int32_t weight_zero_point_;
   std::vector<Panel> panels_;
-  int64_t packed_size_;
+  int64_t packed_size_ = 0;
 };
+
+/// The sizes of a layer's GEMM.
+struct GemmShape {
+  int64_t rows, columns, segments, run;
+  bool is_matmul = false;  ///< Such a layer may run with one row and with many, and both should get the same packing.
+};
+
+/// The fastest GEMM for a layer. `weights` is null if they are not one matrix that is known in advance.
+Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape, const WeightMatrix* weights);
+
+/// How many further steps `weight_spill_packer` needs for a panel.
+int64_t count_weight_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, Scratch& scratch);
 
 }  // namespace junco::cpu

@@ -3,7 +3,7 @@
 // The GEMM microkernel, as one template for every type and instruction set. Output channels lie along the lanes and
 // activations are broadcast, so there is never a horizontal sum.
 
-#include "backends/cpu/gemm/epilogue.h"
+#include "backends/cpu/gemm/tile.h"
 #include "backends/cpu/simd/mac.h"
 
 namespace junco::cpu {
@@ -46,6 +46,24 @@ concept Gemv = requires {
   Mac::widened;
 };
 
+/// The products are added in 16 bits by `Mac::Partial`, and `Mac::widen` makes 32-bit sums of those.
+template <typename Mac>
+concept ShortSums = requires {
+  Mac::widen(I32{});
+};
+
+template <typename Mac>
+concept HasSpills = requires {
+  Mac::has_spills;
+};
+
+/// One row uses each weight once, so it runs as fast as memory delivers them. Hardware prefetchers stop at each page.
+JUNCO_INLINE void prefetch_weights(const std::byte* weights, int bytes) {
+  constexpr int distance = 2048;
+  JUNCO_UNROLL
+  for (int line = 0; line < bytes; line += 64) __builtin_prefetch(weights + distance + line);
+}
+
 /// The largest MR whose sums, weights and activations fit the registers, for an NR of `vectors` vectors. Past eight
 /// rows, x86 runs out of registers for the rows' addresses.
 template <typename Mac>
@@ -62,12 +80,13 @@ constexpr int max_tile_vectors = registers == 32 || Gemv<Mac> ? 4
                                                               : 2;
 
 template <typename Mac, int MR, int Vectors>
-requires(!PairsRows<Mac>) JUNCO_INLINE
+requires(!PairsRows<Mac> && !ShortSums<Mac>) JUNCO_INLINE
     void accumulate(typename Mac::Sum (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
                     const std::byte* weights) {
   using Operands = typename Mac::Operands;
   constexpr ptrdiff_t step = Mac::size * Mac::kr;
   const auto load_weights = [&](Operands(&into)[Vectors]) JUNCO_BODY {
+    if constexpr (MR == 1 && !Gemv<Mac>) prefetch_weights(weights, Vectors * sizeof(Operands));
     JUNCO_UNROLL
     for (int v = 0; v < Vectors; ++v, weights += sizeof(Operands) * Mac::weight.bits / Mac::operand.bits) {
       if constexpr (Gemv<Mac>) {
@@ -159,60 +178,66 @@ JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&
 }
 #endif
 
+/// The 32-bit sums of `depth` steps from `at` on, which must cover at most `min_block` operands.
+template <typename Mac, int MR, int Vectors>
+JUNCO_INLINE void partial_sums(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], ptrdiff_t at,
+                               int64_t depth, const std::byte* weights) {
+  for_each_sum(sums, [](I32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = I32{}; });
+  const Windows part{.segments = &at, .segment_count = 1, .depth = depth};
+  if constexpr (ShortSums<Mac>) {
+    accumulate<typename Mac::Partial>(sums, rows, part, weights);
+    for_each_sum(sums, [](I32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = Mac::widen(sum); });
+  } else {
+    accumulate<Mac>(sums, rows, part, weights);
+  }
+}
+
+/// The 16-bit sums fill the registers, so the 32-bit ones are left to live on the stack.
+template <ShortSums Mac, int MR, int Vectors>
+JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
+                             const std::byte* weights) {
+  constexpr int64_t steps = min_block / Mac::kr;
+  for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
+    for (int64_t step = 0; step < windows.depth; step += steps) {
+      const int64_t depth = min(windows.depth - step, steps);
+      I32 parts[MR][Vectors];
+      partial_sums<Mac>(parts, rows, windows.segments[segment] + step * Mac::kr, depth, weights);
+      for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = wrapping_add(sum, parts[m][v]); });
+      weights += depth * Vectors * vector_bytes;
+    }
+  }
+}
+
+/// The loop for weights with a scale for each block. In the panel, NR scales come before every `min_block` weights.
+template <typename Mac, int MR, int Vectors>
+JUNCO_INLINE void accumulate_blocks(F32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR],
+                                    const Windows& windows, const std::byte* weights) {
+  const ptrdiff_t end = windows.depth * Mac::kr * Mac::size;
+  for (ptrdiff_t at = 0; at < end; at += min_block * Mac::size) {
+    I32 parts[MR][Vectors];
+    partial_sums<Mac>(parts, rows, at, min_block / Mac::kr, weights + Vectors * vector_bytes);
+    for_each_sum(sums, [&](F32& sum, int m, int v) JUNCO_BODY {
+      sum = fma(to_float(parts[m][v]), load<F32>(weights + v * vector_bytes), sum);
+    });
+    weights += Vectors * (vector_bytes + lanes * min_block * Mac::size);
+  }
+}
+
 template <typename Mac, GemmKind Kind, int MR, int Vectors>
 JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t row, int64_t count) {
-  using Sum = typename Mac::Sum;
   // Rows past the end repeat the first one, and are not stored.
   const std::byte* rows[MR];
   JUNCO_UNROLL
   for (int m = 0; m < MR; ++m) rows[m] = m == 0 || m < count ? cursor.next() : rows[0];
-  const auto index = [&](int m) JUNCO_BODY { return row + min<int64_t>(m, count - 1); };
-
-  Sum sums[MR][Vectors];
-  const void* start = Kind == GemmKind::qd8_f32 ? args.column_sums : args.bias;
-  JUNCO_UNROLL
-  for (int i = 0; i < MR * Vectors; ++i) {
-    Sum& sum = sums[i / Vectors][i % Vectors];
-    sum = load<Sum>(static_cast<const Sum*>(start) + i % Vectors);
-    if constexpr (Kind == GemmKind::qd8_f32) {
-      sum = bits<I32>(bits<U32>(sum) *
-                      bits<U32>(splat(-args.dynamic[index(i / Vectors) * args.dynamic_step].zero_point)));
-    }
-  }
-  if constexpr (Kind == GemmKind::q8 || Kind == GemmKind::qd8_f32) {
-    if (args.row_offsets != nullptr) {
-      JUNCO_UNROLL
-      for (int i = 0; i < MR * Vectors; ++i) {
-        Sum& sum = sums[i / Vectors][i % Vectors];
-        sum = wrapping_add(sum, splat(args.row_offsets[index(i / Vectors)]));
-      }
-    }
-  }
-
-  accumulate<Mac>(sums, rows, args.windows, args.weights);
-
-  const Extent extent{count, args.extent.columns};
-  if constexpr (Kind == GemmKind::f32) {
-    store_floats(sums, args.epilogue, args.output, row, 0, extent);
-  } else if constexpr (Kind == GemmKind::s16_s32) {
-    JUNCO_UNROLL
-    for (int i = 0; i < MR * Vectors; ++i) {
-      if (i / Vectors >= count) break;
-      store(row_of<Sum>(args.output, row + i / Vectors) + i % Vectors, sums[i / Vectors][i % Vectors]);
-    }
-  } else if constexpr (Kind == GemmKind::q8) {
-    requantize_and_store(sums, args.scales, args.quant, args.output, row, 0, extent);
+  SumOf<Kind> sums[MR][Vectors];
+  start_tile<Kind>(sums, args, row, count);
+  if constexpr (Kind == GemmKind::qd8_f32_blocks) {
+    accumulate_blocks<Mac>(sums, rows, args.windows, args.weights);
   } else {
-    F32 reals[MR][Vectors];
-    JUNCO_UNROLL
-    for (int i = 0; i < MR * Vectors; ++i) {
-      const int m = i / Vectors;
-      const int v = i % Vectors;
-      const F32 scale = load<F32>(args.scales + v * lanes) * args.dynamic[index(m) * args.dynamic_step].scale;
-      reals[m][v] = fma(to_float(sums[m][v]), scale, load<F32>(static_cast<const F32*>(args.bias) + v));
-    }
-    store_floats(reals, args.epilogue, args.output, row, 0, extent);
+    accumulate<Mac>(sums, rows, args.windows, args.weights);
   }
+  if constexpr (HasSpills<Mac>) Mac::add_spills(sums, rows, args, row, count);
+  finish_tile<Kind>(sums, args, row, count);
 }
 
 template <typename Mac, GemmKind Kind, int Vectors>

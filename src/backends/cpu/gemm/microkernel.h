@@ -31,6 +31,37 @@ struct Windows {
   int64_t depth = 0;  ///< The length of each run, in groups of KR operands.
 };
 
+/// The type of a number as a microkernel reads it, which may be wider than the tensor's.
+struct GemmElement {
+  enum Encoding { ieee_float, bfloat, signed_integer, unsigned_integer };
+  Encoding encoding;
+  int bits;
+};
+
+/// Describes weights that stay as narrow as the file stores them. compressed.h has the layout of their panels.
+struct Compression {
+  GemmElement stored{GemmElement::ieee_float, 0};  ///< 0 bits if the weights are packed as the tiles read them.
+  int64_t block = 0;   ///< How many weights along K share a scale in the panel; 0 if none do.
+  int scale_bits = 0;  ///< 16 for float16 and 32 for float32.
+  bool has_zero_points = false;
+};
+
+/// `qd8_f32_blocks` kernels scale their integer sums after this many products. Blocks are multiples of it.
+constexpr int64_t min_block = 32;
+
+/// Where a further step of weights reads its operands. maddubs.h explains both kinds of spill.
+struct WeightSpill {
+  int32_t segment;
+  int32_t offset;
+};
+
+/// Two neighbouring operands that were too large to stay in their row.
+struct ActivationSpill {
+  uint16_t row;  ///< Modulo 2^16.
+  uint16_t pair;
+  int16_t values[2];
+};
+
 /// Any number of rows times one panel of packed weights. Per-column arrays are padded to whole vectors.
 struct GemmArgs {
   Windows windows;
@@ -45,32 +76,32 @@ struct GemmArgs {
   const int32_t* column_sums = nullptr;  ///< The sums of the weights, for dynamic quantisation.
   const DynamicQuantParams* dynamic = nullptr;
   ptrdiff_t dynamic_step = 0;  ///< 1 if `dynamic` has an entry for each row, 0 if all rows share one.
+  const Compression* compression = nullptr;
+  int64_t weight_spills = 0;
+  const ActivationSpill* const* activation_spills = nullptr;  ///< Where each row's start, and where the last one's end.
 };
 
 /// What a microkernel computes, named as in XNNPACK. Kernels of one kind give the same integers.
 enum class GemmKind {
   f32,
-  q8,       ///< int8 or uint8 activations and weights, requantized to 8 bits.
-  qd8_f32,  ///< Dynamically quantised activations and 8-bit weights, dequantized to floats.
-  s16_s32,  ///< The raw sums of 16-bit products, stored in whole vectors. Integer Winograd uses it.
-};
-
-/// The type of a number as a microkernel reads it, which may be wider than the tensor's.
-struct GemmElement {
-  enum Encoding { ieee_float, bfloat, signed_integer, unsigned_integer };
-  Encoding encoding;
-  int bits;
+  q8,              ///< int8 or uint8 activations and weights, requantized to 8 bits.
+  qd8_f32,         ///< Dynamically quantised activations and 8-bit weights, dequantized to floats.
+  qd8_f32_blocks,  ///< The same with a scale for each block of weights. The weights' sums are floats, already scaled.
+  s16_s32,         ///< The raw sums of 16-bit products, stored in whole vectors. Integer Winograd uses it.
 };
 
 /// Lays weights out in panels of NR columns. The packer owns a panel's layout and size, so anything else that its
 /// kernels read along K, such as block scales, goes in the panel too. packing.cpp defines them.
 struct Packer {
-  int64_t (*panel_bytes)(const Gemm&, int64_t nr);
+  int64_t (*panel_bytes)(const Gemm&, int64_t nr);  ///< Without any spills.
   void (*pack)(const Gemm&, const WeightMatrix&, const Panel&, std::byte* packed, Scratch&);
 };
 
 /// Both write [K / KR][NR][KR]. The first copies elements as they are; the second converts int8 or uint8 weights.
 extern const Packer copy_packer, q8_packer;
+
+/// For maddubs.h's `WeightSpillMac`, and for compressed.h.
+extern const Packer weight_spill_packer, compressed_packer;
 
 struct GemmTile {
   int mr = 0;
@@ -92,11 +123,22 @@ struct GemmMicrokernel {
   int tile_count = 0;
   int row_block = 24;  ///< M is cut into multiples of this, which leaves no partial tile at an MR of 3, 4, 6 or 8.
 
-  /// For 8-bit activations: converts `stored ^ flip` to operands.
+  /// Converts activations to operands, unless both are float32. 8-bit ones are read as `stored ^ flip`.
   void (*stage)(Rows input, Rows output, Extent, uint8_t flip) = nullptr;
 
   /// For operands of one byte: gives `factor` times the sum of each window's operands, `run` in each segment.
   void (*sum_windows)(const Windows&, int64_t count, int64_t run, int32_t factor, int32_t* sums) = nullptr;
+
+  /// For tiles that take spills of activations. It writes `count` staged operands less `center`, padded with zeros to
+  /// whole vectors, and returns their sum. `first` has the row and the first pair's index; `spills` is advanced.
+  int32_t (*center)(const std::byte* operands, int64_t count, int center, std::byte* centered, ActivationSpill first,
+                    ActivationSpill*& spills) = nullptr;
+
+  /// For compressed weights, the type that they are packed in. `expand` converts a panel of `k` by `nr` of them for the
+  /// tiles. `gemv` multiplies one row of one segment by a widest panel as it is.
+  GemmElement stored{GemmElement::ieee_float, 0};
+  void (*expand)(const Compression&, const std::byte* panel, int64_t k, int nr, std::byte* expanded) = nullptr;
+  void (*gemv)(const GemmArgs&) = nullptr;
 };
 
 }  // namespace junco::cpu

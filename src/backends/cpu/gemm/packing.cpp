@@ -43,7 +43,7 @@ int32_t convert_run(const uint8_t* __restrict stored, Weight* __restrict weights
   return static_cast<int32_t>(sum - count * shift);
 }
 
-/// Weights that are packed as int16 have their zero point subtracted. As int8 they have no room for that.
+/// What remains of the weights' zero point after packing is `gemm.weight_zero_point()`.
 void pack_q8(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, std::byte* packed, Scratch& scratch) {
   const Scratch::Frame frame(scratch);
   const int64_t nr = panel.tile.nr;
@@ -63,14 +63,15 @@ void pack_q8(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, 
   const Rows converted{scratch.take<std::byte>(nr * steps * group).data(), steps * group};
   if (count < nr || run % gemm.kernel().kr != 0) std::memset(converted.data, 0, nr * converted.pitch);
   const QuantParams quant = quant_of(gemm.types().weights);
+  const auto shift = static_cast<int16_t>(quant.zero_point - gemm.weight_zero_point());
   for (int64_t index = 0; index < count; ++index) {
     int64_t sum = -k * gemm.weight_zero_point();
     for (int64_t segment = 0; segment < gemm.segments(); ++segment) {
       const auto* stored = reinterpret_cast<const uint8_t*>(from(source, index, segment * run).data);
       std::byte* target = from(converted, index, segment * gemm.depth() * group).data;
       sum += gemm.kernel().weight.bits == 8
-                 ? convert_run(stored, reinterpret_cast<int8_t*>(target), run, quant.flip, 128)
-                 : convert_run(stored, reinterpret_cast<int16_t*>(target), run, quant.flip, quant.zero_point);
+                 ? convert_run(stored, reinterpret_cast<int8_t*>(target), run, quant.flip, shift)
+                 : convert_run(stored, reinterpret_cast<int16_t*>(target), run, quant.flip, shift);
     }
     const int64_t column = panel.columns.begin + index;
     gemm.pack_column(column, weights.first_channel + column, sum, packed);
@@ -96,8 +97,8 @@ void Gemm::pack_column(int64_t column, int64_t channel, int64_t sum, std::byte* 
     scales[column] = types_.weights.quantization.scale(channel);
   } else {
     scales[column] = requantization_scale(types_.input, types_.weights, types_.output, channel);
-    const int64_t input_zero = quant_of(types_.input).zero_point - flip_;
-    biases[column] = static_cast<int32_t>(biases[column] - input_zero * sum);
+    const int32_t input_zero = quant_of(types_.input).zero_point - flip_;
+    biases[column] = static_cast<int32_t>(biases[column] - (input_zero - center_for(input_zero)) * sum);
   }
 }
 
@@ -111,6 +112,17 @@ Buffer<std::byte> Gemm::pack(const WeightMatrix& weights) const {
 void Gemm::pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const {
   pack_bias(weights, packed);
   for (const Panel& panel : panels_) kernel_->packer->pack(*this, weights, panel, packed, scratch);
+}
+
+void Gemm::pack(const WeightMatrix& weights, std::byte* packed, ThreadPool& pool) const {
+  constexpr int64_t min_task_bytes = 32 << 10;
+  const int64_t tasks = std::min({packed_size_ / min_task_bytes + 1, panel_count(), int64_t{pool.threads()}});
+  pack_bias(weights, packed);
+  pool.run(tasks, [&](int64_t task, Scratch& scratch) {
+    const Interval part = split_range(panel_count(), tasks, task);
+    for (const Panel& panel : std::span(panels_).subspan(part.begin, part.size()))
+      kernel_->packer->pack(*this, weights, panel, packed, scratch);
+  });
 }
 
 }  // namespace junco::cpu

@@ -4,7 +4,9 @@
 // tests/backends/cpu/microkernel_test.cpp and bench/microkernels.cpp run every row. To add a microkernel, write its
 // instruction in simd/mac.h (or a whole kernel, if kernel.h's template does not suit it) and add a row here.
 
+#include "backends/cpu/gemm/compressed.h"
 #include "backends/cpu/gemm/kernel.h"
+#include "backends/cpu/gemm/maddubs.h"
 #include "backends/cpu/kernels/staging.h"
 
 namespace junco::cpu {
@@ -17,15 +19,67 @@ constexpr GemmMicrokernel microkernel(const char* prefix, const Packer& packer, 
                       Mac::accumulator, Mac::kr,        &packer, cost};
   if constexpr (Vectors > 1) row = microkernel<Kind, Mac, Vectors - 1>(prefix, packer, cost);
   row.tiles[row.tile_count++] = {tile_mr<Mac>(Vectors), Vectors * lanes, gemm<Mac, Kind, Vectors>};
-  if constexpr (Kind == GemmKind::q8 || Kind == GemmKind::qd8_f32) row.stage = stage<Mac::size>;
-  if constexpr (Mac::size == 1) row.sum_windows = sum_windows<DotMac>;
+  if constexpr (Kind != GemmKind::f32 && Kind != GemmKind::s16_s32) row.stage = stage<Mac::size>;
+  if constexpr (Mac::size == 1 && DotMac::size == 1) row.sum_windows = sum_windows<DotMac>;
+  return row;
+}
+
+#if defined(JUNCO_FLOAT_KERNELS)
+
+/// The float32 tiles, for weights that are stored as `Encoding` in `Bits` bits.
+template <GemmElement::Encoding Encoding, int Bits>
+constexpr GemmMicrokernel weight_only(const char* prefix) {
+  GemmMicrokernel row = microkernel<GemmKind::f32, FloatMac>(prefix, compressed_packer, 1);
+  row.stored = {Encoding, Bits};
+  if constexpr (Bits == 16) {
+    row.expand = expand_halves<Encoding>;
+    row.gemv = half_gemv<Encoding, max_tile_vectors<FloatMac>>;
+  } else {
+    row.expand = dequantize_panel;
+    row.gemv = weight_only_gemv<max_tile_vectors<FloatMac>>;
+  }
   return row;
 }
 
 constexpr GemmMicrokernel gemm_table[] = {
-#if defined(JUNCO_FLOAT_KERNELS)
-    microkernel<GemmKind::f32, FloatMac>("f32", copy_packer, 1),
+    microkernel<GemmKind::f32, FloatMac>("f32", copy_packer, 1), weight_only<GemmElement::ieee_float, 16>("f32_f16w"),
+    weight_only<GemmElement::bfloat, 16>("f32_bf16w"),           weight_only<GemmElement::signed_integer, 8>("f32_q8w"),
+    weight_only<GemmElement::signed_integer, 4>("f32_q4w"),      weight_only<GemmElement::signed_integer, 2>("f32_q2w"),
+};
+
 #else
+
+/// The integer tiles, for weights of `Bits` bits that have no zero point.
+template <GemmKind Kind, int Bits>
+constexpr GemmMicrokernel compressed(const char* prefix) {
+#if defined(JUNCO_HAS_MADDUBS)
+  using Mac = NarrowMac;
+  using OneRowMac = NarrowMac;
+#else
+  using Mac = GemmMac;
+  using OneRowMac = DotMac;
+#endif
+  GemmMicrokernel row = microkernel<Kind, Mac>(prefix, compressed_packer, 1);
+  row.sum_windows = nullptr;
+  row.stored = {GemmElement::signed_integer, Bits};
+  row.expand = expand_integers<Mac, Bits>;
+  row.gemv = integer_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
+  return row;
+}
+
+#if defined(JUNCO_HAS_MADDUBS)
+/// A step of `pmaddubsw` takes three instructions to `pmaddwd`'s two, and covers twice as much of K.
+constexpr double maddubs_cost = 1.5;
+
+template <GemmKind Kind>
+constexpr GemmMicrokernel centered(const char* prefix) {
+  GemmMicrokernel row = microkernel<Kind, CenteredMac>(prefix, q8_packer, maddubs_cost);
+  row.center = center_operands;
+  return row;
+}
+#endif
+
+constexpr GemmMicrokernel gemm_table[] = {
     microkernel<GemmKind::q8, GemmMac>("q8", q8_packer, 1),
     microkernel<GemmKind::qd8_f32, GemmMac>("qd8_f32", q8_packer, 1),
 #if !defined(__ARM_FEATURE_DOTPROD)  // Beside `sdot`, 16-bit products are too slow for Winograd to win.
@@ -35,8 +89,24 @@ constexpr GemmMicrokernel gemm_table[] = {
     microkernel<GemmKind::q8, GemvMac>("q8", q8_packer, 0.5),
     microkernel<GemmKind::qd8_f32, GemvMac>("qd8_f32", q8_packer, 0.5),
 #endif
+#if defined(JUNCO_HAS_MADDUBS)
+    microkernel<GemmKind::q8, WeightSpillMac>("q8_spill", weight_spill_packer, maddubs_cost),
+    microkernel<GemmKind::qd8_f32, WeightSpillMac>("qd8_f32_spill", weight_spill_packer, maddubs_cost),
+    centered<GemmKind::q8>("q8_centered"),
+    centered<GemmKind::qd8_f32>("qd8_f32_centered"),
+#elif JUNCO_LANES == 4 && !defined(__ARM_FEATURE_DOTPROD)  // These keep large matrices as bytes, not as 16 bits.
+    compressed<GemmKind::q8, 8>("q8_qc8w"),
+    compressed<GemmKind::qd8_f32, 8>("qd8_f32_qc8w"),
 #endif
+    compressed<GemmKind::q8, 4>("q8_qc4w"),
+    compressed<GemmKind::q8, 2>("q8_qc2w"),
+    compressed<GemmKind::qd8_f32, 4>("qd8_f32_qc4w"),
+    compressed<GemmKind::qd8_f32, 2>("qd8_f32_qc2w"),
+    compressed<GemmKind::qd8_f32_blocks, 4>("qd8_f32_qb4w"),
+    compressed<GemmKind::qd8_f32_blocks, 2>("qd8_f32_qb2w"),
 };
+
+#endif
 
 }  // namespace
 }  // namespace junco::cpu

@@ -57,7 +57,8 @@ class BatchedMatMulStep final : public LineStep {
         k_major_(fusion.node().as<MatMul>()->transpose_b == right_.transposed),
         depth_(fusion.input(0).shape.back()),
         columns_(fusion.output().shape.back()),
-        gemm_(fusion.isa(), GemmTypes::of(fusion), columns_, 1, depth_),
+        gemm_(
+            plan_gemm(fusion.isa(), GemmTypes::of(fusion), {row_count(fusion.output()), columns_, 1, depth_}, nullptr)),
         epilogue_(fusion, *this, true) {
     reads_in_order = left_.id == inputs[0];
     inputs[0] = left_.id;
@@ -82,7 +83,7 @@ class BatchedMatMulStep final : public LineStep {
     gemm_.pack({right.data, right.pitch, k_major_, bias_ == no_value ? nullptr : context.views[bias_].data}, packed,
                scratch);
     Rows operands = from(left_.from_row(input, matrices_[image][0]), lines.begin);
-    if (!gemm_.types().weights.is_float()) {
+    if (!gemm_.reads_in_place()) {
       const ptrdiff_t pitch = depth_ * gemm_.operand_size();
       const Rows staged{scratch.take<std::byte>(lines.size() * pitch + max_simd_bytes).data(), pitch};
       gemm_.stage(operands, staged, {lines.size(), depth_}, {}, scratch);

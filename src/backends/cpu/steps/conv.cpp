@@ -6,6 +6,8 @@
 #include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/gemv.h"
 #include "backends/cpu/steps/im2col.h"
+#include "backends/cpu/steps/layer_weights.h"
+#include "base/fail.h"
 #include "ops/nn/matmul.h"
 
 namespace junco::cpu {
@@ -32,12 +34,11 @@ struct Geometry {
 
 class ConvStep final : public LineStep {
  public:
-  ConvStep(Fusion& fusion, const Geometry& geometry, WeightMatrix weights)
+  ConvStep(Fusion& fusion, const Geometry& geometry, Gemm gemm, WeightMatrix weights)
       : LineStep(fusion, geometry.is_pointwise() ? "gemm" : "direct"),
         geometry_(geometry),
         im2col_(geometry.im2col(target.width)),
-        gemm_(fusion.isa(), GemmTypes::of(fusion), geometry.outputs, geometry.runs(),
-              geometry.taps_per_run() * geometry.inputs, target.pixels() == 1),
+        gemm_(std::move(gemm)),
         input_size_(element_size(fusion.input(0))),
         output_size_(element_size(fusion.output())),
         // LiteRT quantises each row of a matrix by itself, and each image as a whole.
@@ -47,17 +48,21 @@ class ConvStep final : public LineStep {
     window_y = geometry.window.y;
     filter_height = geometry.filter_height;
     tileable = !per_image_quant_;
+    if (const int bits = gemm_.types().compression.stored.bits; bits > 0) kernel += text(", {}-bit weights", bits);
     if (gemm_.types().is_dynamic()) kernel += " (dynamic)";
     cycles = target.pixels() * geometry.groups * gemm_.cycles_per_row() + epilogue_.cycles();
+    // One row waits for its weights, which come from memory at about eight bytes a cycle unless they are small.
+    if (gemm_.packed_size() > 2 * cache_budget().l1) cycles = std::max(cycles, gemm_.packed_size() / 8);
 
-    const Buffer<std::byte> packed(geometry.groups * gemm_.packed_size());
-    Scratch scratch;
-    for (int64_t group = 0; group < geometry.groups; ++group) {
-      gemm_.pack(weights, packed.data() + group * gemm_.packed_size(), scratch);
-      weights.data += geometry.outputs * weights.pitch;
-      weights.first_channel += geometry.outputs;
-    }
-    packed_ = fusion.cache_weights(packed);
+    packed_ = fusion.packed_weights(gemm_.layout(weights), [&] {
+      const Buffer<std::byte> packed(geometry.groups * gemm_.packed_size());
+      for (int64_t group = 0; group < geometry.groups; ++group) {
+        gemm_.pack(weights, packed.data() + group * gemm_.packed_size(), fusion.pool());
+        weights.data += geometry.outputs * weights.pitch;
+        weights.first_channel += geometry.outputs;
+      }
+      return packed;
+    });
 
     const ptrdiff_t pixel_size = geometry.inputs * gemm_.operand_size();
     for (int64_t tap = 0; tap < geometry.filter_height * geometry.filter_width; tap += geometry.taps_per_run()) {
@@ -65,10 +70,13 @@ class ConvStep final : public LineStep {
                           tap % geometry.filter_width * geometry.window.x.dilation * pixel_size);
     }
     // Each block of rows is multiplied by every panel. With small weights the block can be small and stay in L1.
-    // Weights that do not even fit L2 are fetched again for each block, so then blocks must be large.
+    // Weights that do not even fit L2 are fetched again for each block, so then blocks must be large. So
+    // must they if each panel is expanded for each block.
     const int64_t weight_bytes = gemm_.packed_size();
     const auto [l1, l2] = cache_budget();
-    min_pixels = row_block() * (weight_bytes > 2 * l2 ? 8 : weight_bytes > l1 ? 2 : 1);
+    min_pixels = row_block() * (weight_bytes > 2 * l2 || gemm_.kernel().expand != nullptr ? 8
+                                : weight_bytes > l1                                       ? 2
+                                                                                          : 1);
     block_rows_ = round_up(std::max(min_pixels, l1 / 2 / (pixel_size + geometry.outputs * output_size_)), row_block());
   }
 
@@ -91,8 +99,12 @@ class ConvStep final : public LineStep {
                            gemm_.packed_size() > 4 * source.pixels() * source.pixel_size &&
                            (panels % threads == 0 || panels > 4 * threads || target.pixels() < 4 * threads);
     if (by_panels) {
-      parallel_for(context, panels, cycles, [&](Interval part, Scratch& scratch) {
-        compute_pixels({context, input, output, quants, part, scratch}, {0, target.pixels()});
+      // Each task stages all the activations, which takes as long as multiplying them by about 32 columns.
+      const int64_t tasks = task_count(
+          context, std::min(panels, std::max(threads, geometry_.outputs / 1024 / threads * threads)), cycles);
+      context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
+        compute_pixels({context, input, output, quants, split_range(panels, tasks, task), scratch},
+                       {0, target.pixels()});
       });
     } else {
       parallel_for(context, target.pixels(), cycles, gemm_.mr(), [&](Interval part, Scratch& scratch) {
@@ -148,7 +160,7 @@ class ConvStep final : public LineStep {
       const Rows input = from(task.input, rows.begin, group * channels * input_size_);
       Rows operands = input;
       const DynamicQuantParams* quants = &quant;
-      if (!gemm_.types().weights.is_float()) {
+      if (!gemm_.reads_in_place()) {
         const ptrdiff_t pitch = channels * gemm_.operand_size();
         operands = {task.scratch.take<std::byte>(rows.size() * pitch + max_simd_bytes).data(), pitch};
         if (per_row_quant_) {
@@ -236,26 +248,28 @@ class ConvStep final : public LineStep {
 std::unique_ptr<Step> make_conv(Fusion& fusion) {
   const auto* conv = fusion.node().as<Conv>();
   const auto* matmul = fusion.node().as<MatMul>();
-  if ((matmul == nullptr && (conv == nullptr || conv->depthwise)) || !fusion.has_constant_weights()) return nullptr;
+  if (matmul == nullptr && (conv == nullptr || conv->depthwise)) return nullptr;
+  const std::optional<LayerWeights> weights = find_layer_weights(fusion);
+  if (!weights) return nullptr;
   const Shape& input = fusion.input(0).shape;
   const Shape& filter = fusion.input(1).shape;
   const int64_t outputs = fusion.output().shape.back();
   Geometry geometry{.inputs = input.back(), .outputs = outputs};
-  WeightMatrix weights{fusion.constant(1), row_size(fusion.input(1)), matmul != nullptr && !matmul->transpose_b,
-                       fusion.constant(2)};
   if (conv != nullptr) {
     const int64_t groups = input[3] / filter[3];
     geometry = {conv->window_for(input, filter), filter[1], filter[2], groups, filter[3], outputs / groups};
-    weights.pitch *= filter[1] * filter[2];
     if (!geometry.im2col(fusion.output().shape[2]).fits(geometry.window.y.span(filter[1]))) return nullptr;
   } else if (filter.elements() != input.back() * outputs || filter.rank() > input.rank()) {
     return nullptr;
   }
-  if (!GemmTypes::of(fusion).is_supported(filter.elements() / outputs, weights.bias, outputs)) return nullptr;
+  if (!weights->types.is_supported(filter.elements() / outputs, weights->matrix.bias, outputs)) return nullptr;
+  const GemmShape shape{row_count(fusion.output()), geometry.outputs, geometry.runs(),
+                        geometry.taps_per_run() * geometry.inputs, matmul != nullptr};
+  Gemm gemm = plan_gemm(fusion.isa(), weights->types, shape, geometry.groups == 1 ? &weights->matrix : nullptr);
   if (geometry.is_pointwise() && geometry.groups == 1) {
-    if (std::unique_ptr<Step> step = make_gemv(fusion, weights)) return step;
+    if (std::unique_ptr<Step> step = make_gemv(fusion, gemm, weights->matrix)) return step;
   }
-  return std::make_unique<ConvStep>(fusion, geometry, weights);
+  return std::make_unique<ConvStep>(fusion, geometry, std::move(gemm), weights->matrix);
 }
 
 }  // namespace junco::cpu

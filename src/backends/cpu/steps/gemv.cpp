@@ -26,7 +26,7 @@ class GemvStep final : public Step {
     quant_ = epilogue_.output_quant();
     has_row_ops_ = epilogue_.has_row_ops();
     accepts_strided_rows = true;
-    packed_ = fusion.cache_weights(gemm.pack(weights));
+    packed_ = fusion.packed_weights(gemm.layout(weights), [&] { return gemm.pack(weights); });
   }
 
   void run(const StepContext& context) const override {
@@ -67,11 +67,11 @@ class GemvStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_gemv(Fusion& fusion, const WeightMatrix& weights) {
+std::unique_ptr<Step> make_gemv(Fusion& fusion, const Gemm& gemm, const WeightMatrix& weights) {
   const Value& input = fusion.input(0);
-  if (row_count(input) != 1 || input.type.is_float()) return nullptr;
-  const Gemm gemm(fusion.isa(), GemmTypes::of(fusion), fusion.output().shape.back(), 1, input.shape.back(), true);
-  if (gemm.weight_zero_point() != 0 || gemm.cycles_per_row() >= 2 * min_task_cycles) return nullptr;
+  if (row_count(input) != 1 || input.type.is_float() || gemm.kernel().packer != &q8_packer) return nullptr;
+  if (gemm.kernel().center != nullptr || gemm.weight_zero_point() != 0 || gemm.cycles_per_row() >= 2 * min_task_cycles)
+    return nullptr;
   return std::make_unique<GemvStep>(fusion, gemm, weights);
 }
 

@@ -1,0 +1,85 @@
+// Chooses a layer's instruction set and microkernel.
+
+#include "backends/cpu/gemm/gemm.h"
+
+namespace junco::cpu {
+namespace {
+
+/// The cheapest row for `types` among those that `accepts`, or null.
+template <typename Accepts>
+const GemmMicrokernel* cheapest_row(const Isa& isa, const GemmTypes& types, const Accepts& accepts) {
+  const GemmMicrokernel* best = nullptr;
+  const auto cost_per_mac = [](const GemmMicrokernel& row) { return row.cost / (row.kr * row.tiles[0].nr); };
+  const GemmKind kind = types.kind();
+  const GemmElement stored = types.compression.stored;
+  const bool has_zero_point = types.weights.is_byte() && quant_of(types.weights).zero_point != 128;
+  for (const GemmTable& table : {isa.vector->gemm, isa.dot->gemm}) {
+    for (const GemmMicrokernel& row : std::span(table.rows, table.size)) {
+      if (row.kind != kind || row.stored.bits != stored.bits || row.stored.encoding != stored.encoding) continue;
+      if (!accepts(row) || (has_zero_point && !takes_weight_zero_point(row))) continue;
+      if (best == nullptr || cost_per_mac(row) < cost_per_mac(*best)) best = &row;
+    }
+  }
+  return best;
+}
+
+bool centers(const GemmMicrokernel& row) { return row.center != nullptr; }
+bool spills_weights(const GemmMicrokernel& row) { return row.packer == &weight_spill_packer; }
+
+}  // namespace
+
+const Isa& isa_for_columns(const Isa& widest, int64_t columns) {
+  if (widest.narrower == nullptr) return widest;
+  // The time of a wide instruction over a narrow one's. On Zen 4 it is under 2 since narrow kernels need more loads.
+  // Below AVX2 there is no FMA, so there the narrow instruction is the slower one.
+  const double cost = widest.vector->lanes < 16 ? 0.5 : host_cpu().double_pumps_avx512 ? 1.85 : 1.2;
+  const auto vectors = [&](const Isa& isa) { return static_cast<double>(divide_up(columns, isa.vector->lanes)); };
+  return vectors(widest) * cost <= vectors(*widest.narrower) ? widest : *widest.narrower;
+}
+
+const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row) {
+  return cheapest_row(isa, types, [&](const GemmMicrokernel& row) {
+    return (one_row || row.tiles[0].mr > 1) && !centers(row) && !spills_weights(row);
+  });
+}
+
+Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape, const WeightMatrix* weights) {
+  const bool one_row = shape.rows == 1;
+  const int64_t depth = shape.segments * shape.run;
+  const auto gemm_of = [&](const Isa& isa, const GemmMicrokernel& row, const GemmTypes& with) {
+    return Gemm(isa, row, with, shape.columns, shape.segments, shape.run, one_row);
+  };
+  const Isa& isa = isa_for_columns(widest, shape.columns);
+  const bool is_plain = types.compression.stored.bits == 0;
+  // In a smaller layer, rounding the activations takes longer than the products save.
+  if (widest.half != nullptr && types.weights.is_float() && is_plain && depth >= 16 && shape.columns >= 16)
+    return gemm_of(widest, widest.half->rows[0], types);
+
+  // Below this, the weights stay in the cache even as 16 bits, and one row has no time for any preparation.
+  const bool is_large = depth * shape.columns >= int64_t{32} * 1024;
+  if (types.weights.is_byte() && is_plain && weights != nullptr && (is_large || !one_row)) {
+    GemmTypes as_bytes = types;
+    as_bytes.compression.stored = {GemmElement::signed_integer, 8};
+    const GemmMicrokernel* bytes = choose_microkernel(isa, as_bytes);
+    if (bytes != nullptr && shape.is_matmul && is_large && !weights->k_major) return gemm_of(isa, *bytes, as_bytes);
+
+    // Centring takes a pass over the activations, which enough columns must share. Pairs are numbered in 16 bits.
+    const GemmMicrokernel* centered =
+        shape.columns >= 64 && shape.run >= 32 && shape.segments == 1 && shape.run < (1 << 17)
+            ? cheapest_row(isa, types, centers)
+            : nullptr;
+    if (centered != nullptr && shape.is_matmul) return gemm_of(isa, *centered, types);
+
+    const GemmMicrokernel* spilling = weights->k_major ? nullptr : cheapest_row(isa, types, spills_weights);
+    if (spilling != nullptr) {
+      // At a third more steps it is no faster than `pmaddwd`.
+      if (Gemm gemm = gemm_of(isa, *spilling, types); gemm.reserve_spills(*weights, 0.3)) return gemm;
+    }
+    // An image whose zero point is near an end of the range has come through a ReLU, and would spill too often.
+    if (centered != nullptr && !types.is_dynamic() && std::abs(quant_of(types.input).zero_point - 128) < 64)
+      return gemm_of(isa, *centered, types);
+  }
+  return gemm_of(isa, *choose_microkernel(isa, types, one_row), types);
+}
+
+}  // namespace junco::cpu

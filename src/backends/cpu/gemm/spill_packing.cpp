@@ -1,0 +1,99 @@
+// Packs weights for maddubs.h's `WeightSpillMac`. In each step, the positive weights of a pair add up to at most 127
+// and the negative ones to at least -128. What does not fit goes to further steps.
+
+#include <array>
+#include <cstring>
+#include <numeric>
+
+#include "backends/cpu/gemm/gemm.h"
+
+namespace junco::cpu {
+namespace {
+
+constexpr int64_t spill_kr = 4;
+
+const uint8_t* stored_run(const Gemm& gemm, const WeightMatrix& weights, int64_t column, int64_t segment) {
+  return reinterpret_cast<const uint8_t*>(weights.data + column * weights.pitch + segment * gemm.run());
+}
+
+/// How much of a step's room a pair of weights needs, where a step has 127.
+int16_t room_for(int16_t a, int16_t b) {
+  const auto sum = static_cast<int16_t>(a + b);
+  return std::max(std::max({a, b, sum}), static_cast<int16_t>(~std::min({a, b, sum})));
+}
+
+/// For each step of a panel, how many more it needs.
+std::span<int16_t> further_steps(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, Scratch& scratch) {
+  const QuantParams quant = quant_of(gemm.types().weights);
+  const auto value = [quant](uint8_t stored) { return static_cast<int16_t>((stored ^ quant.flip) - quant.zero_point); };
+  const int64_t run = gemm.run();
+  const int64_t steps = gemm.segments() * gemm.depth();
+  const std::span<int16_t> rooms = scratch.take<int16_t>(2 * steps);
+  std::ranges::fill(rooms, 0);
+  for (int64_t column = panel.columns.begin; column < panel.columns.end; ++column) {
+    for (int64_t segment = 0; segment < gemm.segments(); ++segment) {
+      const uint8_t* __restrict stored = stored_run(gemm, weights, column, segment);
+      int16_t* __restrict room = &rooms[2 * segment * gemm.depth()];
+      for (int64_t pair = 0; pair < run / 2; ++pair)
+        room[pair] = std::max(room[pair], room_for(value(stored[2 * pair]), value(stored[2 * pair + 1])));
+      if (run % 2 != 0) room[run / 2] = std::max(room[run / 2], room_for(value(stored[run - 1]), 0));
+    }
+  }
+  for (int64_t step = 0; step < steps; ++step)
+    rooms[step] = static_cast<int16_t>((std::max(rooms[2 * step], rooms[2 * step + 1]) - 1) / 127);
+  return rooms.first(steps);
+}
+
+/// Moves as much of four weights as one step can hold to `packed`.
+void take_step(std::array<int, spill_kr>& left, std::byte* packed) {
+  for (int k = 0; k < spill_kr; k += 2) {
+    const int first = std::clamp(left[k], -128, 127);
+    const int second = std::clamp(left[k + 1], -128 - std::min(first, 0), 127 - std::max(first, 0));
+    left[k] -= first;
+    left[k + 1] -= second;
+    packed[k] = static_cast<std::byte>(first);
+    packed[k + 1] = static_cast<std::byte>(second);
+  }
+}
+
+void pack_with_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, std::byte* packed,
+                      Scratch& scratch) {
+  q8_packer.pack(gemm, weights, panel, packed, scratch);
+  if (panel.spills == 0) return;
+  const Scratch::Frame frame(scratch);
+  const QuantParams quant = quant_of(gemm.types().weights);
+  const std::span<int16_t> further = further_steps(gemm, weights, panel, scratch);
+  const Rows steps{packed + panel.offset, panel.tile.nr * spill_kr};
+  int64_t next = std::ssize(further);
+  std::memset(from(steps, next).data, 0, panel.spills * steps.pitch);
+  auto* spills = reinterpret_cast<WeightSpill*>(from(steps, next + panel.spills).data);
+  for (int64_t step = 0; step < std::ssize(further); next += further[step++]) {
+    if (further[step] == 0) continue;
+    const WeightSpill spill{static_cast<int32_t>(step / gemm.depth()),
+                            static_cast<int32_t>(step % gemm.depth() * spill_kr)};
+    spills = std::fill_n(spills, further[step], spill);
+    for (int64_t index = 0; index < panel.columns.size(); ++index) {
+      const uint8_t* stored = stored_run(gemm, weights, panel.columns.begin + index, spill.segment) + spill.offset;
+      std::array<int, spill_kr> left{};
+      for (int64_t k = 0; k < std::min(spill_kr, gemm.run() - spill.offset); ++k)
+        left[k] = (stored[k] ^ quant.flip) - quant.zero_point;
+      take_step(left, from(steps, step, index * spill_kr).data);
+      for (int64_t more = 0; more < further[step]; ++more)
+        take_step(left, from(steps, next + more, index * spill_kr).data);
+    }
+  }
+}
+
+int64_t unspilled_panel_bytes(const Gemm& gemm, int64_t nr) { return q8_packer.panel_bytes(gemm, nr); }
+
+}  // namespace
+
+const Packer weight_spill_packer{unspilled_panel_bytes, pack_with_spills};
+
+int64_t count_weight_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, Scratch& scratch) {
+  const Scratch::Frame frame(scratch);
+  const std::span<int16_t> further = further_steps(gemm, weights, panel, scratch);
+  return std::accumulate(further.begin(), further.end(), int64_t{0});
+}
+
+}  // namespace junco::cpu

@@ -1,0 +1,73 @@
+#pragma once
+
+// What comes before and after a microkernel's loop along K, for each kind of GEMM. A tile starts at `row`, and only
+// its first `count` rows exist.
+
+#include <type_traits>
+
+#include "backends/cpu/gemm/epilogue.h"
+#include "backends/cpu/gemm/microkernel.h"
+
+namespace junco::cpu {
+namespace {
+
+template <GemmKind Kind>
+using SumOf = std::conditional_t<Kind == GemmKind::f32 || Kind == GemmKind::qd8_f32_blocks, F32, I32>;
+
+/// Calls `body(sum, row, vector)` for the whole tile.
+template <typename Sum, int MR, int Vectors, typename Body>
+JUNCO_INLINE void for_each_sum(Sum (&sums)[MR][Vectors], const Body& body) {
+  JUNCO_UNROLL
+  for (int i = 0; i < MR * Vectors; ++i) body(sums[i / Vectors][i % Vectors], i / Vectors, i % Vectors);
+}
+
+JUNCO_INLINE const DynamicQuantParams& dynamic_of(const GemmArgs& args, int64_t row) {
+  return args.dynamic[row * args.dynamic_step];
+}
+
+/// Starts the sums from the bias, or from the corrections for the zero points.
+template <GemmKind Kind, int MR, int Vectors>
+JUNCO_INLINE void start_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& args, int64_t row, int64_t count) {
+  using Sum = SumOf<Kind>;
+  const auto index = [&](int m) JUNCO_BODY { return row + min<int64_t>(m, count - 1); };
+  for_each_sum(sums, [&](Sum& sum, int m, int v) JUNCO_BODY {
+    if constexpr (Kind == GemmKind::qd8_f32) {
+      sum =
+          bits<I32>(load<U32>(args.column_sums + v * lanes) * bits<U32>(splat(-dynamic_of(args, index(m)).zero_point)));
+    } else if constexpr (Kind == GemmKind::qd8_f32_blocks) {
+      sum = load<F32>(args.column_sums + v * lanes) * to_float(splat(-dynamic_of(args, index(m)).zero_point));
+    } else {
+      sum = load<Sum>(static_cast<const Sum*>(args.bias) + v);
+    }
+  });
+  if constexpr (Kind == GemmKind::q8 || Kind == GemmKind::qd8_f32) {
+    if (args.row_offsets == nullptr) return;
+    for_each_sum(sums, [&](I32& sum, int m, int /*v*/)
+                           JUNCO_BODY { sum = wrapping_add(sum, splat(args.row_offsets[index(m)])); });
+  }
+}
+
+/// Converts the sums to the output's type, applies the epilogue, and stores them.
+template <GemmKind Kind, int MR, int Vectors>
+JUNCO_INLINE void finish_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& args, int64_t row, int64_t count) {
+  const Extent extent{count, args.extent.columns};
+  if constexpr (Kind == GemmKind::f32) {
+    store_floats(sums, args.epilogue, args.output, row, 0, extent);
+  } else if constexpr (Kind == GemmKind::s16_s32) {
+    for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY {
+      if (m < count) store(row_of<I32>(args.output, row + m) + v, sum);
+    });
+  } else if constexpr (Kind == GemmKind::q8) {
+    requantize_and_store(sums, args.scales, args.quant, args.output, row, 0, extent);
+  } else {
+    F32 reals[MR][Vectors];
+    for_each_sum(reals, [&](F32& real, int m, int v) JUNCO_BODY {
+      const F32 scale = load<F32>(args.scales + v * lanes) * dynamic_of(args, row + min<int64_t>(m, count - 1)).scale;
+      real = fma(__builtin_convertvector(sums[m][v], F32), scale, load<F32>(static_cast<const F32*>(args.bias) + v));
+    });
+    store_floats(reals, args.epilogue, args.output, row, 0, extent);
+  }
+}
+
+}  // namespace
+}  // namespace junco::cpu
