@@ -123,6 +123,14 @@ def test_tied_embeddings(dtype, scope):
     assert_near(junco.Engine(junco.convert(content)).run([indices])[1], logits, quantized=True)
 
 
+@pytest.mark.parametrize("dtype", ["int2", "int4", "uint4", "int8"])
+def test_a_table_may_have_a_zero_point_for_each_row(dtype):
+    w, indices = Writer(), np.int32([7, 135, 0])
+    weights, real = stored(w, dtype, "row", asymmetric=True)
+    engine = junco.Engine(w.finish(lookup(w, w.input(np.int32, (3,)), weights)))
+    np.testing.assert_array_equal(engine.run([indices])[0], real[indices])
+
+
 @pytest.mark.parametrize(("dtype", "scope"), [("int4", "row"), ("int4", 32), ("int4", 128)])
 def test_tied_embeddings_agree_with_litert(dtype, scope):
     w = Writer()
@@ -218,6 +226,26 @@ def test_a_loop_keeps_its_table_compressed():
     assert_near(junco.Engine(junco.convert(content)).run(start)[0][0], real[:3].sum(0))
 
 
+def test_a_loop_multiplies_its_sequence_by_narrow_weights_at_once():
+    w, sequence = Writer(), floats(3, 1, SHAPE[1])
+    test, body = w.subgraph(), w.subgraph()
+    ports = [(np.int32, ()), (np.float32, sequence.shape), (np.float32, (1, SHAPE[0]))]
+    first, _, _ = [test.input(*port) for port in ports]
+    test.close(apply(test, "LESS", first, np.int32(3), dtype=bool))
+    counter, steps, total = [body.input(*port) for port in ports]
+    weights, real = stored(body, "int4", "row")
+    step = apply(body, "GATHER", steps, counter, options=table("GatherOptions"))
+    total = apply(body, "ADD", total, dense(body, step, weights))
+    body.close(apply(body, "ADD", counter, np.int32(1)), steps, total)
+    results = [w.tensor(*port) for port in ports]
+    options = table("WhileOptions", condSubgraphIndex=1, bodySubgraphIndex=2)
+    w.op("WHILE", [w.input(*port) for port in ports], results, options)
+    engine = junco.Engine(w.finish(results[2]))
+    found = engine.run([np.int32(0), sequence, np.zeros((1, SHAPE[0]), np.float32)])[0]
+    assert_near(found, sequence.sum(0) @ real.T, quantized=True)
+    assert [step.shape[0] for step in engine.profile() if step.macs] == [3]
+
+
 def test_the_constants_of_a_model_are_expanded_on_request(tmp_path):
     w, integers = Writer(), np.int8([[-8, 7, 1], [0, -1, 3], [2, 2, -5]])
     blocks, real = stored(w, "int4", 32, asymmetric=True)
@@ -287,7 +315,7 @@ def test_truncated_and_overwritten_weights_are_refused():
 
 
 @pytest.mark.parametrize("is_spoilt", [False, True])
-@pytest.mark.parametrize("size", [2, 4, 8, 32, 64, 128, 512])
+@pytest.mark.parametrize("size", [2, 8, 16, 32, 64, 128, 512])
 def test_a_hadamard_matrix_becomes_the_fast_transform(size, is_spoilt):
     matrix = np.ones((1, 1))
     while len(matrix) < size:

@@ -126,7 +126,10 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
   Graph& graph = imported.graph;
   std::vector<std::string> unsupported;
   std::map<ValueId, CompressedTensor> compressed;
-  for (int index = 0; index < static_cast<int>(flatbuffers::VectorLength(source.tensors())); ++index) {
+  const auto tensor_count = static_cast<int>(flatbuffers::VectorLength(source.tensors()));
+  graph.values.reserve(tensor_count);
+  imported.tensors.reserve(tensor_count);
+  for (int index = 0; index < tensor_count; ++index) {
     ImportedTensor read =
         with_context([&] { return text("tensor {}", index); },
                      [&] { return import_tensor(context_.file, context_.stored, external_, source, index); });

@@ -97,13 +97,14 @@ void import_operator(OpReader in) {
     // The model still loads. Messages of this category are noun phrases, since they end the op's label.
     node.op = std::make_shared<Opaque>(text("{} with {}", name, error.what()));
   }
-  graph.nodes.push_back(node);
   if (activation && node.outputs.size() == 1) {
     // Clamping commutes with rounding, so a node of its own gives the same numbers; back ends fuse it again.
     const ValueId raw = graph.add({graph[node.output()].type, graph[node.output()].shape});
-    graph.nodes.back().outputs = {raw};
-    graph.nodes.push_back({std::make_shared<Unary>(*activation), {raw}, node.outputs, node.origin});
+    graph.nodes.push_back({node.op, std::move(node.inputs), {raw}, node.origin});
+    node.op = std::make_shared<Unary>(*activation);
+    node.inputs = {raw};
   }
+  graph.nodes.push_back(std::move(node));
 }
 
 }  // namespace junco::tflite

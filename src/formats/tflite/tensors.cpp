@@ -21,11 +21,10 @@ Quantization import_quantization(const fb::QuantizationParameters* stored, const
   if (stored == nullptr) return {};
   Quantization quantization{.scales = copy_of<float>(stored->scale())};
   if (quantization.empty()) return {};
-  std::vector<int64_t> zero_points = copy_of<int64_t>(stored->zero_point());
-  if (zero_points.size() == 1) zero_points.resize(quantization.scales.size(), int64_t{zero_points[0]});
+  std::vector<int32_t>& zero_points = quantization.zero_points = copy_of<int32_t>(stored->zero_point());
+  if (zero_points.size() == 1) zero_points.resize(quantization.scales.size(), int32_t{zero_points[0]});
   require(zero_points.size() == quantization.scales.size(), "it has {} scales but {} zero points",
           quantization.scales.size(), zero_points.size());
-  quantization.zero_points.assign(zero_points.begin(), zero_points.end());
   if (quantization.per_axis()) {
     // Old converters gave a bias the axis of its filter.
     quantization.axis = shape.rank() == 1 ? 0 : stored->quantized_dimension();

@@ -19,17 +19,21 @@ struct EmbeddingLookup final : Composite {
     if (!quantization.per_axis())
       return emit_converted(editor, editor.emit(Gather(0, 0), {in.id(1), in.id(0)}), in.output_id());
 
-    require_support(quantization.axis == 0 && std::ranges::none_of(quantization.zero_points, std::identity()),
-                    "the table's scales must be along axis 0 (they are along {}), with zero points of 0",
+    require_support(quantization.axis == 0, "the table's scales must be along axis 0, but are along {}",
                     quantization.axis);
     Shape column{std::ssize(quantization.scales)};
     require(in[1].shape.rank() > 0 && in[1].shape[0] == column[0], "there are {} scales for a table of shape {}",
             column[0], in[1].shape);
     while (column.rank() < in[1].shape.rank()) column.push_back(1);
-    ValueId scales = computed_constant<float>(editor, column, [&](int64_t row) { return quantization.scale(row); });
-    scales = editor.emit(Gather(0, 0), {scales, in.id(0)});
-    const ValueId rows = editor.emit(Gather(0, 0), {in.id(1), in.id(0)}, ElementType{type.dtype, {{1}, {0}}});
-    emit_converted(editor, emit_binary(editor, BinaryKind::multiply, as_float(editor, rows), scales), in.output_id());
+    const auto of_each_row = [&](const auto& numbers) {
+      const ValueId all = computed_constant<float>(editor, column, [&](int64_t row) { return numbers[row]; });
+      return TensorExpr{&editor, editor.emit(Gather(0, 0), {all, in.id(0)})};
+    };
+    const ValueId integers = editor.emit(Gather(0, 0), {in.id(1), in.id(0)}, ElementType{type.dtype, {{1}, {0}}});
+    TensorExpr rows{&editor, as_float(editor, integers)};
+    if (std::ranges::any_of(quantization.zero_points, std::identity()))
+      rows = rows - of_each_row(quantization.zero_points);
+    emit_converted(editor, (rows * of_each_row(quantization.scales)).id, in.output_id());
   }
 };
 

@@ -1,50 +1,59 @@
 #include "ops/nn/hadamard.h"
 
-#include <type_traits>
-
 #include "ops/elements.h"
 
 namespace junco {
 namespace {
 
-/// The butterflies of elements `gap` apart, and then of those twice as far apart. Small gaps come as compile-time
-/// constants, without which the inner loop is too short to vectorise.
-void two_butterfly_stages(float* numbers, int64_t count, auto gap) {
+/// Four floats, which every CPU has a register for.
+using Quad = float __attribute__((vector_size(16)));
+
+/// The transform of the four lanes.
+Quad transform_lanes(Quad x) {
+  x = Quad{x[1], x[0], x[3], x[2]} + x * Quad{1, -1, 1, -1};
+  return Quad{x[2], x[3], x[0], x[1]} + x * Quad{1, 1, -1, -1};
+}
+
+/// Two stages of butterflies: of the elements `gap` apart, and of those twice as far apart. Each quad of `from` goes
+/// through `prepare` first.
+void two_stages(const float* from, float* to, int64_t count, int64_t gap, const auto& prepare) {
   for (int64_t start = 0; start < count; start += 4 * gap) {
-    float* x = numbers + start;
-    for (int64_t i = 0; i < gap; ++i) {
-      const float a = x[i] + x[i + gap];
-      const float b = x[i] - x[i + gap];
-      const float c = x[i + 2 * gap] + x[i + 3 * gap];
-      const float d = x[i + 2 * gap] - x[i + 3 * gap];
-      x[i] = a + c;
-      x[i + gap] = b + d;
-      x[i + 2 * gap] = a - c;
-      x[i + 3 * gap] = b - d;
+    for (int64_t i = start; i < start + gap; i += 4) {
+      const auto load = [&](int64_t part) {
+        Quad x;
+        std::memcpy(&x, from + i + part * gap, sizeof x);
+        return prepare(x);
+      };
+      const auto store = [&](int64_t part, Quad x) { std::memcpy(to + i + part * gap, &x, sizeof x); };
+      const Quad a = load(0), b = load(1), c = load(2), d = load(3);
+      store(0, (a + b) + (c + d));
+      store(1, (a - b) + (c - d));
+      store(2, (a + b) - (c + d));
+      store(3, (a - b) - (c - d));
     }
   }
 }
 
-void transform_blocks(float* numbers, int64_t count, int64_t size) {
-  int64_t gap = 1;
-  const auto advance = [&](auto known_gap) {
-    if (4 * gap > size) return false;
-    two_butterfly_stages(numbers, count, known_gap);
-    gap *= 4;
-    return true;
-  };
-  advance(std::integral_constant<int64_t, 1>());
-  advance(std::integral_constant<int64_t, 4>());
-  advance(std::integral_constant<int64_t, 16>());
-  while (advance(gap)) {
-  }
-  for (int64_t start = 0; gap < size && start < count; start += size) {
+void one_stage(float* numbers, int64_t count, int64_t gap) {
+  for (int64_t start = 0; start < count; start += 2 * gap) {
     for (int64_t i = start; i < start + gap; ++i) {
       const float other = numbers[i + gap];
       numbers[i + gap] = numbers[i] - other;
       numbers[i] += other;
     }
   }
+}
+
+void transform_blocks(const float* input, float* output, int64_t count, int64_t size) {
+  const float scale = 1 / std::sqrt(static_cast<float>(size));
+  int64_t gap = 1;
+  if (size < 16) {
+    std::transform(input, input + count, output, [scale](float x) { return x * scale; });
+  } else {
+    two_stages(input, output, count, 4, [scale](Quad x) { return transform_lanes(x * scale); });
+    for (gap = 16; 4 * gap <= size; gap *= 4) two_stages(output, output, count, gap, [](Quad x) { return x; });
+  }
+  for (; gap < size; gap *= 2) one_stage(output, count, gap);
 }
 
 }  // namespace
@@ -59,13 +68,9 @@ std::vector<Shape> Hadamard::infer(const Operands& in) const {
 
 void Hadamard::run(const Call& call) const {
   const int64_t piece = std::max<int64_t>(size, 2048);  // All stages of a piece run in the L1 cache.
-  const float scale = 1 / std::sqrt(static_cast<float>(size));
   for (int64_t first = 0, total = call.output().elements(); first < total; first += piece) {
-    const int64_t count = std::min(piece, total - first);
-    const float* input = call.inputs[0].data<float>() + first;
-    float* numbers = call.output().data<float>() + first;
-    std::transform(input, input + count, numbers, [scale](float x) { return x * scale; });
-    transform_blocks(numbers, count, size);
+    transform_blocks(call.inputs[0].data<float>() + first, call.output().data<float>() + first,
+                     std::min(piece, total - first), size);
   }
 }
 
