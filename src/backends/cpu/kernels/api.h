@@ -97,6 +97,30 @@ using UnaryKernel = void (*)(Rows input, Rows output, Extent, UnaryParameters);
 using BinaryKernel = void (*)(const Operand& a, const Operand& b, Rows output, Extent, const QuantParams&);
 using PoolKernel = void (*)(const PoolArgs&);
 using CopyKernel = void (*)(Rows input, Rows output, Extent);
+using SelectKernel = void (*)(const Operand& condition, const Operand& a, const Operand& b, Rows output, Extent);
+using ConvertKernel = void (*)(Rows input, Rows output, Extent, const QuantParams&);
+
+/// The element types that kernels convert to floats and back. Only `byte` and `int16` use their `QuantParams`.
+enum class Storage { byte, int16, int32, float16, bfloat16 };
+
+struct FloatConversions {
+  ConvertKernel widen;
+  ConvertKernel narrow;
+};
+
+/// What `unpack_weights` takes from each weight: all of an int8, or one byte of an int16.
+enum class WeightPart { int8, low_byte, high_byte };
+
+/// Computes `earlier + factor * sums` in doubles, which is exact. Rows of inputs and doubles are padded to whole
+/// vectors.
+struct WideSumArgs {
+  Rows sums;  ///< int32.
+  Rows earlier;
+  double factor = 1;
+  Extent extent;
+  Rows output;                    ///< Doubles, unless there are scales.
+  const float* scales = nullptr;  ///< Per column. With these, the totals are requantized to int16.
+};
 
 /// For argmax and argmin: output i searches `count` elements that start at `i * step` and lie `stride` apart.
 struct ArgMinMaxArgs {
@@ -119,15 +143,27 @@ struct VectorKernels {
 
   UnaryKernel (*unary)(UnaryKind);
   BinaryKernel (*binary)(BinaryKind, bool bytes);
+  BinaryKernel (*binary_int32)(BinaryKind);  ///< Comparisons too.
+  BinaryKernel (*compare_floats)(BinaryKind);
+  BinaryKernel (*logical)(BinaryKind);
+  SelectKernel (*select)(size_t element_size);
+  FloatConversions (*conversions)(Storage);
   void (*lookup)(Rows input, Rows output, Extent, const uint8_t* table);
   void (*quantize)(Rows input, Rows output, Extent, const QuantParams&);
   void (*dequantize)(Rows input, Rows output, Extent, const QuantParams&);
 
   PoolKernel (*pool)(ReduceKind, bool bytes);
-  UnaryKernel (*reduce_rows)(ReduceKind);  ///< Reduces each row to one number, times alpha.
-  UnaryKernel softmax;                     ///< Alpha is the inverse temperature.
-  UnaryKernel layer_norm;                  ///< Alpha is epsilon.
+  PoolKernel (*pool_int16)(ReduceKind);
+  PoolKernel (*reduce_integer_rows)(ReduceKind, bool bytes);  ///< For one channel, and windows of one contiguous row.
+  UnaryKernel (*reduce_rows)(ReduceKind);                     ///< Reduces each row to one number, times alpha.
+  UnaryKernel softmax;                                        ///< Alpha is the inverse temperature.
+  UnaryKernel layer_norm;                                     ///< Alpha is epsilon.
   void (*softmax_bytes)(Rows input, Rows output, Extent, const uint32_t* weights, uint8_t flip, const QuantParams&);
+
+  /// Softmax in place, on a row that is padded to whole vectors. It returns whether the results, times `inverse_scale`,
+  /// are sure to round as the reference's do.
+  bool (*softmax_for_rounding)(float* row, int64_t length, float beta, float inverse_scale);
+
   void (*min_max)(Rows input, Extent, float* min, float* max);
   void (*arg_floats)(const ArgMinMaxArgs&);
   void (*arg_bytes)(const ArgMinMaxArgs&);
@@ -137,6 +173,10 @@ struct VectorKernels {
   void (*resize_row_bytes)(Rows input, Rows output, Extent, const Tap*, uint8_t flip);
   void (*blend_floats)(Rows top, Rows bottom, Rows output, Extent, const Tap&);
   void (*blend_bytes)(Rows top, Rows bottom, Rows output, Extent, const Tap&, uint8_t flip);
+
+  /// For products of int16 activations. `count` is rounded up to whole vectors.
+  void (*unpack_weights)(const std::byte* packed, int16_t* weights, int64_t count, WeightPart);
+  void (*add_sums)(const WideSumArgs&);
 
   CopyKernel copy;                               ///< Columns are bytes.
   CopyKernel (*transpose)(size_t element_size);  ///< The extent is the input's.

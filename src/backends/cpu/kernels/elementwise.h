@@ -102,20 +102,32 @@ void binary_floats(const Operand& a, const Operand& b, Rows output, Extent exten
   }
 }
 
+/// Bytes to real numbers, in the order that `BytePacker::in_blocks` undoes.
 class Dequantizer {
  public:
   JUNCO_INLINE explicit Dequantizer(const QuantParams& quant)
-      : zero_point_(splat(int32_t{quant.zero_point})), scale_(splat(quant.scale)), flip_(splat(quant.flip)) {}
+      : origin_(splat(0x1p23f + static_cast<float>(quant.zero_point))),
+        scale_(splat(quant.scale)),
+        flip_(splat(quant.flip)) {}
 
   JUNCO_INLINE void operator()(U8 stored, F32 (&reals)[4]) const {
     const U8 bytes = stored ^ flip_;
-    const I32 numbers[] = {widen<0>(bytes), widen<1>(bytes), widen<2>(bytes), widen<3>(bytes)};
+    const I16 halves[] = {bits<I16>(zip_in_blocks<false>(bytes, U8{})), bits<I16>(zip_in_blocks<true>(bytes, U8{}))};
+    // Under these high bits, a number n becomes the float 2^23 + n.
+    const I16 exponent = splat(int16_t{0x4b00});
     JUNCO_UNROLL
-    for (int i = 0; i < 4; ++i) reals[i] = to_float(numbers[i] - zero_point_) * scale_;
+    for (ptrdiff_t i = 0; i < 2; ++i) {
+      reals[2 * i] = (bits<F32>(zip_in_blocks<false>(halves[i], exponent)) - origin_) * scale_;
+      reals[2 * i + 1] = (bits<F32>(zip_in_blocks<true>(halves[i], exponent)) - origin_) * scale_;
+    }
+  }
+
+  JUNCO_INLINE F32 operator()(uint8_t stored) const {
+    return (bits<F32>(splat(0x4b000000 | (stored ^ flip_[0]))) - origin_) * scale_;
   }
 
  private:
-  I32 zero_point_;
+  F32 origin_;
   F32 scale_;
   U8 flip_;
 };
@@ -133,14 +145,17 @@ void binary_bytes(const Operand& a, const Operand& b, Rows output, Extent extent
     const uint8_t* left = row_of<uint8_t>(a.rows, row);
     const uint8_t* right = row_of<uint8_t>(b.rows, row);
     std::byte* to = row_of(output, row);
-    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      F32 x[4];
-      F32 y[4];
-      read_left(left_per_row ? splat(*left) : load_some<U8>(left + at, count), x);
-      read_right(right_per_row ? splat(*right) : load_some<U8>(right + at, count), y);
+    // At most one operand is broadcast along the row.
+    const F32 same = left_per_row ? read_left(*left) : read_right(*right);
+    for (int64_t at = 0; at < extent.columns; at += vector_bytes) {
+      const int64_t count = extent.columns - at;
+      F32 x[] = {same, same, same, same};
+      F32 y[] = {same, same, same, same};
+      if (!left_per_row) read_left(load_some<U8>(left + at, count), x);
+      if (!right_per_row) read_right(load_some<U8>(right + at, count), y);
       const auto part = [&](int i) JUNCO_BODY { return round_bounded(combine<Kind>(x[i], y[i]) * inverse); };
-      store_some(to + at, writer(part(0), part(1), part(2), part(3)), count);
-    });
+      store_some(to + at, writer.in_blocks(part(0), part(1), part(2), part(3)), count);
+    }
   }
 }
 

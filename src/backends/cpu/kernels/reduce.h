@@ -3,6 +3,7 @@
 // Pooling, reductions, argmax and argmin.
 
 #include "backends/cpu/kernels/elementwise.h"
+#include "backends/cpu/simd/halfwords.h"
 
 namespace junco::cpu {
 namespace {
@@ -23,70 +24,172 @@ using Total = Reduction<ReduceKind::sum>;
 using Largest = Reduction<ReduceKind::maximum>;
 using Smallest = Reduction<ReduceKind::minimum>;
 
-/// Reduces `read(address)` over the window that starts at `first`. Each row is reduced separately, which shortens the
-/// dependency chain and lessens the rounding error of a float sum.
-template <typename Reduce, typename V, typename Read>
-JUNCO_INLINE V reduce_window(const PoolArgs& args, const std::byte* first, V start, const Read& read) {
-  V total = start;
+/// Reduces `read(address)` over the window that starts at `first`, for `Count` vectors of channels that lie `step`
+/// bytes apart. Each row is reduced separately, which shortens the dependency chain and lessens the rounding error of a
+/// sum.
+template <typename Reduce, int Count, typename V, typename Read>
+JUNCO_INLINE void reduce_window(const PoolArgs& args, const std::byte* first, ptrdiff_t step, V (&totals)[Count],
+                                const Read& read) {
   for (int64_t row = 0; row < args.window.rows; ++row, first += args.row_step) {
-    V part = read(first);
-    for (int64_t column = 1; column < args.window.columns; ++column)
-      part = Reduce()(part, read(first + column * args.pixel_step));
-    total = Reduce()(total, part);
+    V parts[Count];
+    JUNCO_UNROLL
+    for (int i = 0; i < Count; ++i) parts[i] = read(first + i * step);
+    for (int64_t column = 1; column < args.window.columns; ++column) {
+      JUNCO_UNROLL
+      for (int i = 0; i < Count; ++i) parts[i] = Reduce()(parts[i], read(first + column * args.pixel_step + i * step));
+    }
+    JUNCO_UNROLL
+    for (int i = 0; i < Count; ++i) totals[i] = Reduce()(totals[i], parts[i]);
   }
-  return total;
+}
+
+/// Pools elements of `Size` bytes. `read(address, count)` and `write(address, total, count)` take one vector of them.
+template <typename Reduce, int Size, typename V, typename Read, typename Write>
+JUNCO_INLINE void pool_windows(const PoolArgs& args, V start, const Read& read, const Write& write) {
+  constexpr int64_t width = sizeof(V) / sizeof(start[0]);
+  for (int64_t pixel = 0; pixel < args.extent.rows; ++pixel) {
+    const std::byte* from = args.input + pixel * args.window_step;
+    std::byte* to = row_of(args.output, pixel);
+    int64_t at = 0;
+    // Windows are small, so the loops over them cost as much as the work on one vector.
+    for (; at + 2 * width <= args.extent.columns; at += 2 * width) {
+      V totals[] = {start, start};
+      reduce_window<Reduce>(args, from + at * Size, width * Size, totals,
+                            [&](const std::byte* address) JUNCO_BODY { return read(address, width); });
+      write(to + at * Size, totals[0], width);
+      write(to + (at + width) * Size, totals[1], width);
+    }
+    for (; at < args.extent.columns; at += width) {
+      const int64_t count = args.extent.columns - at;
+      V totals[] = {start};
+      reduce_window<Reduce>(args, from + at * Size, 0, totals,
+                            [&](const std::byte* address) JUNCO_BODY { return read(address, count); });
+      write(to + at * Size, totals[0], count);
+    }
+  }
 }
 
 template <ReduceKind Kind>
 void pool_floats(const PoolArgs& shared) {
   const PoolArgs args = shared;
-  for (int64_t pixel = 0; pixel < args.extent.rows; ++pixel) {
-    for_each_chunk<lanes>(args.extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const F32 total = reduce_window<Reduction<Kind>>(
-          args, args.input + pixel * args.window_step + at * sizeof(float), splat(Reduction<Kind>::start),
-          [&](const std::byte* from) JUNCO_BODY { return load_some<F32>(from, count); });
-      store_some(row_of<float>(args.output, pixel) + at, Kind == ReduceKind::sum ? total * args.scale : total, count);
-    });
+  pool_windows<Reduction<Kind>, 4>(
+      args, splat(Reduction<Kind>::start),
+      [](const std::byte* from, int64_t count) JUNCO_BODY { return load_some<F32>(from, count); },
+      [&](std::byte* to, F32 total, int64_t count)
+          JUNCO_BODY { store_some(to, Kind == ReduceKind::sum ? total * args.scale : total, count); });
+}
+
+/// The largest of the integers `stored ^ flip`.
+template <typename V>
+[[gnu::noinline]] void pool_largest(const PoolArgs& shared, V lowest, V flip) {
+  const PoolArgs args = shared;
+  pool_windows<Largest, sizeof(flip[0])>(
+      args, lowest, [&](const std::byte* from, int64_t count) JUNCO_BODY { return load_some<V>(from, count) ^ flip; },
+      [&](std::byte* to, V best, int64_t count) JUNCO_BODY { store_some(to, best ^ flip, count); });
+}
+
+/// The smallest integer is the largest with every bit flipped.
+template <int Size, bool IsLargest>
+void pool_extreme(const PoolArgs& args) {
+  if constexpr (Size == 1) {
+    pool_largest(args, U8{}, splat(static_cast<uint8_t>(IsLargest ? args.quant.flip : ~args.quant.flip)));
+  } else {
+    pool_largest(args, splat(int16_t{INT16_MIN}), splat(int16_t{IsLargest ? 0 : -1}));
   }
 }
 
-/// The smallest byte is the largest with every bit flipped.
-template <bool IsLargest>
-void pool_extreme_bytes(const PoolArgs& shared) {
-  const PoolArgs args = shared;
-  const U8 flip = splat(static_cast<uint8_t>(IsLargest ? args.quant.flip : ~args.quant.flip));
-  for (int64_t pixel = 0; pixel < args.extent.rows; ++pixel) {
-    for_each_chunk<vector_bytes>(args.extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const U8 best =
-          reduce_window<Largest>(args, args.input + pixel * args.window_step + at, U8{},
-                                 [&](const std::byte* from) JUNCO_BODY { return load_some<U8>(from, count) ^ flip; });
-      store_some(row_of(args.output, pixel) + at, best ^ flip, count);
-    });
+/// Up to `lanes` bytes or int16 elements, as `stored ^ flip`.
+template <int Size>
+JUNCO_INLINE I32 load_integers(const std::byte* from, int64_t count, int32_t flip) {
+  return (Size == 1 ? widen_some(from, count) : sign_extend(load_halfwords(from, count))) ^ flip;
+}
+
+template <int Size>
+JUNCO_INLINE void store_scaled_sums(const PoolArgs& args, std::byte* to, I32 sums, int64_t count) {
+  const F32 scaled = to_float(sums + args.offset) * args.scale;
+  if constexpr (Size == 1) {
+    const I32 rounded = round_bounded(scaled);
+    store_piece<4>(to, BytePacker(args.quant)(rounded, rounded, rounded, rounded), 0, count);
+  } else {
+    store_halfwords(to, round_to_int16(scaled, args.quant.zero_point), count);
   }
 }
 
-inline void pool_sum_bytes(const PoolArgs& shared) {
+template <int Size>
+void pool_sum(const PoolArgs& shared) {
   const PoolArgs args = shared;
-  const BytePacker writer(args.quant);
-  for (int64_t pixel = 0; pixel < args.extent.rows; ++pixel) {
-    for_each_chunk<lanes>(args.extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const I32 total = reduce_window<Total>(args, args.input + pixel * args.window_step + at, splat(args.offset),
-                                             [&](const std::byte* from)
-                                                 JUNCO_BODY { return widen_some(from, count) ^ args.quant.flip; });
-      const I32 rounded = round_bounded(to_float(total) * args.scale);
-      store_piece<4>(row_of(args.output, pixel) + at, writer(rounded, rounded, rounded, rounded), 0, count);
-    });
+  pool_windows<Total, Size>(
+      args, I32{},
+      [&](const std::byte* from, int64_t count)
+          JUNCO_BODY { return load_integers<Size>(from, count, args.quant.flip); },
+      [&](std::byte* to, I32 sums, int64_t count) JUNCO_BODY { store_scaled_sums<Size>(args, to, sums, count); });
+}
+
+/// Reduces a row of `stored ^ flip`, where `start` changes no result.
+template <int Size, typename Reduce>
+JUNCO_INLINE int32_t reduce_integers(const std::byte* row, int64_t length, int32_t flip, int32_t start) {
+  I32 total = splat(start);
+  int64_t at = 0;
+  _Pragma("GCC unroll 2") for (; at + lanes <= length; at += lanes) {
+    total = Reduce()(total, load_integers<Size>(row + at * Size, lanes, flip));
+  }
+  if (const auto left = static_cast<int32_t>(length - at); left > 0) {
+    // A whole vector that overlaps the one before loads sooner than a partial one.
+    const I32 last = load_integers<Size>(row + max<int64_t>(length - lanes, 0) * Size, length, flip);
+    const I32 is_new = at > 0 ? lane_numbers >= lanes - left : lane_numbers < left;
+    total = Reduce()(total, is_new ? last : splat(start));
+  }
+  return reduce_lanes(total, Reduce())[0];
+}
+
+template <int Size>
+void sum_rows(const PoolArgs& shared) {
+  const PoolArgs args = shared;
+  for (int64_t row = 0; row < args.extent.rows; ++row) {
+    const int32_t sum =
+        reduce_integers<Size, Total>(args.input + row * args.window_step, args.window.columns, args.quant.flip, 0);
+    store_scaled_sums<Size>(args, row_of(args.output, row), splat(sum), 1);
+  }
+}
+
+/// The largest of the integers `stored ^ flip`.
+template <int Size>
+[[gnu::noinline]] int32_t largest_integer(const std::byte* row, int64_t length, int32_t flip) {
+  return reduce_integers<Size, Largest>(row, length, flip, INT32_MIN);
+}
+
+template <int Size, bool IsLargest>
+void extremes_of_rows(const PoolArgs& args) {
+  const int32_t flip = IsLargest ? args.quant.flip : ~args.quant.flip;
+  for (int64_t row = 0; row < args.extent.rows; ++row) {
+    const int32_t best = largest_integer<Size>(args.input + row * args.window_step, args.window.columns, flip) ^ flip;
+    __builtin_memcpy(row_of(args.output, row), &best, Size);
+  }
+}
+
+inline PoolKernel by_kind(ReduceKind kind, PoolKernel sum, PoolKernel maximum, PoolKernel minimum) {
+  switch (kind) {
+    case ReduceKind::sum:
+    case ReduceKind::mean: return sum;
+    case ReduceKind::maximum: return maximum;
+    case ReduceKind::minimum: return minimum;
+    default: return nullptr;
   }
 }
 
 inline PoolKernel pool_kernel(ReduceKind kind, bool bytes) {
-  switch (kind) {
-    case ReduceKind::sum:
-    case ReduceKind::mean: return bytes ? pool_sum_bytes : pool_floats<ReduceKind::sum>;
-    case ReduceKind::maximum: return bytes ? pool_extreme_bytes<true> : pool_floats<ReduceKind::maximum>;
-    case ReduceKind::minimum: return bytes ? pool_extreme_bytes<false> : pool_floats<ReduceKind::minimum>;
-    default: return nullptr;
-  }
+  using K = ReduceKind;
+  return bytes ? by_kind(kind, pool_sum<1>, pool_extreme<1, true>, pool_extreme<1, false>)
+               : by_kind(kind, pool_floats<K::sum>, pool_floats<K::maximum>, pool_floats<K::minimum>);
+}
+
+inline PoolKernel pool_int16_kernel(ReduceKind kind) {
+  return by_kind(kind, pool_sum<2>, pool_extreme<2, true>, pool_extreme<2, false>);
+}
+
+inline PoolKernel reduce_integer_rows_kernel(ReduceKind kind, bool bytes) {
+  return bytes ? by_kind(kind, sum_rows<1>, extremes_of_rows<1, true>, extremes_of_rows<1, false>)
+               : by_kind(kind, sum_rows<2>, extremes_of_rows<2, true>, extremes_of_rows<2, false>);
 }
 
 /// Reduces `map(vector)` along a row, into every lane.
@@ -130,13 +233,13 @@ inline UnaryKernel reduce_rows_kernel(ReduceKind kind) {
 
 inline void min_max(Rows input, Extent extent, float* lowest, float* highest) {
   // The range always holds zero, so the zeros after a short load change nothing.
-  F32 low[] = {splat(*lowest), F32{}};
-  F32 high[] = {splat(*highest), F32{}};
+  F32 low[] = {splat(*lowest), F32{}, F32{}, F32{}};
+  F32 high[] = {splat(*highest), F32{}, F32{}, F32{}};
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* from = row_of<float>(input, row);
-    for_each_chunk<2 * lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+    for_each_chunk<4 * lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
       JUNCO_UNROLL
-      for (int i = 0; i < 2; ++i) {
+      for (int i = 0; i < 4; ++i) {
         if (count <= i * lanes) break;
         const F32 x = load_some<F32>(from + at + i * lanes, count - i * lanes);
         low[i] = min(x, low[i]);
@@ -144,8 +247,8 @@ inline void min_max(Rows input, Extent extent, float* lowest, float* highest) {
       }
     });
   }
-  *lowest = reduce_lanes(min(low[0], low[1]), Smallest())[0];
-  *highest = reduce_lanes(max(high[0], high[1]), Largest())[0];
+  *lowest = reduce_lanes(min(min(low[0], low[1]), min(low[2], low[3])), Smallest())[0];
+  *highest = reduce_lanes(max(max(high[0], high[1]), max(high[2], high[3])), Largest())[0];
 }
 
 /// Finds the first maximum of the numbers that `read(address, count)` gives. `Size` is the size of an element.

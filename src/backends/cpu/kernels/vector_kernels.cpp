@@ -3,9 +3,13 @@
 #define JUNCO_FLOAT_KERNELS
 #include "backends/cpu/gemm/table.h"
 #include "backends/cpu/kernels/conv_table.h"
+#include "backends/cpu/kernels/convert.h"
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/fft.h"
+#include "backends/cpu/kernels/int16_sums.h"
+#include "backends/cpu/kernels/masks.h"
+#include "backends/cpu/kernels/quantized_softmax.h"
 #include "backends/cpu/kernels/reduce.h"
 #include "backends/cpu/kernels/resize.h"
 #include "backends/cpu/kernels/softmax.h"
@@ -21,14 +25,22 @@ constinit const VectorKernels JUNCO_TABLE{
     .transformer = &transformer_kernels,
     .unary = unary_kernel,
     .binary = binary_kernel,
+    .binary_int32 = int32_kernel,
+    .compare_floats = find_comparison<F32>,
+    .logical = logical_kernel,
+    .select = select_kernel,
+    .conversions = float_conversions,
     .lookup = lookup,
     .quantize = quantize,
     .dequantize = dequantize,
     .pool = pool_kernel,
+    .pool_int16 = pool_int16_kernel,
+    .reduce_integer_rows = reduce_integer_rows_kernel,
     .reduce_rows = reduce_rows_kernel,
     .softmax = softmax,
     .layer_norm = layer_norm,
-    .softmax_bytes = softmax_bytes,
+    .softmax_bytes = softmax_by_table,
+    .softmax_for_rounding = softmax_for_rounding,
     .min_max = min_max,
     .arg_floats = arg_floats,
     .arg_bytes = arg_bytes,
@@ -36,6 +48,8 @@ constinit const VectorKernels JUNCO_TABLE{
     .resize_row_bytes = resize_row_bytes,
     .blend_floats = blend_floats,
     .blend_bytes = blend_bytes,
+    .unpack_weights = unpack_weights,
+    .add_sums = add_sums,
     .copy = copy,
     .transpose = transpose_kernel,
     .real_fft = real_fft,

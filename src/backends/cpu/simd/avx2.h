@@ -30,10 +30,15 @@ JUNCO_INLINE I32 widen(U8 bytes) {
 
 // Packing and unpacking work within 128-bit lanes; the permutations below make up for it.
 
-JUNCO_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 zero) {
+JUNCO_INLINE U8 narrow_in_blocks(I32 a, I32 b, I32 c, I32 d, I16 zero) {
   const __m256i low = _mm256_adds_epi16(_mm256_packs_epi32(raw(a), raw(b)), raw(zero));
   const __m256i high = _mm256_adds_epi16(_mm256_packs_epi32(raw(c), raw(d)), raw(zero));
-  return bits<U8>(_mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), raw(I32{0, 4, 1, 5, 2, 6, 3, 7})));
+  return bits<U8>(_mm256_packus_epi16(low, high));
+}
+
+JUNCO_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 zero) {
+  return bits<U8>(
+      _mm256_permutevar8x32_epi32(raw(narrow_in_blocks(a, b, c, d, zero)), raw(I32{0, 4, 1, 5, 2, 6, 3, 7})));
 }
 
 JUNCO_INLINE void interleave_bytes(const U8 (&rows)[4], std::byte* words) {
@@ -49,26 +54,34 @@ JUNCO_INLINE void interleave_bytes(const U8 (&rows)[4], std::byte* words) {
   store(words + 96, _mm256_permute2x128_si256(quads[2], quads[3], 0x31));
 }
 
-/// A 256-entry lookup as sixteen shuffles, one for each value of the high four bits. A shuffle gives zero where its
-/// index has the top bit set, and a saturating add sets that bit in all bytes that belong to other rows.
+/// A 256-entry lookup as sixteen shuffles, one for each row of 16 entries, in two halves of eight rows. A shuffle gives
+/// zero for a negative index, so an index that drops by 16 for each row reads from all rows up to its own. Each row is
+/// therefore stored as its exclusive or with the row before.
 class ByteTable {
  public:
-  JUNCO_INLINE explicit ByteTable(const uint8_t* table) : table_(table) {}
+  JUNCO_INLINE explicit ByteTable(const uint8_t* table) {
+    const auto entries = [&](ptrdiff_t row) { return _mm256_broadcastsi128_si256(load<__m128i>(table + 16 * row)); };
+    JUNCO_UNROLL
+    for (int row = 0; row < 16; ++row) rows_[row] = row % 8 == 0 ? entries(row) : entries(row) ^ entries(row - 1);
+  }
 
   JUNCO_INLINE U8 operator()(U8 bytes) const {
-    __m256i found = _mm256_setzero_si256();
+    U8 index = bytes & 0x7f;
+    __m256i low = _mm256_setzero_si256();
+    __m256i high = low;
     JUNCO_UNROLL
-    for (ptrdiff_t row = 0; row < 16; ++row) {
-      const __m256i entries = _mm256_broadcastsi128_si256(load<__m128i>(table_ + 16 * row));
-      found |= _mm256_shuffle_epi8(entries, _mm256_adds_epu8(raw(bytes), _mm256_set1_epi8(0x70)));
-      bytes -= 16;
-      asm("" : "+x"(bytes));  // Otherwise the compiler makes sixteen constants here, and spills them.
+    for (int row = 0; row < 8; ++row) {
+      if (row > 0) index -= 16;
+      low ^= _mm256_shuffle_epi8(rows_[row], raw(index));
+      high ^= _mm256_shuffle_epi8(rows_[row + 8], raw(index));
+      // Otherwise the compiler makes a constant for each row and puts off the exclusive ors, and so spills.
+      asm("" : "+x"(index), "+x"(low), "+x"(high));
     }
-    return bits<U8>(found);
+    return bits<U8>(_mm256_blendv_epi8(low, high, raw(bytes)));
   }
 
  private:
-  const uint8_t* table_;
+  __m256i rows_[16];
 };
 
 }  // namespace

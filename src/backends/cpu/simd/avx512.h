@@ -66,10 +66,14 @@ JUNCO_INLINE __m512i cross_lanes(__m512i words) {
   return _mm512_permutexvar_epi32(raw(I32{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}), words);
 }
 
-JUNCO_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 zero) {
+JUNCO_INLINE U8 narrow_in_blocks(I32 a, I32 b, I32 c, I32 d, I16 zero) {
   const __m512i low = _mm512_adds_epi16(_mm512_packs_epi32(raw(a), raw(b)), raw(zero));
   const __m512i high = _mm512_adds_epi16(_mm512_packs_epi32(raw(c), raw(d)), raw(zero));
-  return bits<U8>(cross_lanes(_mm512_packus_epi16(low, high)));
+  return bits<U8>(_mm512_packus_epi16(low, high));
+}
+
+JUNCO_INLINE U8 narrow(I32 a, I32 b, I32 c, I32 d, I16 zero) {
+  return bits<U8>(cross_lanes(raw(narrow_in_blocks(a, b, c, d, zero))));
 }
 
 JUNCO_INLINE void interleave_bytes(const U8 (&rows)[4], std::byte* words) {

@@ -55,6 +55,11 @@ JUNCO_INLINE Exponential split_exp(F32 x) {
   return {bits<F32>(bits<U32>(shifted) << 23), fma(tail * r, r, r)};
 }
 
+/// 2^x for |x| <= 1/2.
+JUNCO_INLINE F32 exp2_of_fraction(F32 x) {
+  return polynomial(x, 0.00132647259f, 0.00967151341f, 0.0555073375f, 0.240222421f, 0.693146978f, 1.0f);
+}
+
 /// 2^x, which is cheaper than exp(x). Callers scale their argument, and the rounding of that product costs a relative
 /// error of about |x| * 4e-8: nothing where large |x| makes the result vanish.
 JUNCO_INLINE F32 exp2(F32 x) {
@@ -68,8 +73,7 @@ JUNCO_INLINE F32 exp2(F32 x) {
   const F32 bounded = clamp(x, splat(-127.0f), splat(128.0f));
   const F32 shifted = bounded + exponent_shifter;
   const F32 fraction = bounded - (shifted - exponent_shifter);
-  return polynomial(fraction, 0.00132647259f, 0.00967151341f, 0.0555073375f, 0.240222421f, 0.693146978f, 1.0f) *
-         bits<F32>(bits<U32>(shifted) << 23);
+  return exp2_of_fraction(fraction) * bits<F32>(bits<U32>(shifted) << 23);
 #endif
 }
 
@@ -85,9 +89,22 @@ JUNCO_INLINE F32 expm1(F32 x) {
   return fma(e.power, e.excess, e.power - 1.0f);
 }
 
-JUNCO_INLINE F32 logistic(F32 x) { return 1.0f / (1.0f + exp2(x * -log2_e)); }
+/// 1 + exp(-x).
+JUNCO_INLINE F32 logistic_denominator(F32 x) {
+#if JUNCO_LANES == 16
+  return 1.0f + exp2(x * -log2_e);
+#else
+  // This is `exp2` with the product before it and the sum after it fused in.
+  const F32 bounded = clamp(x, splat(-88.7f), splat(88.0f));
+  const F32 shifted = fma(bounded, splat(-log2_e), splat(exponent_shifter));
+  const F32 fraction = fma(bounded, splat(-log2_e), exponent_shifter - shifted);
+  return fma(exp2_of_fraction(fraction), bits<F32>(bits<U32>(shifted) << 23), splat(1.0f));
+#endif
+}
 
-JUNCO_INLINE F32 silu(F32 x) { return x / (1.0f + exp2(x * -log2_e)); }
+JUNCO_INLINE F32 logistic(F32 x) { return 1.0f / logistic_denominator(x); }
+
+JUNCO_INLINE F32 silu(F32 x) { return x / logistic_denominator(x); }
 
 JUNCO_INLINE F32 tanh(F32 x) {
   const F32 e = expm1(min(splat(20.0f), 2.0f * abs(x)));

@@ -10,6 +10,7 @@
 //   store_part, part_to_front       a half or a quarter of a vector of bytes
 //   widen(address)                  `lanes` bytes as I32; widen<Quarter>(U8) does the same for part of a vector
 //   narrow(a, b, c, d, zero)        four I32 plus a zero point, saturated to U8
+//   narrow_in_blocks(...)           the same within each block of 128 bits, where vectors are wider than that
 //   ByteTable                       a function of each byte
 //   interleave_bytes(rows, out)     four U8 into four vectors of words
 
@@ -86,6 +87,15 @@ class BytePacker {
 
   JUNCO_INLINE U8 operator()(I32 a, I32 b, I32 c, I32 d) const {
     return min(max(narrow(a, b, c, d, zero_point_), min_), max_) ^ flip_;
+  }
+
+  /// For integers in the order that `zip_in_blocks` leaves them.
+  JUNCO_INLINE U8 in_blocks(I32 a, I32 b, I32 c, I32 d) const {
+#if JUNCO_LANES > 4
+    return min(max(narrow_in_blocks(a, b, c, d, zero_point_), min_), max_) ^ flip_;
+#else
+    return (*this)(a, b, c, d);
+#endif
   }
 
  private:

@@ -91,6 +91,19 @@ JUNCO_INLINE V zip(V a, V b) {
   return zip<High>(a, b, std::make_index_sequence<sizeof(V) / sizeof(a[0])>());
 }
 
+template <bool High, typename V, size_t... I>
+JUNCO_INLINE V zip_in_blocks(V a, V b, std::index_sequence<I...> /*lanes*/) {
+  constexpr size_t block = 16 / sizeof(a[0]);
+  return __builtin_shufflevector(a, b,
+                                 (I - I % block + I % block / 2 + (High ? block / 2 : 0) + I % 2 * sizeof...(I))...);
+}
+
+/// `zip` within each block of 128 bits, which is one instruction on x86 at any width.
+template <bool High, typename V>
+JUNCO_INLINE V zip_in_blocks(V a, V b) {
+  return zip_in_blocks<High>(a, b, std::make_index_sequence<sizeof(V) / sizeof(a[0])>());
+}
+
 template <size_t Distance, typename V, size_t... I>
 JUNCO_INLINE V exchange(V value, std::index_sequence<I...> /*lanes*/) {
   return __builtin_shufflevector(value, value, (I ^ Distance)...);

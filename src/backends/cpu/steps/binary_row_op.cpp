@@ -1,10 +1,12 @@
-// Binary ops, with any broadcasting, as row ops.
+// Binary ops and select, with any broadcasting, as row ops.
 
 #include <cstring>
 #include <numeric>
 
-#include "backends/cpu/steps/row_op.h"
+#include "backends/cpu/steps/float_codec.h"
 #include "ops/elementwise/binary.h"
+#include "ops/elementwise/binary_loops.h"
+#include "ops/elementwise/select.h"
 #include "ops/indexing.h"
 
 namespace junco::cpu {
@@ -46,99 +48,208 @@ class RowMap {
   std::vector<Axis> axes_;  // Innermost first.
 };
 
-struct BroadcastInput {
-  ValueId id;
-  RowMap map;
-  bool per_row;
-  QuantParams quant;
-};
-
-class BinaryOp final : public RowOp {
+/// Finds the rows of each input that go with the rows of the output, and merges short rows.
+class BroadcastOp : public RowOp {
  public:
-  BinaryOp(const Fusion& fusion, const Node& node, ValueId chained, BinaryKernel kernel)
-      : kernel_(kernel),
-        chained_(chained),
-        columns_(fusion[node.output()].shape.back()),
-        size_(element_size(fusion[node.output()])),
-        quant_(inverse_quant_of(fusion[node.output()].type)) {
-    cycles_per_vector = size_ == 1 ? 7 : 2;
-    for (const ValueId id : {node.inputs[0], node.inputs[1]}) {
-      const Value& value = fusion[id];
-      sides_.push_back(
-          {id, RowMap(value.shape, fusion[node.output()].shape), value.shape.back() != columns_, quant_of(value.type)});
+  void apply(const StepContext& context, Rows input, Rows output, Block block) const final {
+    Inputs found;
+    for (int64_t row = block.rows.begin; row < block.rows.end;) {
+      int64_t end = block.rows.end;
+      for (size_t i = 0; i < sides_.size(); ++i) {
+        const Side& side = sides_[i];
+        end = std::min(end, side.map.run_end(row));
+        if (side.id == chained_) {
+          found[i] = {from(input, row - block.rows.begin), false, side.quant};
+        } else {
+          const Rows rows =
+              from(rows_of(context, side.id), side.map(row), side.per_row ? 0 : block.columns.begin * side.size);
+          found[i] = {{rows.data, rows.pitch * side.map.stride()}, side.per_row, side.quant};
+        }
+      }
+      merge_and_compute(found, from(output, row - block.rows.begin), {end - row, block.columns.size()});
+      row = end;
+    }
+  }
+
+ protected:
+  using Inputs = std::array<Operand, 3>;
+
+  BroadcastOp(const Graph& graph, const Node& node, ValueId chained)
+      : output_size_(element_size(graph[node.output()])), chained_(chained) {
+    const Shape& shape = graph[node.output()].shape;
+    for (const ValueId id : node.inputs) {
+      const Value& value = graph[id];
+      sides_.push_back({id, RowMap(value.shape, shape), value.shape.back() != shape.back(), element_size(value),
+                        quant_of(value.type)});
       if (id != chained) operands.push_back(id);
     }
   }
 
-  void apply(const StepContext& context, Rows input, Rows output, Block block) const override {
-    for (int64_t row = block.rows.begin; row < block.rows.end;) {
-      const int64_t end = std::min({block.rows.end, sides_[0].map.run_end(row), sides_[1].map.run_end(row)});
-      const auto operand = [&](const BroadcastInput& side) -> Operand {
-        if (side.id == chained_) return {from(input, row - block.rows.begin), false, side.quant};
-        const Rows rows =
-            from(rows_of(context, side.id), side.map(row), side.per_row ? 0 : block.columns.begin * size_);
-        return {{rows.data, rows.pitch * side.map.stride()}, side.per_row, side.quant};
-      };
-      combine({operand(sides_[0]), operand(sides_[1])}, from(output, row - block.rows.begin),
-              {end - row, block.columns.size()});
-      row = end;
+  virtual void compute(const Inputs& inputs, Rows output, Extent extent) const = 0;
+
+  ptrdiff_t output_size_;
+
+ private:
+  struct Side {
+    ValueId id;
+    RowMap map;
+    bool per_row;
+    ptrdiff_t size;
+    QuantParams quant;
+  };
+
+  /// Short rows would leave most lanes idle, so several are merged into one where possible.
+  void merge_and_compute(Inputs& inputs, Rows output, Extent extent) const {
+    if (extent.rows == 1 || output.pitch != extent.columns * output_size_) return compute(inputs, output, extent);
+    // Dense inputs and single numbers merge as they are.
+    const auto is_single = [&](const Operand& input) {
+      return input.rows.pitch == 0 && (input.per_row || extent.columns == 1);
+    };
+    int others = 0;
+    size_t other = 0;
+    for (size_t i = 0; i < sides_.size(); ++i) {
+      const Operand& input = inputs[i];
+      if (is_single(input) || (!input.per_row && input.rows.pitch == extent.columns * sides_[i].size)) continue;
+      ++others;
+      other = i;
     }
+    if (others == 0) {
+      for (Operand& input : inputs) input.per_row = is_single(input);
+      return compute(inputs, output, {1, extent.rows * extent.columns});
+    }
+    const ptrdiff_t row_bytes = extent.columns * sides_[other].size;
+    if (others == 1 && inputs[other].rows.pitch == 0 && row_bytes < max_simd_bytes &&
+        extent.rows >= 2 * max_simd_bytes) {
+      // Repeat the broadcast row until it fills a whole number of vectors.
+      std::array<std::byte, max_simd_bytes * max_simd_bytes> pattern;
+      const int64_t repeats = max_simd_bytes / std::gcd(max_simd_bytes, row_bytes);
+      for (int64_t i = 0; i < repeats; ++i) std::memcpy(&pattern[i * row_bytes], inputs[other].rows.data, row_bytes);
+      Inputs wide = inputs;
+      for (Operand& input : wide) input.rows.pitch *= repeats;
+      wide[other].rows.data = pattern.data();
+      compute(wide, {output.data, output.pitch * repeats}, {extent.rows / repeats, extent.columns * repeats});
+      if (extent.rows % repeats == 0) return;
+      const int64_t done = extent.rows - extent.rows % repeats;
+      for (Operand& input : inputs) input.rows = from(input.rows, done);
+      output = from(output, done);
+      extent.rows -= done;
+    }
+    compute(inputs, output, extent);
+  }
+
+  ValueId chained_;
+  std::vector<Side> sides_;
+};
+
+/// For the types that have kernels of their own.
+class BinaryOp final : public BroadcastOp {
+ public:
+  BinaryOp(const Graph& graph, const Node& node, ValueId chained, BinaryKernel kernel)
+      : BroadcastOp(graph, node, chained),
+        kernel_(kernel),
+        quant_(inverse_quant_of(graph[node.output()].type)),
+        writes_bytes_(graph[node.output()].type.is_byte()) {
+    cycles_per_vector = writes_bytes_ ? 7 : 2;
   }
 
   bool fuse_clamp(uint8_t min, uint8_t max) override {
     quant_.min = std::clamp(quant_.min, min, max);
     quant_.max = std::clamp(quant_.max, min, max);
-    return true;
+    return writes_bytes_;
   }
 
  private:
-  /// Short rows would leave most lanes idle, so several are merged into one where possible.
-  void combine(std::array<Operand, 2> pair, Rows output, Extent extent) const {
-    const ptrdiff_t row_bytes = extent.columns * size_;
-    const auto is_dense = [&](const Operand& side) { return !side.per_row && side.rows.pitch == row_bytes; };
-    const int dense = is_dense(pair[0]) ? 0 : 1;
-    Operand& other = pair[1 - dense];
-    if (output.pitch == row_bytes && is_dense(pair[dense]) && extent.rows > 1) {
-      if (other.rows.pitch == 0 && extent.columns == 1) other.per_row = true;
-      if (is_dense(other) || (other.per_row && other.rows.pitch == 0)) {
-        extent = {1, extent.rows * extent.columns};
-      } else if (other.rows.pitch == 0 && row_bytes < max_simd_bytes && extent.rows >= 2 * max_simd_bytes) {
-        // Repeat the broadcast row until it fills a whole number of vectors.
-        std::array<std::byte, max_simd_bytes * max_simd_bytes> pattern;
-        const int64_t repeats = max_simd_bytes / std::gcd(max_simd_bytes, row_bytes);
-        for (int64_t i = 0; i < repeats; ++i) std::memcpy(&pattern[i * row_bytes], other.rows.data, row_bytes);
-        std::array<Operand, 2> wide = pair;
-        wide[dense].rows.pitch *= repeats;
-        wide[1 - dense].rows.data = pattern.data();
-        kernel_(wide[0], wide[1], {output.data, output.pitch * repeats},
-                {extent.rows / repeats, extent.columns * repeats}, quant_);
-        const int64_t done = extent.rows - extent.rows % repeats;
-        pair[dense].rows = from(pair[dense].rows, done);
-        output = from(output, done);
-        extent.rows -= done;
-      }
-    }
-    kernel_(pair[0], pair[1], output, extent, quant_);
+  void compute(const Inputs& inputs, Rows output, Extent extent) const override {
+    kernel_(inputs[0], inputs[1], output, extent, quant_);
   }
 
   BinaryKernel kernel_;
-  ValueId chained_;
-  int64_t columns_;
-  ptrdiff_t size_;
   QuantParams quant_;
-  std::vector<BroadcastInput> sides_;
+  bool writes_bytes_;
+};
+
+/// Runs a float kernel on other types. A comparison's results need no narrowing.
+class WidenedBinaryOp final : public BroadcastOp {
+ public:
+  WidenedBinaryOp(const Graph& graph, const VectorKernels& kernels, const Node& node, ValueId chained,
+                  BinaryKernel kernel)
+      : BroadcastOp(graph, node, chained),
+        kernel_(kernel),
+        left_(*FloatCodec::of(kernels, graph[node.inputs[0]].type)),
+        right_(*FloatCodec::of(kernels, graph[node.inputs[1]].type)),
+        result_(FloatCodec::of(kernels, graph[node.output()].type)) {
+    cycles_per_vector = 10;
+  }
+
+ private:
+  static Operand widen(const FloatCodec& codec, const Operand& stored, Block block, FloatBlock& room) {
+    if (stored.per_row) block.columns = {0, 1};
+    Rows floats = room.rows(block.columns.size());
+    if (stored.rows.pitch == 0) {
+      block.rows = {0, 1};
+      floats.pitch = 0;
+    }
+    codec.widen(codec.corner(stored.rows, block), floats, block.extent());
+    return {floats, stored.per_row};
+  }
+
+  void compute(const Inputs& inputs, Rows output, Extent extent) const override {
+    FloatBlock::for_each(extent, [&](Block block) {
+      std::array<FloatBlock, 3> rooms;
+      const Rows corner = from(output, block.rows.begin, block.columns.begin * output_size_);
+      const Rows results = result_ ? rooms[2].rows(block.columns.size()) : corner;
+      kernel_(widen(left_, inputs[0], block, rooms[0]), widen(right_, inputs[1], block, rooms[1]), results,
+              block.extent(), {});
+      if (result_) result_->narrow(results, corner, block.extent());
+    });
+  }
+
+  BinaryKernel kernel_;
+  FloatCodec left_;
+  FloatCodec right_;
+  std::optional<FloatCodec> result_;
+};
+
+class SelectOp final : public BroadcastOp {
+ public:
+  SelectOp(const Graph& graph, const Node& node, ValueId chained, SelectKernel kernel)
+      : BroadcastOp(graph, node, chained), kernel_(kernel) {}
+
+ private:
+  void compute(const Inputs& inputs, Rows output, Extent extent) const override {
+    kernel_(inputs[0], inputs[1], inputs[2], output, extent);
+  }
+
+  SelectKernel kernel_;
 };
 
 }  // namespace
 
-std::unique_ptr<RowOp> make_binary_row_op(const Fusion& fusion, const Node& node, ValueId chained) {
-  const Value& output = fusion[node.output()];
-  if (!output.type.is_float() && !output.type.is_quantized()) return nullptr;
-  if (std::ranges::any_of(node.inputs, [&](ValueId id) { return fusion[id].dtype() != output.dtype(); }))
-    return nullptr;
-  if (chained != no_value && fusion[chained].shape.elements() != output.shape.elements()) return nullptr;
-  const BinaryKernel kernel = fusion.isa().vector->binary(node.as<Binary>()->kind, output.type.is_byte());
-  return kernel == nullptr ? nullptr : std::make_unique<BinaryOp>(fusion, node, chained, kernel);
+std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const VectorKernels& kernels, const Node& node,
+                                         ValueId chained) {
+  const Value& output = graph[node.output()];
+  if (chained != no_value && graph[chained].shape.elements() != output.shape.elements()) return nullptr;
+  if (const auto* select = node.as<Select>()) {
+    const SelectKernel kernel = kernels.select(size_of(output.dtype()));
+    const bool by_slices = select->by_first_axis && graph[node.inputs[0]].shape.rank() == 1 && output.shape.rank() > 1;
+    return kernel == nullptr || by_slices ? nullptr : std::make_unique<SelectOp>(graph, node, chained, kernel);
+  }
+  const BinaryKind kind = node.as<Binary>()->kind;
+  const ElementType& type = graph[node.inputs[0]].type;
+  const BinaryKernel on_floats = returns_bool(kind) ? kernels.compare_floats(kind) : kernels.binary(kind, false);
+  BinaryKernel kernel = nullptr;
+  if (type.is_float()) {
+    kernel = on_floats;
+  } else if (type.is_quantized() && graph[node.inputs[1]].type.is_quantized() && output.type.is_quantized()) {
+    kernel = kernels.binary(kind, true);
+  } else if (is_narrow_real(type) && on_floats != nullptr) {
+    return std::make_unique<WidenedBinaryOp>(graph, kernels, node, chained, on_floats);
+  } else if (type.dtype == DType::int32) {
+    kernel = kernels.binary_int32(kind);
+  } else if (type.dtype == DType::boolean) {
+    kernel = kernels.logical(kind);
+  }
+  return kernel == nullptr ? nullptr : std::make_unique<BinaryOp>(graph, node, chained, kernel);
 }
 
 }  // namespace junco::cpu

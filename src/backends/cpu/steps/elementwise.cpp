@@ -1,6 +1,6 @@
 #include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/factories.h"
-#include "ops/elementwise/binary.h"
+#include "backends/cpu/steps/int16_softmax.h"
 
 namespace junco::cpu {
 namespace {
@@ -63,9 +63,9 @@ class ElementwiseStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> make_elementwise(Fusion& fusion) {
-  const ValueId source = fusion.node().as<Binary>() != nullptr ? no_value : fusion.node().inputs[0];
-  std::unique_ptr<RowOp> head = make_row_op(fusion, fusion.node(), source);
-  return head ? std::make_unique<ElementwiseStep>(fusion, source, std::move(head)) : nullptr;
+  const ValueId source = streamed_input(fusion.node());
+  std::unique_ptr<RowOp> head = make_row_op(fusion.graph(), *fusion.isa().vector, fusion.node(), source);
+  return head ? std::make_unique<ElementwiseStep>(fusion, source, std::move(head)) : make_int16_softmax(fusion);
 }
 
 }  // namespace junco::cpu

@@ -77,7 +77,7 @@ bool Epilogue::fuse_residual(const Fusion& fusion, ValueId other) {
 bool Epilogue::fuse_as_row_op(const Fusion& fusion, const Node& node) {
   const auto limits = byte_clamp_range(fusion, node);
   if (limits && !ops_.empty() && ops_.back()->fuse_clamp(limits->first, limits->second)) return true;
-  std::unique_ptr<RowOp> op = make_row_op(fusion, node, fusion.result());
+  std::unique_ptr<RowOp> op = make_row_op(fusion.graph(), *fusion.isa().vector, node, fusion.result());
   if (!op) return false;
   ops_.push_back(std::move(op));
   return true;

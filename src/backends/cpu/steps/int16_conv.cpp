@@ -1,10 +1,8 @@
-// Convolutions and matrix products of int16 activations and constant int8 weights.
+// Convolutions and matrix products of int16 activations.
 
-#include <bit>
-
-#include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/factories.h"
-#include "ops/elementwise/unary.h"
+#include "backends/cpu/steps/int16_gemm.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/weighted.h"
@@ -12,15 +10,24 @@
 namespace junco::cpu {
 namespace {
 
-/// The windows, bias and requantization, with any clamp that follows. A matrix product is treated as a 1 x 1
-/// convolution over a column of pixels.
+/// The bias of each output channel, padded to whole vectors.
+std::vector<double> wide_biases(const Fusion& fusion) {
+  std::vector<double> biases(fusion.output().shape.back() + max_simd_bytes);
+  if (fusion.constant(2) != nullptr)
+    cast_numbers(fusion.input(2).dtype(), fusion.constant(2), DType::float64, biases.data(),
+                 fusion.output().shape.back());
+  return biases;
+}
+
+/// The windows, the bias, the scales and the epilogue. A matrix product is a 1 x 1 convolution over a column of pixels.
 class Int16Step : public Step {
  protected:
   explicit Int16Step(Fusion& fusion)
       : columns_(fusion.output().shape.back()),
-        clamp_(fusion.isa().vector->unary(UnaryKind::clamp)),
-        biases_(columns_) {
-    inputs = {fusion.node().inputs[0]};
+        biases_(wide_biases(fusion)),
+        scales_(biases_.size()),
+        epilogue_(fusion, *this, false) {
+    inputs.insert(inputs.begin(), fusion.node().inputs[0]);
     if (const auto* conv = fusion.node().as<Conv>()) {
       input_ = fusion.input(0).shape;
       output_ = fusion.output().shape;
@@ -28,61 +35,28 @@ class Int16Step : public Step {
       window_ = conv->window_for(input_, filter_);
     } else {
       input_ = {1, row_count(fusion.input(0)), 1, fusion.input(0).shape.back()};
-      output_ = {1, input_[1], 1, columns_};
+      output_ = {1, row_count(fusion.output()), 1, columns_};
       filter_ = {columns_, 1, 1, input_[3]};
     }
-    if (fusion.constant(2) != nullptr) {
-      Scratch scratch;
-      std::ranges::copy(read_stored<int64_t>(constant_ref(fusion.input(2)), scratch), biases_.begin());
-    }
     for (int64_t column = 0; column < columns_; ++column) {
-      scales_.push_back(requantization_scale(fusion.input(0).type, fusion.input(1).type, fusion.output().type, column));
-    }
-    const Unary* next = fusion.next() != nullptr ? fusion.next()->as<Unary>() : nullptr;
-    if (next != nullptr && next->kind == UnaryKind::clamp &&
-        fusion[fusion.next()->output()].type == fusion.output().type) {
-      const float inverse = 1 / fusion.output().type.quantization.scale();
-      const auto quantized = [&](float bound) {
-        return static_cast<float>(round_and_clamp(bound * inverse, 0, integer_range(DType::int16)));
-      };
-      bounds_ = {quantized(next->alpha), quantized(next->beta)};
-      fusion.fuse_next();
+      scales_[column] = requantization_scale(fusion.input(0).type, fusion.input(1).type, fusion.output().type, column);
     }
   }
 
   int64_t pixels() const { return output_.product(0, 3); }
 
-  /// Calls `visit(tap, channels)` for each input pixel in the window of an output `pixel`.
-  template <typename Visit>
-  void for_each_tap(const StepContext& context, int64_t pixel, const Visit& visit) const {
-    const auto* image = reinterpret_cast<const int16_t*>(context.views[inputs[0]].data);
-    for_each_pixel_under(window_, input_, output_, filter_[1], filter_[2], pixel,
-                         [&](int64_t source, int64_t tap) { visit(tap, image + source * input_[3]); });
-  }
-
-  template <typename Sum>
-  void requantize(const StepContext& context, int64_t pixel, const Sum* sums, Scratch& scratch) const {
-    const Scratch::Frame frame(scratch);
-    const std::span<float> scaled = scratch.take<float>(columns_);
-    for (size_t i = 0; i < scaled.size(); ++i) scaled[i] = static_cast<float>(sums[i] + biases_[i]) * scales_[i];
-    const Rows row{std::as_writable_bytes(scaled).data()};
-    clamp_(row, row, {1, columns_}, bounds_);
-    // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
-    std::ranges::transform(scaled, reinterpret_cast<int16_t*>(context.views[outputs[0]].data) + pixel * columns_,
-                           [](float x) { return static_cast<int16_t>(std::bit_cast<int32_t>(x + 0x1.8p23f)); });
+  const int16_t* activations(const StepContext& context) const {
+    return reinterpret_cast<const int16_t*>(context.views[inputs[0]].data);
   }
 
   int64_t columns_;
   Shape input_;
   Shape output_;
   Shape filter_;
-
- private:
   Window window_;
-  UnaryKernel clamp_;
-  UnaryParameters bounds_{INT16_MIN, INT16_MAX};
   std::vector<double> biases_;
   std::vector<float> scales_;
+  Epilogue epilogue_;
 };
 
 class Int16DepthwiseStep final : public Int16Step {
@@ -92,107 +66,152 @@ class Int16DepthwiseStep final : public Int16Step {
 
   explicit Int16DepthwiseStep(Fusion& fusion)
       : Int16Step(fusion),
+        add_sums_(fusion.isa().vector->add_sums),
         weights_(fusion.input(1).data<int8_t>(), fusion.input(1).data<int8_t>() + filter_.elements()) {
     kernel = "depthwise (16 bits)";
-    cycles = pixels() * filter_.elements() / 2;
+    cycles = pixels() * filter_.elements() / 2 + epilogue_.cycles();
   }
 
   void run(const StepContext& context) const override {
+    const Rows output = rows_of(context, outputs[0]);
     parallel_for(context, pixels(), cycles, [&](Interval part, Scratch& scratch) {
-      const std::span<int32_t> sums = scratch.take<int32_t>(columns_);
-      for (int64_t pixel = part.begin; pixel < part.end; ++pixel) {
-        std::ranges::fill(sums, 0);
-        for_each_tap(context, pixel, [&](int64_t tap, const int16_t* channels) {
-          const int16_t* weights = &weights_[tap * columns_];
-          for (size_t i = 0; i < sums.size(); ++i) sums[i] += channels[i] * weights[i];
-        });
-        requantize(context, pixel, sums.data(), scratch);
-      }
+      const std::span<int32_t> sums = scratch.take<int32_t>(round_up(columns_, max_simd_bytes / sizeof(int32_t)));
+      for_each_piece(part, output_[2], 1, [&](Interval line) {
+        for (int64_t pixel = line.begin; pixel < line.end; ++pixel) {
+          sum_window(activations(context), pixel, sums);
+          add_sums_({.sums = {std::as_writable_bytes(sums).data()},
+                     .earlier = constant_row(biases_.data()),
+                     .extent = {1, columns_},
+                     .output = from(output, pixel),
+                     .scales = scales_.data()});
+        }
+        epilogue_.apply(context, output, {line, {0, columns_}});
+      });
     });
   }
 
  private:
+  void sum_window(const int16_t* image, int64_t pixel, std::span<int32_t> sums) const {
+    std::ranges::fill(sums, 0);
+    for_each_pixel_under(window_, input_, output_, filter_[1], filter_[2], pixel, [&](int64_t source, int64_t tap) {
+      const int16_t* channels = image + source * columns_;
+      const int16_t* weights = &weights_[tap * columns_];
+      for (int64_t i = 0; i < columns_; ++i) sums[i] += channels[i] * weights[i];
+    });
+  }
+
+  decltype(VectorKernels::add_sums) add_sums_;
   std::vector<int16_t> weights_;
 };
 
-/// Splits each window into its low and its high bytes, which become two rows of a `qd8_f32` GEMM.
+/// Weights that are one constant matrix are packed once. Any others are packed in each run, a matrix at a time.
 class Int16GemmStep final : public Int16Step {
  public:
-  explicit Int16GemmStep(Fusion& fusion) : Int16Step(fusion), depth_(filter_.product(1, 4)) {
+  explicit Int16GemmStep(Fusion& fusion)
+      : Int16Step(fusion),
+        depth_(filter_.product(1, 4)),
+        gemm_(fusion.isa(), fusion.input(1).dtype(), columns_, depth_) {
     kernel = "gemm (16 bits)";
     const auto* matmul = fusion.node().as<MatMul>();
-    const bool k_major = matmul != nullptr && !matmul->transpose_b;
-    for_each_piece({0, depth_}, max_k, max_simd_bytes, [&](Interval range) {
-      const Gemm gemm(fusion.isa(), {.weights = {DType::int8, {{1}, {0}}}}, columns_, 1, range.size());
-      const Buffer<std::byte> packed = gemm.pack(
-          {fusion.constant(1) + range.begin * (k_major ? columns_ : 1), k_major ? columns_ : depth_, k_major});
-      pieces_.push_back({range, gemm, fusion.cache_weights(packed)});
-      cycles += 2 * pixels() * gemm.cycles_per_row();
-    });
-    cycles += pixels() * (depth_ + columns_);
+    k_major_ = matmul != nullptr && !matmul->transpose_b;
+    if (fusion.constant(1) != nullptr && fusion.input(1).shape.elements() == filter_.elements()) {
+      packed_ = fusion.packed_weights(gemm_.layout() + (k_major_ ? " by row" : " by column"), [&] {
+        Buffer<std::byte> packed(gemm_.packed_size());
+        Scratch scratch;
+        gemm_.pack(fusion.constant(1), k_major_, packed.data(), scratch);
+        return packed;
+      });
+      matrices_.push_back({0, 0});
+    } else {
+      weights_ = inputs.emplace_back(fusion.node().inputs[1]);
+      weights_size_ = filter_.elements() * element_size(fusion.input(1));
+      const Shape batch = matmul != nullptr ? batch_axes(fusion.output().shape) : Shape{};
+      const auto strides = [&](size_t position) {
+        return matmul != nullptr ? broadcast_strides(batch_axes(fusion.input(position).shape), batch) : Strides{};
+      };
+      for_each_position<2>(batch, {strides(0), strides(1)}, [&](const auto& pair) { matrices_.push_back(pair); });
+    }
+    rows_ = pixels() / std::ssize(matrices_);
+    is_pointwise_ = matmul != nullptr || (depth_ == input_[3] && window_ == Window{});
+    cycles = pixels() * gemm_.cycles_per_row() + epilogue_.cycles();
   }
 
   void run(const StepContext& context) const override {
+    // Each task unpacks all the weights that it uses, which takes many rows to repay.
+    if (packed_ && rows_ < min_block_rows * context.pool.threads() && !epilogue_.needs_whole_rows()) {
+      return parallel_for(context, columns_, cycles, gemm_.panel_width(), [&](Interval columns, Scratch& scratch) {
+        compute(context, packed_.get(), 0, {{0, rows_}, columns}, scratch);
+      });
+    }
     parallel_for(context, pixels(), cycles, [&](Interval part, Scratch& scratch) {
-      for_each_piece(part, block_pixels, 1, [&](Interval block) { compute(context, block, scratch); });
+      std::byte* room = packed_ ? nullptr : scratch.take<std::byte>(gemm_.packed_size()).data();
+      for_each_group(part, rows_, [&](int64_t matrix, Interval rows) {
+        if (!packed_)
+          gemm_.pack(context.views[weights_].data + matrices_[matrix][1] * weights_size_, k_major_, room, scratch);
+        compute(context, packed_ ? packed_.get() : room, matrix, {rows, {0, columns_}}, scratch);
+      });
     });
   }
 
  private:
-  // A sum of this many products of 2^8 and 2^7 is exact as a float.
-  static constexpr int64_t max_k = 512;
-  static constexpr int64_t block_pixels = 12;
+  static constexpr int64_t min_block_rows = 72;
 
-  struct Piece {
-    Interval range;
-    Gemm gemm;
-    PackedWeights weights;
-  };
-
-  void compute(const StepContext& context, Interval block, Scratch& scratch) const {
-    const Scratch::Frame frame(scratch);
-    const int64_t count = block.size();
-    // Both kinds of byte are staged as unsigned, the high ones with 128 added.
-    const std::span<uint8_t> bytes = scratch.take<uint8_t>(2 * count * depth_);
-    std::ranges::fill(bytes.first(count * depth_), 0);
-    std::ranges::fill(bytes.last(count * depth_), 128);
-    for (int64_t row = 0; row < count; ++row) {
-      for_each_tap(context, block.begin + row, [&, size = input_[3]](int64_t tap, const int16_t* channels) {
-        uint8_t* low = &bytes[row * depth_ + tap * size];
-        std::transform(channels, channels + size, low, [](int16_t x) { return static_cast<uint8_t>(x); });
-        std::transform(channels, channels + size, low + count * depth_,
-                       [](int16_t x) { return static_cast<uint8_t>((x >> 8) + 128); });
-      });
-    }
-    const std::span<double> sums = scratch.take<double>(count * columns_);
-    const std::span<float> halves = scratch.take<float>(2 * sums.size());
-    std::ranges::fill(sums, 0);
-    for (const Piece& piece : pieces_) {
-      multiply(piece, {std::as_writable_bytes(bytes).data() + piece.range.begin, depth_}, count, halves, scratch);
-      for (size_t i = 0; i < sums.size(); ++i) sums[i] += halves[i] + 256.0 * halves[sums.size() + i];
-    }
-    for (int64_t row = 0; row < count; ++row) requantize(context, block.begin + row, &sums[row * columns_], scratch);
+  void compute(const StepContext& context, const std::byte* packed, int64_t matrix, Block part,
+               Scratch& scratch) const {
+    const Rows output = rows_of(context, outputs[0]);
+    const int64_t block_rows = std::clamp(cache_budget().l2 / (2 * depth_), min_block_rows, 2 * min_block_rows);
+    for_each_piece(part.rows, block_rows, gemm_.mr(), [&](Interval rows) {
+      const Scratch::Frame frame(scratch);
+      const int64_t first = matrix * rows_ + rows.begin;
+      const Rows windows = stage(activations(context), matrices_[matrix][0] * rows_ + rows.begin, rows.size(), scratch);
+      gemm_.multiply({windows, rows.size(), packed, biases_.data(), scales_.data(), from(output, first)}, part.columns,
+                     scratch);
+      epilogue_.apply(context, output, {{first, first + rows.size()}, part.columns});
+    });
   }
 
-  void multiply(const Piece& piece, Rows bytes, int64_t count, std::span<float> halves, Scratch& scratch) const {
-    const Scratch::Frame frame(scratch);
-    const uint8_t flip = piece.gemm.flip();
-    const ptrdiff_t pitch = piece.range.size() * piece.gemm.operand_size();
-    const Rows operands{scratch.take<std::byte>(2 * count * pitch + max_simd_bytes).data(), pitch};
-    piece.gemm.kernel().stage(bytes, operands, {2 * count, piece.range.size()}, flip);
-    std::array<DynamicQuantParams, 2 * block_pixels> row_quants{};
-    for (int64_t row = 0; row < 2 * count; ++row) row_quants[row].zero_point = (row < count ? 0 : 128) - flip;
-    piece.gemm.multiply(piece.weights.get(),
-                        {.windows = {operands.data, pitch},
-                         .extent = {2 * count},
-                         .output = {std::as_writable_bytes(halves).data(), columns_ * ptrdiff_t{sizeof(float)}},
-                         .dynamic = row_quants.data(),
-                         .dynamic_step = 1},
-                        {0, piece.gemm.panel_count()}, scratch);
+  /// The windows of `count` output pixels as rows (im2col). They are copied only if the input's rows will not do.
+  Rows stage(const int16_t* image, int64_t first, int64_t count, Scratch& scratch) const {
+    const int64_t length = gemm_.padded_depth();
+    if (is_pointwise_ && length == depth_) return {constant_row(image + first * depth_).data, 2 * length};
+    const std::span<int16_t> windows = scratch.take<int16_t>(count * length);
+    for (int64_t row = 0; row < count; ++row) {
+      const std::span<int16_t> window = windows.subspan(row * length, length);
+      window.back() = 0;
+      if (is_pointwise_) {
+        std::copy_n(image + (first + row) * depth_, depth_, window.data());
+      } else {
+        copy_window(image, first + row, window);
+      }
+    }
+    return {std::as_writable_bytes(windows).data(), 2 * length};
+  }
+
+  void copy_window(const int16_t* image, int64_t pixel, std::span<int16_t> window) const {
+    const int64_t x = pixel % output_[2];
+    const int64_t y = pixel / output_[2] % output_[1];
+    const int64_t first_line = pixel / (output_[1] * output_[2]) * input_[1];
+    const Interval rows = window_.y.taps_inside(y, filter_[1], input_[1]);
+    const Interval columns = window_.x.taps_inside(x, filter_[2], input_[2]);
+    if (rows.size() < filter_[1] || columns.size() < filter_[2]) std::ranges::fill(window, 0);
+    const int64_t adjacent = window_.x.dilation == 1 ? columns.size() : 1;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      for (int64_t column = columns.begin; column < columns.end; column += adjacent) {
+        const int64_t source = (first_line + window_.y.source(y, row)) * input_[2] + window_.x.source(x, column);
+        std::copy_n(image + source * input_[3], adjacent * input_[3], &window[(row * filter_[2] + column) * input_[3]]);
+      }
+    }
   }
 
   int64_t depth_;
-  std::vector<Piece> pieces_;
+  Int16Gemm gemm_;
+  bool k_major_ = false;
+  bool is_pointwise_ = false;
+  PackedWeights packed_;
+  ValueId weights_ = no_value;  // Unless they are packed.
+  int64_t weights_size_ = 0;
+  std::vector<std::array<int64_t, 2>> matrices_;  // For each output matrix, the matrix of each operand.
+  int64_t rows_ = 0;                              // In each matrix.
 };
 
 }  // namespace
@@ -200,16 +219,23 @@ class Int16GemmStep final : public Int16Step {
 std::unique_ptr<Step> make_int16_conv(Fusion& fusion) {
   const auto* conv = fusion.node().as<Conv>();
   if ((conv == nullptr && fusion.node().as<MatMul>() == nullptr) || fusion.input(0).dtype() != DType::int16 ||
-      fusion.input(1).dtype() != DType::int8 || !fusion.has_constant_weights()) {
+      (fusion.input(1).dtype() != DType::int8 && fusion.input(1).dtype() != DType::int16) ||
+      !fusion.is_absent_or_constant(2)) {
     return nullptr;
   }
   for (const Value* value : {&fusion.input(0), &fusion.input(1), &fusion.output()}) {
     if (std::ranges::any_of(value->type.quantization.zero_points, std::identity())) return nullptr;
   }
   const Shape& filter = fusion.input(1).shape;
-  if (conv == nullptr ? filter.rank() != 2 : filter[3] != fusion.input(0).shape[3]) return nullptr;
+  if (conv != nullptr && filter[3] != fusion.input(0).shape[3]) return nullptr;
+  // A total must stay below 2^53 to be exact as a double, and each product is at most 2^30.
+  const int64_t depth = conv != nullptr ? filter.product(1, 4) : fusion.input(0).shape.back();
+  if (depth > 1 << 22 || std::ranges::any_of(wide_biases(fusion), [](double bias) { return std::abs(bias) > 0x1p51; }))
+    return nullptr;
   if (conv == nullptr || !conv->depthwise) return std::make_unique<Int16GemmStep>(fusion);
-  return filter[1] * filter[2] > Int16DepthwiseStep::max_taps ? nullptr : std::make_unique<Int16DepthwiseStep>(fusion);
+  const bool fits = fusion.constant(1) != nullptr && fusion.input(1).dtype() == DType::int8 &&
+                    filter[1] * filter[2] <= Int16DepthwiseStep::max_taps;
+  return fits ? std::make_unique<Int16DepthwiseStep>(fusion) : nullptr;
 }
 
 }  // namespace junco::cpu

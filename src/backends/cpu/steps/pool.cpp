@@ -6,40 +6,11 @@
 #include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/line_step.h"
+#include "backends/cpu/steps/pooler.h"
 #include "ops/reduce/reduce.h"
 
 namespace junco::cpu {
 namespace {
-
-// More bytes than this could overflow a 32-bit sum.
-constexpr int64_t max_window = 1 << 22;
-
-/// Runs a pooling kernel on windows of any size.
-class Pooler {
- public:
-  Pooler(const Fusion& fusion, ReduceKind kind)
-      : kind_(kind),
-        input_(fusion.input(0).type),
-        output_(fusion.node().as<Pool>() != nullptr ? input_ : fusion.output().type),
-        kernel_(input_.is_float() || input_.is_quantized() ? fusion.isa().vector->pool(kind, input_.is_byte())
-                                                           : nullptr) {}
-
-  bool exists() const { return kernel_ != nullptr; }
-
-  void operator()(PoolArgs args) const {
-    const int64_t count = args.window.rows * args.window.columns;
-    args.scale = reduction_scale(kind_, count, input_, output_);
-    args.offset = static_cast<int32_t>(-count * quant_of(input_).zero_point);
-    args.quant = inverse_quant_of(output_);
-    kernel_(args);
-  }
-
- private:
-  ReduceKind kind_;
-  ElementType input_;
-  ElementType output_;
-  PoolKernel kernel_;
-};
 
 class PoolStep final : public LineStep {
  public:
@@ -105,11 +76,7 @@ struct ReduceShape {
 
 class ReduceStep final : public Step {
  public:
-  ReduceStep(const Fusion& fusion, const Reduce& reduce, const ReduceShape& dims, Pooler pooler)
-      : dims_(dims),
-        pooler_(std::move(pooler)),
-        along_rows_(dims.inner == 1 && dims.size > 1 ? fusion.isa().vector->reduce_rows(reduce.kind) : nullptr),
-        factor_(reduction_scale(reduce.kind, dims.count, {}, {})) {
+  ReduceStep(const Fusion& fusion, const ReduceShape& dims, Pooler pooler) : dims_(dims), pooler_(std::move(pooler)) {
     kernel = "reduce";
     inputs = {fusion.node().inputs[0]};
     // Reducing a near-square window row by row keeps the chain of additions short.
@@ -124,7 +91,7 @@ class ReduceStep final : public Step {
     const auto reduce = [&](Interval rows, Interval columns) {
       const Rows in = from(input, rows.begin, columns.begin * dims_.size);
       const Rows out = from(output, rows.begin, columns.begin * dims_.size);
-      if (along_rows_ != nullptr) return along_rows_(in, out, {rows.size(), dims_.count}, {factor_});
+      if (dims_.inner == 1) return pooler_.reduce_rows(in, out, {rows.size(), dims_.count});
       const Extent window{window_rows_, dims_.count / window_rows_};
       pooler_({in.data, in.pitch, window.columns * step, step, window, {rows.size(), columns.size()}, out});
     };
@@ -142,8 +109,6 @@ class ReduceStep final : public Step {
  private:
   ReduceShape dims_;
   Pooler pooler_;
-  UnaryKernel along_rows_;
-  float factor_;
   int64_t window_rows_ = 1;
 };
 
@@ -179,9 +144,9 @@ class ArgReduceStep final : public Step {
 
 std::unique_ptr<Step> make_pool(Fusion& fusion) {
   const auto* pool = fusion.node().as<Pool>();
-  if (pool == nullptr || pool->height * pool->width > max_window) return nullptr;
-  Pooler pooler(fusion, pool->kind);
-  if (!pooler.exists()) return nullptr;
+  if (pool == nullptr) return nullptr;
+  Pooler pooler(*fusion.isa().vector, pool->kind, fusion.input(0).type, fusion.input(0).type);
+  if (!pooler.accepts(pool->height * pool->width)) return nullptr;
   return std::make_unique<PoolStep>(fusion, *pool, pool->window_for(fusion.input(0).shape), std::move(pooler));
 }
 
@@ -192,9 +157,9 @@ std::unique_ptr<Step> make_reduce(Fusion& fusion) {
   const auto* reduce = fusion.node().as<Reduce>();
   if (reduce == nullptr) return nullptr;
   const ReduceShape dims(fusion.input(0), reduce->first, reduce->last);
-  Pooler pooler(fusion, reduce->kind);
-  if (!pooler.exists() || dims.count > max_window) return nullptr;
-  return std::make_unique<ReduceStep>(fusion, *reduce, dims, std::move(pooler));
+  Pooler pooler(*fusion.isa().vector, reduce->kind, fusion.input(0).type, fusion.output().type);
+  if (!pooler.accepts(dims.count)) return nullptr;
+  return std::make_unique<ReduceStep>(fusion, dims, std::move(pooler));
 }
 
 }  // namespace junco::cpu

@@ -31,11 +31,16 @@ class RowOp {
   int64_t cycles_per_vector = 2;
 };
 
-/// Returns the op for `node`, or null if there is none. `chained` is the input that `apply` will be given. A binary op
-/// also accepts `no_value`, and then reads both inputs through the context.
-std::unique_ptr<RowOp> make_row_op(const Fusion& fusion, const Node& node, ValueId chained);
+/// Returns the op for `node`, or null if there is none. `chained` is the input that `apply` will be given. An op that
+/// broadcasts also accepts `no_value`, and then reads all its inputs through the context.
+std::unique_ptr<RowOp> make_row_op(const Graph& graph, const VectorKernels& kernels, const Node& node, ValueId chained);
 
-std::unique_ptr<RowOp> make_binary_row_op(const Fusion& fusion, const Node& node, ValueId chained);
+/// The same for a `Binary` or a `Select`.
+std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const VectorKernels& kernels, const Node& node,
+                                         ValueId chained);
+
+/// What to pass as `chained` for a node that follows no other op.
+ValueId streamed_input(const Node& node);
 
 /// The bounds, as `QuantParams` holds them, if all that `node` does is clamp 8-bit elements.
 std::optional<std::pair<uint8_t, uint8_t>> byte_clamp_range(const Fusion& fusion, const Node& node);
