@@ -67,6 +67,8 @@ TEST(Microkernels, EveryRowEqualsAPlainLoop) {
       const int zero_point = takes_zero_point ? -7 : 0;
       // Every remainder of MR, a full and a partial last vector, and K on either side of KR and of a vector.
       for (int m = 1; m <= 2 * tile.mr + 1; ++m) {
+        // Compressed rows mostly share their tiles with other rows.
+        if (row.expand != nullptr && m > 2 && m < 2 * tile.mr - 1) continue;
         for (const int n : {tile.nr, tile.nr - 1, tile.nr - row.tiles[0].nr + 1}) {
           if (HasFailure()) return;
           check_microkernel(isa, row, tile, {.m = m, .n = n, .run = 128, .block = 64, .extreme = true});
@@ -78,6 +80,21 @@ TEST(Microkernels, EveryRowEqualsAPlainLoop) {
           }
         }
       }
+    });
+  }
+}
+
+TEST(Microkernels, EveryGemvEqualsAPlainLoop) {
+  for (const Isa& isa : isas_to_test()) {
+    for_each_microkernel(isa, [&](const GemmMicrokernel& row, const GemmTile& tile, const std::string& name) {
+      if (row.gemv == nullptr || &tile != &row.tiles[row.tile_count - 1]) return;
+      SCOPED_TRACE(name);
+      // Enough weights for the GEMV to be used, in a full round of streams, a partial one and a narrower panel.
+      const int n = 8 * tile.nr - row.tiles[0].nr - 1;
+      const int run = row.expand != nullptr ? 160 : 1024;
+      check_microkernel(isa, row, tile, {.m = 1, .n = n, .run = run, .block = 32});
+      if (row.kind != GemmKind::qd8_f32_blocks)
+        check_microkernel(isa, row, tile, {.m = 1, .n = n + 1, .run = run + 12});
     });
   }
 }

@@ -63,11 +63,9 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
     const GemmMicrokernel* bytes = choose_microkernel(isa, as_bytes);
     if (bytes != nullptr && shape.is_matmul && is_large && !weights->k_major) return gemm_of(isa, *bytes, as_bytes);
 
-    // Centring takes a pass over the activations, which enough columns must share. Pairs are numbered in 16 bits.
+    // Centring takes a pass over the activations, which enough columns must share.
     const GemmMicrokernel* centered =
-        shape.columns >= 64 && shape.run >= 32 && shape.segments == 1 && shape.run < (1 << 17)
-            ? cheapest_row(isa, types, centers)
-            : nullptr;
+        shape.columns >= 64 && shape.run >= 32 && shape.segments == 1 ? cheapest_row(isa, types, centers) : nullptr;
     if (centered != nullptr && shape.is_matmul) return gemm_of(isa, *centered, types);
 
     const GemmMicrokernel* spilling = weights->k_major ? nullptr : cheapest_row(isa, types, spills_weights);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Kernels for weights that stay as narrow as the file stores them. One row is multiplied by a panel as it is, since
-// reading the weights is all its work. For more rows, a panel is expanded in the cache and the usual tiles run on it.
+// Reads weights that stay as narrow as the file stores them. gemv.h multiplies one row by such a panel as it is. For
+// more rows, a panel is expanded in the cache and the usual tiles run on it.
 //
 // A panel of 16-bit floats is [K][NR]. A panel of integers is a sequence of blocks along K, each of which has
 //
@@ -24,10 +24,15 @@ JUNCO_INLINE F32 load_scales(const Compression& compression, const std::byte* bl
 
 // Integer weights for integer activations.
 
+template <int Bits>
+JUNCO_INLINE I32 unsigned_field(U32 word, int field) {
+  return bits<I32>(bits<U8>(word >> (field * Bits)) & uint8_t{(1 << Bits) - 1});
+}
+
 /// One field of each byte, as signed bytes.
 template <int Bits>
 JUNCO_INLINE I32 signed_field(U32 word, int field) {
-  return bits<I32>((bits<U8>(word >> (field * Bits)) & uint8_t{(1 << Bits) - 1}) - uint8_t{1 << (Bits - 1)});
+  return bits<I32>(bits<U8>(unsigned_field<Bits>(word, field)) - uint8_t{1 << (Bits - 1)});
 }
 
 /// Calls `body(step, weights)` for the steps of `Mac` that make up four signed bytes in each lane.
@@ -72,7 +77,6 @@ void expand_integers(const Compression& compression, const std::byte* panel, int
       for (int v = 0; v < vectors; ++v, expanded += vector_bytes) store(expanded, load_scales(layout, scales, v));
     }
     for (int v = 0; v < vectors; ++v, panel += vector_bytes) {
-      prefetch_weights(panel, vector_bytes);
       const U32 word = load<U32>(panel);
       std::byte* const column = expanded + v * vector_size;
       JUNCO_UNROLL
@@ -93,154 +97,59 @@ void expand_integers(const Compression& compression, const std::byte* panel, int
   }
 }
 
-template <typename Mac>
-struct PartialOf : std::type_identity<Mac> {};
-
-template <ShortSums Mac>
-struct PartialOf<Mac> : std::type_identity<typename Mac::Partial> {};
-
-/// `KR` is that of the tiles, whose instruction may not be `Mac`.
-template <typename Mac, int KR, GemmKind Kind, int Bits, int Vectors>
-void integer_gemv(const GemmArgs& args) {
-  using Partial = typename PartialOf<Mac>::type;
-  constexpr int fields = 8 / Bits;
-  const Compression& layout = *args.compression;
-  const std::byte* operands = args.windows.first;
-  const std::byte* weights = args.weights;
-  const std::byte* scales = nullptr;
-  SumOf<Kind> sums[1][Vectors];
-  start_tile<Kind>(sums, args, 0, 1);
-  const auto add_words = [&](int64_t words) JUNCO_BODY {
-    I32 parts[Vectors] = {};
-    _Pragma("GCC unroll 4") for (int64_t index = 0; index < words; ++index) {
-      prefetch_weights(weights, Vectors * vector_bytes);
-      JUNCO_UNROLL
-      for (int i = 0; i < fields * Vectors; ++i) {
-        const int field = i / Vectors;
-        const int v = i % Vectors;
-        const I32 bytes = signed_field<Bits>(load<U32>(weights + v * vector_bytes), field);
-        for_each_step<Mac>(bytes, [&](int step, auto column) JUNCO_BODY {
-          parts[v] =
-              Partial::add(parts[v], Mac::broadcast(operands + (4 * field + step * Mac::kr) * Mac::size), column);
-        });
-      }
-      weights += Vectors * vector_bytes;
-      operands += 4 * fields * Mac::size;
-    }
-    for_each_sum(sums, [&](SumOf<Kind>& sum, int /*m*/, int v) JUNCO_BODY {
-      if constexpr (ShortSums<Mac>) parts[v] = Mac::widen(parts[v]);
-      if constexpr (Kind == GemmKind::qd8_f32_blocks) {
-        sum = fma(to_float(parts[v]), load_scales(layout, scales, v), sum);
-      } else {
-        sum = wrapping_add(sum, parts[v]);
-      }
-    });
-  };
-  const int64_t length = args.windows.depth * KR;
-  int64_t at = 0;
-  for (int64_t next_block = 0; at + min_block <= length; at += min_block) {
-    if (Kind == GemmKind::qd8_f32_blocks && at == next_block) {
-      scales = std::exchange(weights, weights + Vectors * lanes * layout.scale_bits / 8);
-      next_block += layout.block;
-    }
-    add_words(min_block / (4 * fields));
-  }
-  for (; Kind != GemmKind::qd8_f32_blocks && at < length; at += 4 * fields) add_words(1);
-  finish_tile<Kind>(sums, args, 0, 1);
-}
-
 // Weights for float activations.
 
-/// Reads the blocks of a panel of integers in turn.
-class BlockReader {
+/// Where the parts of a block of integers lie, from the block's start.
+class BlockLayout {
  public:
-  JUNCO_INLINE BlockReader(const Compression& layout, const std::byte* panel, int nr)
-      : layout_(layout), next_(panel), nr_(nr) {}
+  JUNCO_INLINE BlockLayout(const Compression& layout, ptrdiff_t nr)
+      : layout_(layout),
+        word_pitch_(4 * nr),
+        zero_points_(nr * layout.scale_bits / 8),
+        words_(zero_points_ + (layout.has_zero_points ? word_pitch_ : 0)) {}
 
-  JUNCO_INLINE void advance() {
-    scales_ = next_;
-    zero_points_ = scales_ + nr_ * layout_.scale_bits / 8;
-    words_ = zero_points_ + (layout_.has_zero_points ? 4 * nr_ : 0);
-    next_ = words_ + (layout_.block * layout_.stored.bits + 31) / 32 * 4 * nr_;
-  }
+  JUNCO_INLINE ptrdiff_t size() const { return words_ + (layout_.block * layout_.stored.bits + 31) / 32 * word_pitch_; }
 
-  JUNCO_INLINE F32 scale(int vector) const { return load_scales(layout_, scales_, vector); }
-
-  JUNCO_INLINE I32 zero_point(int vector) const {
-    return layout_.has_zero_points ? load<I32>(zero_points_ + vector * vector_bytes)
+  JUNCO_INLINE I32 zero_point(const std::byte* block, int vector) const {
+    return layout_.has_zero_points ? load<I32>(block + zero_points_ + vector * vector_bytes)
                                    : splat(1 << (layout_.stored.bits - 1));
   }
 
-  /// Calls `body(k, word, shift)` for every fourth `k` of the block. Vector v of weights `k + j` is then
-  /// `weight(word, v, shift, j, zero_point(v))`.
+  /// Calls `body(k, offset, shift)` for every fourth `k` of a block. The words at `offset`, shifted right by `shift`,
+  /// give weights `k` to `k + 3` to `weight`.
   template <typename Body>
   JUNCO_INLINE void for_each_four(const Body& body) const {
-    const std::byte* word = words_;
-    for (int64_t k = 0; k < layout_.block; word += 4 * nr_) {
-      for (int shift = 0; shift < 8 && k < layout_.block; shift += layout_.stored.bits, k += 4) body(k, word, shift);
+    ptrdiff_t offset = words_;
+    for (int64_t k = 0; k < layout_.block; offset += word_pitch_) {
+      for (int shift = 0; shift < 8 && k < layout_.block; shift += layout_.stored.bits, k += 4) body(k, offset, shift);
     }
   }
 
-  JUNCO_INLINE F32 weight(const std::byte* word, int vector, int shift, int j, I32 zero_point) const {
-    const U32 fields = load<U32>(word + vector * vector_bytes) >> shift;
-    return to_float(bits<I32>((fields >> (8 * j)) & ((1u << layout_.stored.bits) - 1)) - zero_point);
+  JUNCO_INLINE F32 weight(U32 words, int index, I32 zero_point) const {
+    return to_float(bits<I32>((words >> (8 * index)) & ((1u << layout_.stored.bits) - 1)) - zero_point);
   }
 
  private:
   Compression layout_;
-  const std::byte* next_;
-  const std::byte* scales_ = nullptr;
-  const std::byte* zero_points_ = nullptr;
-  const std::byte* words_ = nullptr;
-  ptrdiff_t nr_;
+  ptrdiff_t word_pitch_, zero_points_, words_;
 };
 
 /// It may write three rows more than `k`.
 inline void dequantize_panel(const Compression& layout, const std::byte* panel, int64_t k, int nr,
                              std::byte* expanded) {
-  BlockReader reader(layout, panel, nr);
-  for (int64_t first = 0; first < k; first += layout.block) {
-    reader.advance();
+  const BlockLayout blocks(layout, nr);
+  for (int64_t first = 0; first < k; first += layout.block, panel += blocks.size()) {
     for (int v = 0; v < nr / lanes; ++v) {
-      const F32 scale = reader.scale(v);
-      const I32 zero_point = reader.zero_point(v);
+      const F32 scale = load_scales(layout, panel, v);
+      const I32 zero_point = blocks.zero_point(panel, v);
       float* const column = reinterpret_cast<float*>(expanded) + first * nr + v * lanes;
-      reader.for_each_four([&](int64_t at, const std::byte* word, int shift) JUNCO_BODY {
-        F32 weights[4];
+      blocks.for_each_four([&](int64_t at, ptrdiff_t offset, int shift) JUNCO_BODY {
+        const U32 words = load<U32>(panel + offset + v * vector_bytes) >> shift;
         JUNCO_UNROLL
-        for (int j = 0; j < 4; ++j) weights[j] = reader.weight(word, v, shift, j, zero_point) * scale;
-        JUNCO_UNROLL
-        for (int j = 0; j < 4; ++j) store(column + (at + j) * nr, weights[j]);
+        for (int j = 0; j < 4; ++j) store(column + (at + j) * nr, blocks.weight(words, j, zero_point) * scale);
       });
     }
   }
-}
-
-/// The length of a block must be a multiple of four.
-template <int Vectors>
-void weight_only_gemv(const GemmArgs& args) {
-  BlockReader reader(*args.compression, args.weights, Vectors * lanes);
-  F32 sums[1][Vectors];
-  start_tile<GemmKind::f32>(sums, args, 0, 1);
-  for (int64_t first = 0; first < args.windows.depth; first += args.compression->block) {
-    reader.advance();
-    I32 zero_points[Vectors];
-    F32 parts[Vectors] = {};
-    JUNCO_UNROLL
-    for (int v = 0; v < Vectors; ++v) zero_points[v] = reader.zero_point(v);
-    reader.for_each_four([&](int64_t at, const std::byte* word, int shift) JUNCO_BODY {
-      prefetch_weights(word, Vectors * vector_bytes);
-      JUNCO_UNROLL
-      for (int i = 0; i < 4 * Vectors; ++i) {
-        const int j = i / Vectors;
-        const int v = i % Vectors;
-        parts[v] = fma(FloatMac::broadcast(args.windows.first + 4 * (first + at + j)),
-                       reader.weight(word, v, shift, j, zero_points[v]), parts[v]);
-      }
-    });
-    for_each_sum(sums, [&](F32& sum, int /*m*/, int v) JUNCO_BODY { sum = fma(parts[v], reader.scale(v), sum); });
-  }
-  finish_tile<GemmKind::f32>(sums, args, 0, 1);
 }
 
 template <GemmElement::Encoding Encoding>
@@ -251,21 +160,6 @@ JUNCO_INLINE F32 load_halves(const std::byte* address) {
 template <GemmElement::Encoding Encoding>
 void expand_halves(const Compression& /*layout*/, const std::byte* panel, int64_t k, int nr, std::byte* expanded) {
   for (int64_t at = 0; at < k * nr; at += lanes) store(expanded + 4 * at, load_halves<Encoding>(panel + 2 * at));
-}
-
-template <GemmElement::Encoding Encoding, int Vectors>
-void half_gemv(const GemmArgs& args) {
-  F32 sums[1][Vectors];
-  start_tile<GemmKind::f32>(sums, args, 0, 1);
-  const std::byte* weights = args.weights;
-  for (int64_t k = 0; k < args.windows.depth; ++k, weights += Vectors * vector_bytes / 2) {
-    prefetch_weights(weights, Vectors * vector_bytes / 2);
-    const F32 operand = FloatMac::broadcast(args.windows.first + 4 * k);
-    for_each_sum(sums, [&](F32& sum, int /*m*/, int v) JUNCO_BODY {
-      sum = fma(operand, load_halves<Encoding>(weights + v * vector_bytes / 2), sum);
-    });
-  }
-  finish_tile<GemmKind::f32>(sums, args, 0, 1);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "backends/cpu/gemm/gemm.h"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -11,6 +12,9 @@ namespace junco::cpu {
 namespace {
 
 constexpr ptrdiff_t only_segment = 0;
+
+/// Fewer weights than this are likely to be in the cache, where a tile of one row starts sooner than the GEMV.
+constexpr int64_t min_streamed_weights = int64_t{96} * 1024;
 
 /// Compressed integers come in whole words.
 int64_t padded_run(const GemmMicrokernel& kernel, int64_t run) {
@@ -62,16 +66,19 @@ Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64
       run_(run),
       depth_(divide_up(padded_run(kernel, run), kernel.kr)),
       // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
-      has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0),
+      has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0 &&
+                (kernel.expand != nullptr || columns * run >= min_streamed_weights)),
       flip_(kernel.operand.bits == 8 && kernel.operand.encoding == GemmElement::signed_integer ? 0x80 : 0),
       weight_zero_point_(packed_zero_point(kernel, types_.weights)) {
-  // Panels of near-equal width, so that the last one is not left with a narrow and slow tile.
+  // Panels of near-equal width, so that the last one is not left with a narrow and slow tile. The wider come first.
   const int64_t narrowest = kernel.tiles[0].nr;
   const int64_t count = divide_up(columns, kernel.tiles[kernel.tile_count - 1].nr);
   panels_.reserve(count);
-  for (int64_t index = 0; index < count; ++index) {
-    const Interval range = split_range(columns, count, index, narrowest);
-    panels_.push_back({range, kernel.tiles[divide_up(range.size(), narrowest) - 1]});
+  const int64_t vectors = divide_up(columns, narrowest);
+  for (int64_t index = 0, column = 0; index < count; ++index) {
+    const GemmTile& tile = kernel.tiles[divide_up(vectors - index, count) - 1];
+    panels_.push_back({{column, std::min(column + tile.nr, columns)}, tile});
+    column += tile.nr;
   }
   lay_out_panels();
 }
@@ -181,31 +188,61 @@ void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
   std::byte* const centered = scratch.take<std::byte>(rows * pitch + max_simd_bytes).data();
   const std::span<int32_t> offsets = scratch.take<int32_t>(rows);
   const std::span<DynamicQuantParams> quants = scratch.take<DynamicQuantParams>(rows);
-  const std::span<const ActivationSpill*> starts = scratch.take<const ActivationSpill*>(rows + 1);
-  ActivationSpill* spills = scratch.take<ActivationSpill>(rows * pitch / 2).data();
+  // A pair can add up to 414, which takes three further steps. Only the slots that are needed are ever touched.
+  ActivationSpills& spills = scratch.take<ActivationSpills>(1)[0];
+  spills = {scratch.take<ActivationSpill>(3 * rows * pitch / 2).data(), scratch.take<int32_t>(rows).data(), rows};
   const Windows& windows = args.windows;
   for (int64_t row = 0; row < rows; ++row) {
     quants[row] = types_.is_dynamic() ? args.dynamic[row * args.dynamic_step]
                                       : DynamicQuantParams{1, quant_of(types_.input).zero_point};
     const int32_t center = center_for(quants[row].zero_point);
     quants[row].zero_point -= center;
-    starts[row] = spills;
+    spills.counts[row] = 0;
     const std::byte* window = windows.first + row * windows.step + (windows.x + row) / windows.width * windows.wrap;
     int64_t sum = 0;
     for (int64_t segment = 0; segment < segments_; ++segment) {
       const int64_t at = segment * run_bytes;
-      sum += kernel_->center(window + windows.segments[segment], run_, center, centered + row * pitch + at,
-                             {static_cast<uint16_t>(row), static_cast<uint16_t>(at / 2), {}}, spills);
+      sum += kernel_->center(window + windows.segments[segment], run_, center, centered + row * pitch + at, spills, row,
+                             static_cast<int32_t>(segment * depth_));
     }
     offsets[row] = static_cast<int32_t>(-weight_zero_point_ * sum);
   }
-  starts[rows] = spills;
   args.windows = {
       .first = centered, .step = pitch, .segments = &only_segment, .segment_count = 1, .depth = segments_ * depth_};
   args.row_offsets = offsets.data();
   args.dynamic = quants.data();
   args.dynamic_step = 1;
-  args.activation_spills = starts.data();
+  args.activation_spills = &spills;
+}
+
+inline void Gemm::aim_at(const Panel& panel, const std::byte* packed, const ColumnZero& origin, GemmArgs& args) const {
+  const int64_t column = panel.columns.begin;
+  const bool has_bytes = kernel_->kind == GemmKind::q8;
+  args.weights = packed + panel.offset;
+  args.weight_spills = panel.spills;
+  args.extent.columns = panel.columns.size();
+  args.output = from(origin.output, 0, has_bytes ? column : column * 4);
+  args.bias = packed + column * 4;
+  args.scales = reinterpret_cast<const float*>(packed + array_size()) + column;
+  args.column_sums = reinterpret_cast<const int32_t*>(packed + 2 * array_size()) + column;
+  if (!has_bytes) args.epilogue = offset_by(origin.epilogue, 0, column);
+}
+
+/// Runs the GEMV on the widest panels, which come first, and returns how many of those there are.
+int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, Interval panels) const {
+  const int widest = kernel_->tiles[kernel_->tile_count - 1].nr;
+  while (panels.size() > 0 && panels_[panels.end - 1].tile.nr != widest) --panels.end;
+  const ColumnZero origin{args.output, args.epilogue};
+  std::array<GemmArgs, gemv_streams> streams{args, args, args, args};
+  // Each stream goes through consecutive panels, so that the hardware's prefetcher can follow it.
+  const int64_t rounds = divide_up(panels.size(), gemv_streams);
+  for (int64_t round = 0; round < rounds; ++round) {
+    int count = 0;
+    for (int64_t index = panels.begin + round; index < panels.end; index += rounds)
+      aim_at(panels_[index], packed, origin, streams[count++]);
+    kernel_->gemv(streams.data(), count);
+  }
+  return panels.size();
 }
 
 void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, Scratch& scratch) const {
@@ -221,32 +258,21 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
     kernel_->sum_windows(args.windows, args.extent.rows, run_, -weight_zero_point_, offsets);
     args.row_offsets = offsets;
   }
-  const Rows output = args.output;
-  int64_t epilogue_column = 0;
-  const ptrdiff_t output_size = types_.output.is_byte() ? 1 : 4;
+  if (has_gemv_) panels.begin += multiply_one_row(packed, args, panels);
+  const ColumnZero origin{args.output, args.epilogue};
   for (const Panel& panel : std::span(panels_).subspan(panels.begin, panels.size())) {
-    const int64_t column = panel.columns.begin;
-    args.weights = packed + panel.offset;
-    args.extent.columns = panel.columns.size();
-    args.output = from(output, 0, column * output_size);
-    args.bias = packed + column * 4;
-    args.scales = reinterpret_cast<const float*>(packed + array_size()) + column;
-    args.column_sums = reinterpret_cast<const int32_t*>(packed + 2 * array_size()) + column;
-    if (output_size > 1) args.epilogue = offset_by(args.epilogue, 0, column - std::exchange(epilogue_column, column));
-    args.weight_spills = panel.spills;
+    aim_at(panel, packed, origin, args);
     if (kernel_->expand == nullptr) {
       panel.tile.run(args);
-    } else if (has_gemv_ && panel.tile.nr == kernel_->tiles[kernel_->tile_count - 1].nr) {
-      kernel_->gemv(args);
-    } else {
-      const Scratch::Frame panel_frame(scratch);
-      // Besides the weights, a column has room for its blocks' scales, and for three floats too many.
-      const int64_t k = segments_ * depth_ * kernel_->kr;
-      std::byte* expanded = scratch.take<std::byte>(panel.tile.nr * (k * kernel_->weight.bits / 8 + k / 8 + 12)).data();
-      kernel_->expand(types_.compression, args.weights, k, panel.tile.nr, expanded);
-      args.weights = expanded;
-      panel.tile.run(args);
+      continue;
     }
+    const Scratch::Frame panel_frame(scratch);
+    // Besides the weights, a column has room for its blocks' scales, and for three floats too many.
+    const int64_t k = segments_ * depth_ * kernel_->kr;
+    std::byte* expanded = scratch.take<std::byte>(panel.tile.nr * (k * kernel_->weight.bits / 8 + k / 8 + 12)).data();
+    kernel_->expand(types_.compression, args.weights, k, panel.tile.nr, expanded);
+    args.weights = expanded;
+    panel.tile.run(args);
   }
 }
 

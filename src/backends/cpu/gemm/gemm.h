@@ -131,7 +131,14 @@ class Gemm {
   void multiply(const std::byte* packed, GemmArgs&& args, Interval panels, Scratch& scratch) const;
 
  private:
+  struct ColumnZero {
+    Rows output;
+    FloatEpilogue epilogue;
+  };
+
   void lay_out_panels();
+  void aim_at(const Panel& panel, const std::byte* packed, const ColumnZero& origin, GemmArgs& args) const;
+  int64_t multiply_one_row(const std::byte* packed, const GemmArgs& args, Interval panels) const;
   int32_t center_for(int32_t zero_point) const;
   void center_operands(GemmArgs& args, Scratch& scratch) const;
 

@@ -46,7 +46,8 @@ concept Gemv = requires {
   Mac::widened;
 };
 
-/// The products are added in 16 bits by `Mac::Partial`, and `Mac::widen` makes 32-bit sums of those.
+/// The products of `min_block` operands can be added in 16 bits, by `Mac::add_short`. `Mac::widen` makes 32-bit sums of
+/// those.
 template <typename Mac>
 concept ShortSums = requires {
   Mac::widen(I32{});
@@ -56,13 +57,6 @@ template <typename Mac>
 concept HasSpills = requires {
   Mac::has_spills;
 };
-
-/// One row uses each weight once, so it runs as fast as memory delivers them. Hardware prefetchers stop at each page.
-JUNCO_INLINE void prefetch_weights(const std::byte* weights, int bytes) {
-  constexpr int distance = 2048;
-  JUNCO_UNROLL
-  for (int line = 0; line < bytes; line += 64) __builtin_prefetch(weights + distance + line);
-}
 
 /// The largest MR whose sums, weights and activations fit the registers, for an NR of `vectors` vectors. Past eight
 /// rows, x86 runs out of registers for the rows' addresses.
@@ -80,13 +74,12 @@ constexpr int max_tile_vectors = registers == 32 || Gemv<Mac> ? 4
                                                               : 2;
 
 template <typename Mac, int MR, int Vectors>
-requires(!PairsRows<Mac> && !ShortSums<Mac>) JUNCO_INLINE
+requires(!PairsRows<Mac>) JUNCO_INLINE
     void accumulate(typename Mac::Sum (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
                     const std::byte* weights) {
   using Operands = typename Mac::Operands;
   constexpr ptrdiff_t step = Mac::size * Mac::kr;
   const auto load_weights = [&](Operands(&into)[Vectors]) JUNCO_BODY {
-    if constexpr (MR == 1 && !Gemv<Mac>) prefetch_weights(weights, Vectors * sizeof(Operands));
     JUNCO_UNROLL
     for (int v = 0; v < Vectors; ++v, weights += sizeof(Operands) * Mac::weight.bits / Mac::operand.bits) {
       if constexpr (Gemv<Mac>) {
@@ -178,34 +171,55 @@ JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&
 }
 #endif
 
-/// The 32-bit sums of `depth` steps from `at` on, which must cover at most `min_block` operands.
+/// The 32-bit sums of the `min_block` operands from `at` on.
 template <typename Mac, int MR, int Vectors>
-JUNCO_INLINE void partial_sums(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], ptrdiff_t at,
-                               int64_t depth, const std::byte* weights) {
-  for_each_sum(sums, [](I32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = I32{}; });
-  const Windows part{.segments = &at, .segment_count = 1, .depth = depth};
+JUNCO_INLINE void block_sums(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], ptrdiff_t at,
+                             const std::byte* weights) {
+  constexpr int steps = min_block / Mac::kr;
   if constexpr (ShortSums<Mac>) {
-    accumulate<typename Mac::Partial>(sums, rows, part, weights);
+    // Decoding instructions limits this loop as much as arithmetic does, so it is unrolled.
+    JUNCO_UNROLL
+    for (int step = 0; step < steps; ++step) {
+      I32 columns[Vectors];
+      JUNCO_UNROLL
+      for (int v = 0; v < Vectors; ++v) columns[v] = load<I32>(weights + (step * Vectors + v) * vector_bytes);
+      for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY {
+        const I32 operands = Mac::broadcast(rows[m] + at + step * Mac::kr);
+        sum = step == 0 ? Mac::products(operands, columns[v]) : Mac::add_short(sum, operands, columns[v]);
+      });
+    }
     for_each_sum(sums, [](I32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = Mac::widen(sum); });
   } else {
-    accumulate<Mac>(sums, rows, part, weights);
+    for_each_sum(sums, [](I32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = I32{}; });
+    accumulate<Mac>(sums, rows, {.segments = &at, .segment_count = 1, .depth = steps}, weights);
   }
 }
 
-/// The 16-bit sums fill the registers, so the 32-bit ones are left to live on the stack.
-template <ShortSums Mac, int MR, int Vectors>
-JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                             const std::byte* weights) {
-  constexpr int64_t steps = min_block / Mac::kr;
+/// The loop for `ShortSums`. The 16-bit sums fill the registers, so the 32-bit ones live on the stack.
+template <typename Mac, int MR, int Vectors>
+JUNCO_INLINE void accumulate_short(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
+                                   const std::byte* weights) {
+  I32 stack[MR][Vectors];
+  auto* totals = stack;
+  asm("" : "+r"(totals));  // Otherwise g++ 12 copies them from one place on the stack to another at every block.
+  for_each_sum(sums, [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = sum; });
+  const auto add_to_totals = [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = wrapping_add(totals[m][v], sum); };
+  const int64_t run = windows.depth * Mac::kr;
   for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
-    for (int64_t step = 0; step < windows.depth; step += steps) {
-      const int64_t depth = min(windows.depth - step, steps);
-      I32 parts[MR][Vectors];
-      partial_sums<Mac>(parts, rows, windows.segments[segment] + step * Mac::kr, depth, weights);
-      for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = wrapping_add(sum, parts[m][v]); });
-      weights += depth * Vectors * vector_bytes;
+    ptrdiff_t at = windows.segments[segment];
+    for (const ptrdiff_t last = at + run - min_block; at <= last; at += min_block) {
+      block_sums<Mac>(sums, rows, at, weights);
+      for_each_sum(sums, add_to_totals);
+      weights += min_block * Vectors * lanes;
+    }
+    if (const int64_t rest = run % min_block; rest > 0) {
+      for_each_sum(sums, [](I32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = I32{}; });
+      accumulate<Mac>(sums, rows, {.segments = &at, .segment_count = 1, .depth = rest / Mac::kr}, weights);
+      for_each_sum(sums, add_to_totals);
+      weights += rest * Vectors * lanes;
     }
   }
+  for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = totals[m][v]; });
 }
 
 /// The loop for weights with a scale for each block. In the panel, NR scales come before every `min_block` weights.
@@ -215,7 +229,7 @@ JUNCO_INLINE void accumulate_blocks(F32 (&sums)[MR][Vectors], const std::byte* c
   const ptrdiff_t end = windows.depth * Mac::kr * Mac::size;
   for (ptrdiff_t at = 0; at < end; at += min_block * Mac::size) {
     I32 parts[MR][Vectors];
-    partial_sums<Mac>(parts, rows, at, min_block / Mac::kr, weights + Vectors * vector_bytes);
+    block_sums<Mac>(parts, rows, at, weights + Vectors * vector_bytes);
     for_each_sum(sums, [&](F32& sum, int m, int v) JUNCO_BODY {
       sum = fma(to_float(parts[m][v]), load<F32>(weights + v * vector_bytes), sum);
     });
@@ -233,6 +247,8 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
   start_tile<Kind>(sums, args, row, count);
   if constexpr (Kind == GemmKind::qd8_f32_blocks) {
     accumulate_blocks<Mac>(sums, rows, args.windows, args.weights);
+  } else if constexpr (ShortSums<Mac>) {
+    accumulate_short<Mac>(sums, rows, args.windows, args.weights);
   } else {
     accumulate<Mac>(sums, rows, args.windows, args.weights);
   }

@@ -14,6 +14,7 @@
 //   NarrowMac           Weights of four bits or fewer never saturate, and eight steps of them fit 16 bits.
 
 #include "backends/cpu/gemm/kernel.h"
+#include "backends/cpu/gemm/unsafe_pair.h"
 
 #if defined(__AVX2__) && !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
 #define JUNCO_HAS_MADDUBS
@@ -65,35 +66,36 @@ struct CenteredMac : IntegerMac<1, 4, false> {
   template <int MR, int Vectors>
   JUNCO_INLINE static void add_spills(I32 (&sums)[MR][Vectors], const std::byte* const (&/*rows*/)[MR],
                                       const GemmArgs& args, int64_t row, int64_t count) {
-    const ActivationSpill* spill = args.activation_spills[row];
-    const ActivationSpill* const end = args.activation_spills[row + count];
-    if (spill == end) return;
-    I32 spilled[MR][Vectors];
-    for_each_sum(spilled, [&](I32& sum, int m, int v) JUNCO_BODY { sum = sums[m][v]; });
-    for (; spill != end; ++spill) {
-      const I32 values = splat(load<int32_t>(spill->values));
-      const std::byte* weights = args.weights + ptrdiff_t{spill->pair / 2} * Vectors * vector_bytes;
-      I32(&line)[Vectors] = spilled[static_cast<uint16_t>(spill->row - row)];
-      JUNCO_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        const U32 pair = load<U32>(weights + v * vector_bytes) >> (spill->pair % 2 * 16);
-        line[v] = Int16Mac::add(line[v], values, bits<I32>((pair & 0xff) | (pair & 0xff00) << 8));
-      }
+    const ActivationSpills& spills = *args.activation_spills;
+    int32_t slots = 0;
+    JUNCO_UNROLL
+    for (int m = 0; m < MR; ++m) slots = max(slots, spills.counts[row + min<int64_t>(m, count - 1)]);
+    for (const ActivationSpill* slot = spills.slots + row; slots > 0; --slots, slot += spills.rows) {
+      for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY {
+        const ActivationSpill& spill = slot[min<int64_t>(m, count - 1)];
+        sum = add(sum, splat(spill.operands),
+                  load<I32>(args.weights + (ptrdiff_t{spill.step} * Vectors + v) * vector_bytes));
+      });
     }
-    for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = spilled[m][v]; });
   }
 };
 
 struct NarrowMac : IntegerMac<1, 4, false> {
   static constexpr int spare = 1;
 
-  struct Partial : IntegerMac<1, 4, false> {
-    JUNCO_INLINE static I32 add(I32 sum, I32 a, I32 b) {
-      I32 pairs;
-      asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(sum), "=&v"(pairs) : "v"(a), "v"(b));
-      return sum;
-    }
-  };
+  JUNCO_INLINE static I32 add(I32 sum, I32 a, I32 b) { return add_safe_products(sum, a, b); }
+
+  JUNCO_INLINE static I32 add_short(I32 sum, I32 a, I32 b) {
+    I32 pairs;
+    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(sum), "=&v"(pairs) : "v"(a), "v"(b));
+    return sum;
+  }
+
+  JUNCO_INLINE static I32 products(I32 a, I32 b) {
+    I32 pairs;
+    asm("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(a), "v"(b));
+    return pairs;
+  }
 
   JUNCO_INLINE static I32 widen(I32 sum) {
     asm("vpmaddwd %1, %0, %0" : "+v"(sum) : "m"(int16_ones));
@@ -110,12 +112,25 @@ JUNCO_INLINE uint64_t sign_bits(I16 value) {
 #endif
 }
 
+/// Splits the pair at `k` between its own place in `centered` and further steps.
+inline void spill_pair(UnsafePair pair, int64_t k, std::byte* centered, ActivationSpills& spills, int64_t row,
+                       int32_t step) {
+  store(centered + k, pair.take());
+  while (!pair.is_empty()) {
+    ActivationSpill* const slot = spills.slots + spills.counts[row] * spills.rows;
+    if (spills.counts[row]++ == spills.slot_count) {
+      __builtin_memset(slot, 0, spills.rows * sizeof *slot);
+      ++spills.slot_count;
+    }
+    slot[row] = {static_cast<int32_t>(uint32_t{pair.take()} << (k % 4 * 8)), static_cast<int32_t>(step + k / 4)};
+  }
+}
+
 inline int32_t center_operands(const std::byte* operands, int64_t count, int center, std::byte* centered,
-                               ActivationSpill first, ActivationSpill*& spills) {
+                               ActivationSpills& spills, int64_t row, int32_t step) {
   using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
   const U8 center_bytes = splat(static_cast<uint8_t>(center));
   const I16 centers = splat(static_cast<int16_t>(center));
-  ActivationSpill* next = spills;
   I32 total{};
   for_each_chunk<vector_bytes>(count, [&](int64_t at, int64_t left) JUNCO_BODY {
     // Past the end, this gives the centre.
@@ -124,17 +139,14 @@ inline int32_t center_operands(const std::byte* operands, int64_t count, int cen
     const I16 odd = bits<I16>(bits<U16>(bytes) >> 8) - centers;
     const I16 both = even + odd;
     const I16 is_unsafe = (max(max(even, odd), both) > 127) | (min(min(even, odd), both) < -128);
-    store(centered + at, bits<I16>(bytes - center_bytes) & ~is_unsafe);
+    store(centered + at, bytes - center_bytes);
     total = Int16Mac::add(total, bits<I32>(both), bits<I32>(int16_ones));
     for (uint64_t found = sign_bits(is_unsafe) & 0x5555555555555555; found != 0; found &= found - 1) {
       const int64_t k = at + __builtin_ctzll(found);
       const int second = k + 1 < count ? static_cast<int>(operands[k + 1]) : center;
-      *next++ = {first.row,
-                 static_cast<uint16_t>(first.pair + k / 2),
-                 {static_cast<int16_t>(static_cast<int>(operands[k]) - center), static_cast<int16_t>(second - center)}};
+      spill_pair({static_cast<int>(operands[k]) - center, second - center}, k, centered, spills, row, step);
     }
   });
-  spills = next;
   return reduce_lanes(total, wrapping_add)[0];
 }
 

@@ -55,11 +55,18 @@ struct WeightSpill {
   int32_t offset;
 };
 
-/// Two neighbouring operands that were too large to stay in their row.
+/// A further step for one row: four operands, and the step whose weights they meet.
 struct ActivationSpill {
-  uint16_t row;  ///< Modulo 2^16.
-  uint16_t pair;
-  int16_t values[2];
+  int32_t operands;
+  int32_t step;
+};
+
+/// The spills of all rows, as [slot][row]. A row has zeros in the slots that it does not need.
+struct ActivationSpills {
+  ActivationSpill* slots;
+  int32_t* counts;  ///< For each row.
+  int64_t rows;
+  int32_t slot_count = 0;
 };
 
 /// Any number of rows times one panel of packed weights. Per-column arrays are padded to whole vectors.
@@ -78,7 +85,7 @@ struct GemmArgs {
   ptrdiff_t dynamic_step = 0;  ///< 1 if `dynamic` has an entry for each row, 0 if all rows share one.
   const Compression* compression = nullptr;
   int64_t weight_spills = 0;
-  const ActivationSpill* const* activation_spills = nullptr;  ///< Where each row's start, and where the last one's end.
+  const ActivationSpills* activation_spills = nullptr;
 };
 
 /// What a microkernel computes, named as in XNNPACK. Kernels of one kind give the same integers.
@@ -102,6 +109,10 @@ extern const Packer copy_packer, q8_packer;
 
 /// For maddubs.h's `WeightSpillMac`, and for compressed.h.
 extern const Packer weight_spill_packer, compressed_packer;
+
+/// One row uses each weight once, so it runs as fast as memory delivers them. A core reads four distant places at once
+/// half as fast again as one, which prefetch instructions do not achieve.
+constexpr int gemv_streams = 4;
 
 struct GemmTile {
   int mr = 0;
@@ -130,15 +141,16 @@ struct GemmMicrokernel {
   void (*sum_windows)(const Windows&, int64_t count, int64_t run, int32_t factor, int32_t* sums) = nullptr;
 
   /// For tiles that take spills of activations. It writes `count` staged operands less `center`, padded with zeros to
-  /// whole vectors, and returns their sum. `first` has the row and the first pair's index; `spills` is advanced.
-  int32_t (*center)(const std::byte* operands, int64_t count, int center, std::byte* centered, ActivationSpill first,
-                    ActivationSpill*& spills) = nullptr;
+  /// whole vectors, and returns their sum. They are those of `row` from `step` on.
+  int32_t (*center)(const std::byte* operands, int64_t count, int center, std::byte* centered, ActivationSpills&,
+                    int64_t row, int32_t step) = nullptr;
 
-  /// For compressed weights, the type that they are packed in. `expand` converts a panel of `k` by `nr` of them for the
-  /// tiles. `gemv` multiplies one row of one segment by a widest panel as it is.
+  /// For compressed weights, the type that they are packed in. `expand` converts a panel of `k` by `nr` for the tiles.
   GemmElement stored{GemmElement::ieee_float, 0};
   void (*expand)(const Compression&, const std::byte* panel, int64_t k, int nr, std::byte* expanded) = nullptr;
-  void (*gemv)(const GemmArgs&) = nullptr;
+
+  /// Multiplies one row of one segment by up to `gemv_streams` of the widest panels at once, as they are packed.
+  void (*gemv)(const GemmArgs* panels, int count) = nullptr;
 };
 
 }  // namespace junco::cpu

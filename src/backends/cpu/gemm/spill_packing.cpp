@@ -1,11 +1,10 @@
-// Packs weights for maddubs.h's `WeightSpillMac`. In each step, the positive weights of a pair add up to at most 127
-// and the negative ones to at least -128. What does not fit goes to further steps.
+// Packs weights for maddubs.h's `WeightSpillMac`. What does not fit its own step goes to further ones.
 
-#include <array>
 #include <cstring>
 #include <numeric>
 
 #include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/gemm/unsafe_pair.h"
 
 namespace junco::cpu {
 namespace {
@@ -44,18 +43,6 @@ std::span<int16_t> further_steps(const Gemm& gemm, const WeightMatrix& weights, 
   return rooms.first(steps);
 }
 
-/// Moves as much of four weights as one step can hold to `packed`.
-void take_step(std::array<int, spill_kr>& left, std::byte* packed) {
-  for (int k = 0; k < spill_kr; k += 2) {
-    const int first = std::clamp(left[k], -128, 127);
-    const int second = std::clamp(left[k + 1], -128 - std::min(first, 0), 127 - std::max(first, 0));
-    left[k] -= first;
-    left[k + 1] -= second;
-    packed[k] = static_cast<std::byte>(first);
-    packed[k + 1] = static_cast<std::byte>(second);
-  }
-}
-
 void pack_with_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, std::byte* packed,
                       Scratch& scratch) {
   q8_packer.pack(gemm, weights, panel, packed, scratch);
@@ -74,12 +61,15 @@ void pack_with_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel
     spills = std::fill_n(spills, further[step], spill);
     for (int64_t index = 0; index < panel.columns.size(); ++index) {
       const uint8_t* stored = stored_run(gemm, weights, panel.columns.begin + index, spill.segment) + spill.offset;
-      std::array<int, spill_kr> left{};
-      for (int64_t k = 0; k < std::min(spill_kr, gemm.run() - spill.offset); ++k)
-        left[k] = (stored[k] ^ quant.flip) - quant.zero_point;
-      take_step(left, from(steps, step, index * spill_kr).data);
-      for (int64_t more = 0; more < further[step]; ++more)
-        take_step(left, from(steps, next + more, index * spill_kr).data);
+      const auto weight = [&](int k) {
+        return spill.offset + k < gemm.run() ? (stored[k] ^ quant.flip) - quant.zero_point : 0;
+      };
+      for (int k = 0; k < spill_kr; k += 2) {
+        UnsafePair pair{weight(k), weight(k + 1)};
+        for (int64_t more = -1; !pair.is_empty(); ++more)
+          *reinterpret_cast<uint16_t*>(from(steps, more < 0 ? step : next + more, index * spill_kr + k).data) =
+              pair.take();
+      }
     }
   }
 }

@@ -4,7 +4,7 @@
 // tests/backends/cpu/microkernel_test.cpp and bench/microkernels.cpp run every row. To add a microkernel, write its
 // instruction in simd/mac.h (or a whole kernel, if kernel.h's template does not suit it) and add a row here.
 
-#include "backends/cpu/gemm/compressed.h"
+#include "backends/cpu/gemm/gemv.h"
 #include "backends/cpu/gemm/kernel.h"
 #include "backends/cpu/gemm/maddubs.h"
 #include "backends/cpu/kernels/staging.h"
@@ -24,6 +24,14 @@ constexpr GemmMicrokernel microkernel(const char* prefix, const Packer& packer, 
   return row;
 }
 
+/// The same with a GEMV for large matrices, if the weights are no wider than they are stored.
+template <GemmKind Kind, typename Mac>
+constexpr GemmMicrokernel with_gemv(const char* prefix, const Packer& packer, double cost) {
+  GemmMicrokernel row = microkernel<Kind, Mac>(prefix, packer, cost);
+  if constexpr (Mac::size != 2 && !PairsRows<Mac>) row.gemv = gemv<Mac, Kind, max_tile_vectors<Mac>>;
+  return row;
+}
+
 #if defined(JUNCO_FLOAT_KERNELS)
 
 /// The float32 tiles, for weights that are stored as `Encoding` in `Bits` bits.
@@ -33,7 +41,7 @@ constexpr GemmMicrokernel weight_only(const char* prefix) {
   row.stored = {Encoding, Bits};
   if constexpr (Bits == 16) {
     row.expand = expand_halves<Encoding>;
-    row.gemv = half_gemv<Encoding, max_tile_vectors<FloatMac>>;
+    row.gemv = gemv<FloatMac, GemmKind::f32, max_tile_vectors<FloatMac>, HalfWeights<Encoding>>;
   } else {
     row.expand = dequantize_panel;
     row.gemv = weight_only_gemv<max_tile_vectors<FloatMac>>;
@@ -42,9 +50,9 @@ constexpr GemmMicrokernel weight_only(const char* prefix) {
 }
 
 constexpr GemmMicrokernel gemm_table[] = {
-    microkernel<GemmKind::f32, FloatMac>("f32", copy_packer, 1), weight_only<GemmElement::ieee_float, 16>("f32_f16w"),
-    weight_only<GemmElement::bfloat, 16>("f32_bf16w"),           weight_only<GemmElement::signed_integer, 8>("f32_q8w"),
-    weight_only<GemmElement::signed_integer, 4>("f32_q4w"),      weight_only<GemmElement::signed_integer, 2>("f32_q2w"),
+    with_gemv<GemmKind::f32, FloatMac>("f32", copy_packer, 1), weight_only<GemmElement::ieee_float, 16>("f32_f16w"),
+    weight_only<GemmElement::bfloat, 16>("f32_bf16w"),         weight_only<GemmElement::signed_integer, 8>("f32_q8w"),
+    weight_only<GemmElement::signed_integer, 4>("f32_q4w"),    weight_only<GemmElement::signed_integer, 2>("f32_q2w"),
 };
 
 #else
@@ -63,7 +71,7 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
   row.sum_windows = nullptr;
   row.stored = {GemmElement::signed_integer, Bits};
   row.expand = expand_integers<Mac, Bits>;
-  row.gemv = integer_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
+  row.gemv = compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
   return row;
 }
 
@@ -73,15 +81,15 @@ constexpr double maddubs_cost = 1.5;
 
 template <GemmKind Kind>
 constexpr GemmMicrokernel centered(const char* prefix) {
-  GemmMicrokernel row = microkernel<Kind, CenteredMac>(prefix, q8_packer, maddubs_cost);
+  GemmMicrokernel row = with_gemv<Kind, CenteredMac>(prefix, q8_packer, maddubs_cost);
   row.center = center_operands;
   return row;
 }
 #endif
 
 constexpr GemmMicrokernel gemm_table[] = {
-    microkernel<GemmKind::q8, GemmMac>("q8", q8_packer, 1),
-    microkernel<GemmKind::qd8_f32, GemmMac>("qd8_f32", q8_packer, 1),
+    with_gemv<GemmKind::q8, GemmMac>("q8", q8_packer, 1),
+    with_gemv<GemmKind::qd8_f32, GemmMac>("qd8_f32", q8_packer, 1),
 #if !defined(__ARM_FEATURE_DOTPROD)  // Beside `sdot`, 16-bit products are too slow for Winograd to win.
     microkernel<GemmKind::s16_s32, Int16Mac>("s16_s32", copy_packer, 1),
 #endif

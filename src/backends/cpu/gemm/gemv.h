@@ -1,0 +1,165 @@
+#pragma once
+
+// The kernels for one row (GEMV). Each reads `gemv_streams` panels side by side, as they are packed.
+
+#include "backends/cpu/gemm/compressed.h"
+
+namespace junco::cpu {
+namespace {
+
+/// The panels of one call, and their sums. Missing panels repeat the first, and are not stored.
+template <GemmKind Kind, int Vectors>
+struct Streams {
+  JUNCO_INLINE Streams(const GemmArgs* panels, int count) : panels(panels), count(count) {
+    JUNCO_UNROLL
+    for (int s = 0; s < gemv_streams; ++s) weights[s] = panels[s < count ? s : 0].weights;
+    for (int s = 0; s < gemv_streams; ++s) start_tile<Kind>(sums[s], panels[s < count ? s : 0], 0, 1);
+  }
+
+  JUNCO_INLINE void add(const SumOf<Kind> (&parts)[gemv_streams][Vectors]) {
+    for_each_sum(parts, [&](SumOf<Kind> part, int s, int v) JUNCO_BODY {
+      if constexpr (std::is_same_v<SumOf<Kind>, I32>) {
+        sums[s][0][v] = wrapping_add(sums[s][0][v], part);
+      } else {
+        sums[s][0][v] += part;
+      }
+    });
+  }
+
+  JUNCO_INLINE void finish() {
+    for (int s = 0; s < count; ++s) finish_tile<Kind>(sums[s], panels[s], 0, 1);
+  }
+
+  SumOf<Kind> sums[gemv_streams][1][Vectors];
+  const std::byte* weights[gemv_streams];
+  const GemmArgs* panels;
+  int count;
+};
+
+template <typename Mac>
+struct PlainWeights {
+  static constexpr ptrdiff_t size = sizeof(typename Mac::Operands);
+  JUNCO_INLINE static auto read(const std::byte* address) { return load<typename Mac::Operands>(address); }
+};
+
+template <GemmElement::Encoding Encoding>
+struct HalfWeights {
+  static constexpr ptrdiff_t size = vector_bytes / 2;
+  JUNCO_INLINE static F32 read(const std::byte* address) { return load_halves<Encoding>(address); }
+};
+
+/// For panels of [K / KR][NR][KR].
+template <typename Mac, GemmKind Kind, int Vectors, typename Weights = PlainWeights<Mac>>
+void gemv(const GemmArgs* panels, int count) {
+  Streams<Kind, Vectors> streams(panels, count);
+  const Windows& windows = panels->windows;
+  SumOf<Kind> parts[gemv_streams][Vectors] = {};
+  for (int64_t step = 0; step < windows.depth; ++step) {
+    const auto operands = Mac::broadcast(windows.first + step * Mac::kr * Mac::size);
+    for_each_sum(parts, [&](SumOf<Kind>& part, int s, int v) JUNCO_BODY {
+      part = Mac::add(part, operands, Weights::read(streams.weights[s] + (step * Vectors + v) * Weights::size));
+    });
+  }
+  streams.add(parts);
+  if constexpr (HasSpills<Mac>) {
+    for (int s = 0; s < count; ++s) Mac::add_spills(streams.sums[s], {windows.first}, panels[s], 0, 1);
+  }
+  streams.finish();
+}
+
+/// Adds the products of four operands and each lane's four signed bytes. `ShortSums` stay 16 bits wide, and may wrap.
+template <typename Mac>
+JUNCO_INLINE void add_four(I32& sum, const std::byte* operands, I32 bytes) {
+  for_each_step<Mac>(bytes, [&](int step, auto weights) JUNCO_BODY {
+    const auto operand = Mac::broadcast(operands + step * Mac::kr * Mac::size);
+    if constexpr (ShortSums<Mac>) {
+      sum = Mac::add_short(sum, operand, weights);
+    } else {
+      sum = Mac::add(sum, operand, weights);
+    }
+  });
+}
+
+/// For compressed integers and integer operands. `KR` is that of the tiles, whose instruction may not be `Mac`.
+template <typename Mac, int KR, GemmKind Kind, int Bits, int Vectors>
+void compressed_gemv(const GemmArgs* panels, int count) {
+  using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
+  constexpr int fields = 8 / Bits;
+  constexpr bool has_blocks = Kind == GemmKind::qd8_f32_blocks;
+  Streams<Kind, Vectors> streams(panels, count);
+  const Compression layout = *panels->compression;
+  const std::byte* const operands = panels->windows.first;
+  const int64_t length = panels->windows.depth * KR;
+  ptrdiff_t offset = 0;
+  ptrdiff_t scales = 0;
+  for (int64_t at = 0, next_block = 0; at < length;) {
+    if (has_blocks && at == next_block) {
+      scales = std::exchange(offset, offset + Vectors * lanes * layout.scale_bits / 8);
+      next_block += layout.block;
+    }
+    // Narrow fields are multiplied as they are. `excess` is what their offset adds to every sum.
+    I32 parts[gemv_streams][Vectors] = {};
+    I32 excess{};
+    for (const int64_t end = min(at + min_block, length); at < end;
+         at += 4 * fields, offset += Vectors * vector_bytes) {
+      JUNCO_UNROLL
+      for (int field = 0; field < fields; ++field) {
+        const std::byte* four = operands + (at + 4 * field) * Mac::size;
+        if constexpr (Bits < 8) add_four<Mac>(excess, four, bits<I32>(splat(uint8_t{1 << (Bits - 1)})));
+        asm("" : "+r"(offset));  // Reading the words again for each field needs fewer registers than keeping them.
+        for_each_sum(parts, [&](I32& part, int s, int v) JUNCO_BODY {
+          const U32 word = load<U32>(streams.weights[s] + offset + v * vector_bytes);
+          add_four<Mac>(part, four, Bits < 8 ? unsigned_field<Bits>(word, field) : signed_field<Bits>(word, field));
+        });
+      }
+    }
+    for_each_sum(parts, [&](I32& part, int s, int v) JUNCO_BODY {
+      if constexpr (ShortSums<Mac>) {
+        part = Mac::widen(bits<I32>(bits<U16>(part) - bits<U16>(excess)));
+      } else {
+        part -= excess;
+      }
+      if constexpr (has_blocks) {
+        F32& sum = streams.sums[s][0][v];
+        sum = fma(to_float(part), load_scales(layout, streams.weights[s] + scales, v), sum);
+      }
+    });
+    if constexpr (!has_blocks) streams.add(parts);
+  }
+  streams.finish();
+}
+
+/// For compressed integers and float operands. Arithmetic limits this one, not memory, so it takes a panel at a time.
+/// The length of a block must be a multiple of four.
+template <int Vectors>
+void weight_only_gemv(const GemmArgs* panels, int count) {
+  const Compression& layout = *panels->compression;
+  const BlockLayout blocks(layout, Vectors * lanes);
+  for (const GemmArgs* args = panels; args != panels + count; ++args) {
+    F32 sums[1][Vectors];
+    start_tile<GemmKind::f32>(sums, *args, 0, 1);
+    const std::byte* block = args->weights;
+    for (int64_t first = 0; first < args->windows.depth; first += layout.block, block += blocks.size()) {
+      I32 zero_points[Vectors];
+      JUNCO_UNROLL
+      for (int v = 0; v < Vectors; ++v) zero_points[v] = blocks.zero_point(block, v);
+      F32 parts[1][Vectors] = {};
+      blocks.for_each_four([&](int64_t at, ptrdiff_t offset, int shift) JUNCO_BODY {
+        for_each_sum(parts, [&](F32& part, int /*m*/, int v) JUNCO_BODY {
+          const U32 words = load<U32>(block + offset + v * vector_bytes) >> shift;
+          JUNCO_UNROLL
+          for (int j = 0; j < 4; ++j) {
+            const F32 operand = FloatMac::broadcast(args->windows.first + 4 * (first + at + j));
+            part = fma(operand, blocks.weight(words, j, zero_points[v]), part);
+          }
+        });
+      });
+      for_each_sum(sums, [&](F32& sum, int /*m*/, int v)
+                             JUNCO_BODY { sum = fma(parts[0][v], load_scales(layout, block, v), sum); });
+    }
+    finish_tile<GemmKind::f32>(sums, *args, 0, 1);
+  }
+}
+
+}  // namespace
+}  // namespace junco::cpu
