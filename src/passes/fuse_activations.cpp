@@ -152,6 +152,9 @@ bool fuse_gated(const Node& node, Editor& editor) {
 
 /// x * logistic(x), with a reshape between the two that changes nothing.
 bool fuse_silu(const Node& node, Editor& editor) {
+  // Most products are not worth building the pattern for.
+  if (std::ranges::none_of(node.inputs, [&](ValueId id) { return editor.producer<Reshape>(id) != nullptr; }))
+    return false;
   constexpr Capture x{"x"};
   Matcher m(editor, node, skip_reshapes);
   if (!m.match(full_size(x) * full_size(logistic(x)))) return false;

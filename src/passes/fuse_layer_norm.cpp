@@ -1,8 +1,9 @@
-// Exporters write LayerNorm as means and arithmetic with reshapes in between. These patterns look through reshapes, so
-// each operand that is broadcast has its shape checked.
+// Exporters write LayerNorm and RMSNorm as means and arithmetic with reshapes in between. These patterns look through
+// reshapes, so each operand that is broadcast has its shape checked.
 
 #include "ops/lowering.h"
 #include "ops/nn/layer_norm.h"
+#include "ops/nn/rms_norm.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/reshape.h"
 #include "passes/passes.h"
@@ -60,6 +61,7 @@ Pattern row_variance(Capture x) {
 
 /// Replaces the powers that models use, as in a variance or in GELU's cubic, with products and roots.
 bool strength_reduce_power(const Node& node, Editor& editor) {
+  if (node.as<Binary>()->kind != BinaryKind::power) return false;
   constexpr Capture x{"x"}, exponent{"exponent"};
   Matcher m(editor, node);
   if (!m.match(power(full_size(x), scalar(exponent)))) return false;
@@ -109,6 +111,28 @@ void fuse_layer_norm(Graph& graph) {
     if (m[gamma] != no_value) editor.emit_to(scaled, Binary(BinaryKind::multiply), {normalized, m[gamma]});
     if (m[beta] != no_value) editor.emit_to(node.output(), Binary(BinaryKind::add), {scaled, m[beta]});
     return true;
+  });
+}
+
+void fuse_rms_norm(Graph& graph) {
+  static constexpr Capture x{"x"}, epsilon{"epsilon"};
+  // Two reshapes of x could broadcast against each other, to more elements than it has.
+  const auto squares = where(
+      one_of(square(elements_of(x)), elements_of(x) * elements_of(x)),
+      [](const Matcher& m, ValueId id) { return m.editor[id].shape.elements() == normalized_shape(m).elements(); });
+  const auto radicand = scalar(epsilon) + row_mean(squares);
+  const auto rms_norm = one_of(full_size(x) * where(unary(UnaryKind::rsqrt, radicand), is_per_row),
+                               full_size(x) / where(unary(UnaryKind::sqrt, radicand), is_per_row));
+  Editor::rewrite(graph, [&](const Node& node, Editor& editor) {
+    if (node.as<Binary>() == nullptr) return false;
+    Matcher m(editor, node, skip_reshapes);
+    if (normalized_shape(m).rank() == 0 || !m.match(rms_norm)) return false;
+    RmsNorm op;
+    op.epsilon = *scalar_of(editor[m[epsilon]]);
+    const ValueId source = skip_reshapes(editor, m[x]);
+    if (editor[source].is_state) return false;
+    op.decomposition = extract_subgraph(editor, node, {source});
+    return replace_with(node, editor, std::move(op), {source});
   });
 }
 

@@ -4,8 +4,29 @@
 #include "graph/dynamic.h"
 #include "graph/editor.h"
 #include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/nn/matmul.h"
 
 namespace junco {
+namespace {
+
+/// Runs each pass only if the graph has the op that it needs, so that convolutional models load no slower.
+void fuse_transformer_ops(Graph& graph) {
+  bool has_root = false;
+  int products = 0;
+  for (const Node& node : graph.nodes) {
+    if (!graph[node.output()].type.is_float()) continue;
+    const auto* unary = node.as<Unary>();
+    has_root |= unary != nullptr && (unary->kind == UnaryKind::rsqrt || unary->kind == UnaryKind::sqrt);
+    products += node.as<MatMul>() != nullptr && !graph[node.inputs[1]].constant ? 1 : 0;
+  }
+  if (has_root) fuse_rms_norm(graph);
+  if (products < 2) return;
+  fuse_rotary_embedding(graph);
+  fuse_attention(graph);
+}
+
+}  // namespace
 
 void resolve(Graph& graph) {
   std::set<std::string> unsupported;
@@ -77,6 +98,7 @@ void prepare_for_devices(Graph& graph) {
 }
 
 void optimize(Graph& graph) {
+  fuse_transformer_ops(graph);
   for (const auto pass : {fuse_lookup_tables, merge_split_convs, hoist_pooled_channels, lower_convs, cancel_transposes,
                           eliminate_copies}) {
     pass(graph);

@@ -55,6 +55,15 @@ void cancel_transposes(Graph& graph);
 /// Fuses decomposed layer normalisation into `LayerNorm`, and replaces small powers with products and roots.
 void fuse_layer_norm(Graph& graph);
 
+/// Fuses decomposed RMS normalisation into `RmsNorm`.
+void fuse_rms_norm(Graph& graph);
+
+/// Fuses the slices and products of rotary position embedding into `RotaryEmbedding`.
+void fuse_rotary_embedding(Graph& graph);
+
+/// Fuses two matrix products with a softmax between them, and the copies around them, into `Attention`.
+void fuse_attention(Graph& graph);
+
 /// Fuses decomposed GELU, SiLU, hard swish, PReLU, leaky ReLU and clamps into single ops.
 void fuse_activations(Graph& graph);
 

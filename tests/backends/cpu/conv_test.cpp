@@ -264,13 +264,14 @@ TEST(Tiling, ChainsOverLargeImages) {
   });
 }
 
-TEST(Tiling, Attention) {
+// With constant values, these ops are not fused into `Attention`.
+TEST(Tiling, MatrixProductsAroundSoftmax) {
   for_seeds(4, [](RandomGraph& g) {
     const int64_t length = g.number(220, 260);
     const Shape heads{2, 2, length, g.number(5, 20)};
     ValueId scores = g.add(MatMul(true), {g.input({}, heads), g.input({}, heads)});
     scores = g.add(Softmax(0.3f), {g.add(Binary(BinaryKind::add), {scores, g.input({}, {2, 1, 1, length})})});
-    g.expect_agreement({g.add(MatMul(false), {scores, g.input({}, heads)})}, {.kernel = "tiled", .most_steps = 1});
+    g.expect_agreement({g.add(MatMul(false), {scores, g.constant({}, heads)})}, {.kernel = "tiled", .most_steps = 1});
   });
 }
 

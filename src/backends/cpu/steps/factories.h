@@ -21,10 +21,14 @@ std::unique_ptr<Step> make_movement(Fusion& fusion);
 std::unique_ptr<Step> make_fourier(Fusion& fusion);
 std::unique_ptr<Step> make_lstm(Fusion& fusion);
 std::unique_ptr<Step> make_embedding(Fusion& fusion);
+std::unique_ptr<Step> make_attention(Fusion& fusion);
+std::unique_ptr<Step> make_rms_norm(Fusion& fusion);
+std::unique_ptr<Step> make_rotary_embedding(Fusion& fusion);
 
 /// Each node goes to the first factory that accepts it.
 inline constexpr std::array step_factories{
-    make_movement, make_int16_conv, make_depthwise, make_winograd, make_conv, make_batched_matmul, make_elementwise,
-    make_pool,     make_reduce,     make_resize,    make_fourier,  make_lstm, make_embedding};
+    make_movement,    make_int16_conv, make_depthwise, make_winograd,        make_conv,    make_batched_matmul,
+    make_elementwise, make_pool,       make_reduce,    make_resize,          make_fourier, make_lstm,
+    make_embedding,   make_attention,  make_rms_norm,  make_rotary_embedding};
 
 }  // namespace junco::cpu

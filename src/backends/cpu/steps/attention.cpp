@@ -1,0 +1,191 @@
+// Attention, as tiles of queries that share their keys and values. Each tile reads only the positions that its
+// queries' masks leave.
+
+#include "ops/nn/attention.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "backends/cpu/common.h"
+#include "backends/cpu/kernels/transformer_api.h"
+#include "backends/cpu/steps/factories.h"
+
+namespace junco::cpu {
+namespace {
+
+constexpr size_t mask_input = 3;
+constexpr size_t mask_spans_input = 4;
+
+/// The kernel's arguments for some consecutive queries, and the arrays that they point to.
+class QueryTile {
+ public:
+  QueryTile(const Attention& op, const Step& step, const StepContext& context, Interval queries) : queries_(queries) {
+    const auto floats = [&](ValueId id) { return reinterpret_cast<float*>(context.views[id].data); };
+    args = {.count = queries.size(),
+            .queries = locate_rows(op.queries, floats(step.inputs[0]), query_rows_),
+            .results = locate_rows(op.results, floats(step.outputs[0]), result_rows_),
+            .highest_scores = highest_scores_.data(),
+            .keys = locate_matrix(op.keys, floats(step.inputs[1])),
+            .values = locate_matrix(op.values, floats(step.inputs[2])),
+            .end = op.keys.rows.size,
+            .scale = op.scale,
+            .cap = op.cap,
+            .beta = op.beta,
+            .mask_replaces = op.mask_replaces};
+    if (step.inputs.size() <= mask_input) return;
+    float* const mask = floats(step.inputs[mask_input]);
+    args.masks = locate_rows(op.mask, mask, mask_rows_);
+    skip_masked(mask, reinterpret_cast<const MaskSpan*>(context.views[step.inputs[mask_spans_input]].data));
+  }
+  QueryTile(const QueryTile&) = delete;
+  QueryTile& operator=(const QueryTile&) = delete;
+
+  /// Leaves out all the columns of the values and the results but these.
+  void narrow_to(Interval columns) {
+    args.values.data += columns.begin * args.values.column_stride;
+    args.values.columns = columns.size();
+    for (float*& row : result_rows_) row += columns.begin;
+  }
+
+  void attend(const TransformerKernels& kernels, Scratch& scratch) {
+    const Scratch::Frame frame(scratch);
+    float* const workspace = scratch.take<float>(kernels.attention_workspace(args)).data();
+    kernels.attention(args, workspace);
+    const auto is_safe = [&](float score) { return outweighs_masked(score); };
+    if (args.end - args.begin == args.keys.rows ||
+        std::all_of(args.highest_scores, args.highest_scores + args.count, is_safe))
+      return;
+    args.begin = 0;
+    args.end = args.keys.rows;
+    args.scores = {};
+    kernels.attention(args, workspace);
+  }
+
+  AttentionArgs args;
+
+ private:
+  using Addresses = std::array<float*, max_attention_tile>;
+
+  float* const* locate_rows(const StridedView& view, float* data, Addresses& rows) const {
+    view.locate(data, queries_.begin, std::span(rows).first(queries_.size()));
+    std::fill(rows.begin() + queries_.size(), rows.end(), rows[queries_.size() - 1]);
+    return rows.data();
+  }
+
+  StridedMatrix locate_matrix(const StridedView& view, float* data) const {
+    view.locate(data, queries_.begin, {&data, 1});
+    return {data, view.rows.size, view.columns.size, view.rows.stride, view.columns.stride};
+  }
+
+  void skip_masked(const float* mask, const MaskSpan* spans) {
+    args.begin = args.zeros_end = args.keys.rows;
+    args.end = 0;
+    for (const float* row : std::span(args.masks, args.count)) {
+      const MaskSpan& span = spans[static_cast<uint32_t>(row - mask) / static_cast<uint32_t>(args.keys.rows)];
+      args.begin = std::min<int64_t>(args.begin, span.begin);
+      args.end = std::max<int64_t>(args.end, span.end);
+      args.zeros_begin = std::max<int64_t>(args.zeros_begin, span.begin);
+      args.zeros_end = std::min<int64_t>(args.zeros_end, span.zeros_end);
+      highest_masked_ = std::max(highest_masked_, span.highest_outside);
+    }
+  }
+
+  /// Whether a query whose highest score is `score` gives no weight at all to the skipped positions. Their scores are
+  /// taken to be half their mask at most, as ops/nn/attention.h says. exp(-104) is zero in float32.
+  bool outweighs_masked(float score) const {
+    return std::abs(score) < -highest_masked_ / 8 && (score - highest_masked_ / 2) * args.beta > 104;
+  }
+
+  Interval queries_;
+  Addresses query_rows_, result_rows_, mask_rows_;
+  std::array<float, max_attention_tile> highest_scores_;
+  float highest_masked_ = -INFINITY;
+};
+
+class AttentionStep final : public Step {
+ public:
+  AttentionStep(const Fusion& fusion, const Attention& op)
+      : kernels_(*fusion.isa().vector->transformer),
+        op_(op),
+        group_size_(std::gcd(op.keys.repeats(), op.values.repeats())),
+        tiles_per_group_(divide_up(group_size_, kernels_.attention_tile)),
+        tiles_(op.queries.item_count() / group_size_ * tiles_per_group_),
+        has_few_queries_(group_size_ <= fusion.isa().vector->lanes) {
+    kernel = "attention";
+    op_.decomposition = nullptr;  // Its constants may lie in the model's file.
+    inputs = fusion.node().inputs;
+    inputs.resize(std::min(inputs.size(), mask_spans_input + 1));
+    cycles = tiles_ * tile_cycles(op.keys.rows.size);
+  }
+
+  void run(const StepContext& context) const override {
+    if (const int64_t parts = parts_per_tile(context); parts > 1) return run_in_parts(context, parts);
+    parallel_for(context, tiles_, cycles, [&](Interval tiles, Scratch& scratch) {
+      for (int64_t index = tiles.begin; index < tiles.end; ++index) tile(context, index).attend(kernels_, scratch);
+    });
+  }
+
+ private:
+  /// However few the queries are, the keys and values must come from memory.
+  int64_t tile_cycles(int64_t positions) const {
+    return positions * (op_.keys.columns.size + op_.values.columns.size) *
+           std::clamp<int64_t>(group_size_, 8, kernels_.attention_tile) / 16;
+  }
+
+  QueryTile tile(const StepContext& context, int64_t index) const {
+    const int64_t group = index / tiles_per_group_ * group_size_;
+    const int64_t first = group + index % tiles_per_group_ * kernels_.attention_tile;
+    return {op_, *this, context, {first, std::min(first + kernels_.attention_tile, group + group_size_)}};
+  }
+
+  /// A decode step has a tile for each head of the cache, which may be too few to keep the threads equally busy.
+  int64_t parts_per_tile(const StepContext& context) const {
+    const int64_t threads = context.pool.threads();
+    if (!has_few_queries_ || tiles_ % threads == 0 || tiles_ > 2 * threads) return 1;
+    const QueryTile first = tile(context, 0);
+    return std::min(threads / std::gcd(threads, tiles_),
+                    tile_cycles(first.args.end - first.args.begin) / (2 * min_task_cycles));
+  }
+
+  /// Threads divide the positions for the scores, and then the columns of the values, which changes no result.
+  void run_in_parts(const StepContext& context, int64_t parts) const {
+    constexpr int64_t grain = max_simd_bytes / sizeof(float);
+    const Scratch::Frame frame(context.pool.scratch());
+    const int64_t pitch = round_up(op_.keys.rows.size, grain);
+    float* const scores = context.pool.scratch().take<float>(tiles_ * group_size_ * pitch).data();
+    context.pool.run(tiles_ * parts, [&](int64_t task, Scratch& scratch) {
+      QueryTile part = tile(context, task / parts);
+      AttentionArgs& args = part.args;
+      const Interval positions = split_range(args.end - args.begin, parts, task % parts, grain);
+      if (positions.size() == 0) return;
+      args.scores = {scores + task / parts * group_size_ * pitch + positions.begin, pitch};
+      args.end = args.begin + positions.end;
+      args.begin += positions.begin;
+      kernels_.score_few_queries(args, scratch.take<float>(kernels_.attention_workspace(args)).data());
+    });
+    context.pool.run(tiles_ * parts, [&](int64_t task, Scratch& scratch) {
+      const Interval columns = split_range(op_.values.columns.size, parts, task % parts, grain);
+      if (columns.size() == 0) return;
+      QueryTile part = tile(context, task / parts);
+      part.narrow_to(columns);
+      part.args.scores = {scores + task / parts * group_size_ * pitch, pitch};
+      part.attend(kernels_, scratch);
+    });
+  }
+
+  const TransformerKernels& kernels_;
+  Attention op_;
+  int64_t group_size_;  // How many consecutive queries share their keys and values.
+  int64_t tiles_per_group_;
+  int64_t tiles_;
+  bool has_few_queries_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_attention(Fusion& fusion) {
+  const auto* op = fusion.node().as<Attention>();
+  return op != nullptr ? std::make_unique<AttentionStep>(fusion, *op) : nullptr;
+}
+
+}  // namespace junco::cpu
