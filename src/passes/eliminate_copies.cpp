@@ -1,9 +1,13 @@
+#include <map>
+#include <set>
+
 #include "graph/editor.h"
 #include "ops/nn/resize.h"
 #include "ops/shape/concat.h"
 #include "ops/shape/pad.h"
 #include "ops/shape/reshape.h"
 #include "ops/shape/slice.h"
+#include "ops/shape/update_slice.h"
 #include "passes/passes.h"
 
 namespace junco {
@@ -75,8 +79,38 @@ bool eliminate_copy(const Node& original, Editor& editor) {
   return true;
 }
 
+/// An update is made in place only if it writes a graph output itself. An inlined call, such as a composite op that
+/// updates a KV cache, leaves a copy between the two.
+void write_updates_to_outputs(Graph& graph) {
+  const auto is_update = [](const Node& node) { return node.as<UpdateSlice>() != nullptr; };
+  if (std::ranges::none_of(graph.nodes, is_update)) return;
+  const std::set<ValueId> outputs(graph.outputs.begin(), graph.outputs.end());
+  std::set<ValueId> updated;
+  std::map<ValueId, ValueId> renamed;
+  for (Node& node : graph.nodes) {
+    if (is_update(node) && !outputs.contains(node.output())) updated.insert(node.output());
+    if (node.as<Reshape>() == nullptr || !outputs.contains(node.output())) continue;
+    const Value& source = graph[node.inputs[0]];
+    const Value& copy = graph[node.output()];
+    if (source.shape == copy.shape && source.type == copy.type && updated.erase(node.inputs[0]) > 0) {
+      renamed[node.inputs[0]] = node.output();
+      node.op = nullptr;
+    }
+  }
+  if (renamed.empty()) return;
+  std::erase_if(graph.nodes, [](const Node& node) { return !node.op; });
+  for (Node& node : graph.nodes) {
+    for (auto* ids : {&node.inputs, &node.outputs}) {
+      for (ValueId& id : *ids) id = renamed.contains(id) ? renamed[id] : id;
+    }
+  }
+}
+
 }  // namespace
 
-void eliminate_copies(Graph& graph) { Editor::rewrite(graph, eliminate_copy); }
+void eliminate_copies(Graph& graph) {
+  Editor::rewrite(graph, eliminate_copy);
+  write_updates_to_outputs(graph);
+}
 
 }  // namespace junco

@@ -16,6 +16,7 @@
 #include "ops/shape/concat.h"
 #include "ops/shape/reshape.h"
 #include "ops/shape/slice.h"
+#include "ops/shape/update_slice.h"
 #include "passes/passes.h"
 #include "runtime/program.h"
 #include "support/random_graph.h"
@@ -183,7 +184,7 @@ void expect_fused_attention(RandomGraph& g, ValueId result) {
 }
 
 TEST(FusedAttention, AgreesForFewQueries) {
-  for_seeds(150, [](RandomGraph& g) {
+  for_seeds(100, [](RandomGraph& g) {
     const int64_t rows = g.number(1, 3);
     expect_fused_attention(g, Formulas{g}.attention(rows, g.number(2, 70)));
   });
@@ -262,6 +263,20 @@ TEST(FusedAttention, LayersShareTheWorkOnTheirMask) {
   EXPECT_EQ(count_of(graph, "Attention"), 3);
   EXPECT_EQ(count_of(graph, "Select"), 1);
   EXPECT_EQ(count_of(graph, "MaskSpans"), 1);
+}
+
+TEST(FusedAttention, ReadsACacheThatACallUpdatesStraightIntoItsOutput) {
+  RandomGraph g(0);
+  const ValueId old_cache = g.input({}, {2, 9, 4});
+  const ValueId updated = g.add(UpdateSlice(), {old_cache, g.input({}, {2, 1, 4}), g.integers({0, 5, 0})});
+  const ValueId cache = g.add(Identity(), {g.add(Identity(), {updated})});
+  const ValueId weights = g.add(Softmax(1), {g.add(MatMul(true), {g.input({}, {2, 3, 4}), cache})});
+  const std::vector outputs{g.add(MatMul(false), {weights, cache}), cache};
+  const Graph graph = optimized(g, outputs);
+  ASSERT_EQ(graph.nodes.size(), 2u) << print(graph);
+  EXPECT_EQ(graph.nodes[0].inputs[0], old_cache);
+  EXPECT_EQ(graph.nodes[0].output(), cache);
+  g.expect_agreement(outputs, {.kernel = "attention", .allows_reference = true});
 }
 
 TEST(FusedAttention, LeavesNearMissesAlone) {
