@@ -36,6 +36,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     junco_add_kernels(dot avx512 ${avx512})
     junco_add_kernels(dot avx512vnni ${avx512} -mavx512vnni)
     junco_add_kernels(dot avx512vnni256 ${avx512} -mavx512vnni -DJUNCO_NARROW)
+    junco_add_kernels(half avx512bf16 ${avx512} -mavx512bf16)
+    junco_add_kernels(matrix amx ${avx512} -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # g++'s scheduling before register allocation hoists every load of a tile, and then spills it.

@@ -20,10 +20,10 @@ get_directory_property(double_targets BUILDSYSTEM_TARGETS)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/tests/(fakes/[^/]*/|fuzz/)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set_source_files_properties(fakes/avxvnni_double.cpp PROPERTIES
+  set_source_files_properties(fakes/amx_double.cpp fakes/avxvnni_double.cpp PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma;-fno-strict-aliasing;-fno-sanitize=all;-w;-O1" SKIP_PRECOMPILE_HEADERS ON)
 else()
-  list(FILTER test_sources EXCLUDE REGEX avxvnni_double)
+  list(FILTER test_sources EXCLUDE REGEX "amx_(double|test)|avxvnni_double")
 endif()
 if(NOT JUNCO_VISION)
   list(FILTER test_sources EXCLUDE REGEX "/tests/vision/")

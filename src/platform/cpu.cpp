@@ -3,9 +3,16 @@
 #include <cpuinfo.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
+#include <atomic>
+#include <cstdint>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -18,6 +25,33 @@ bool initialize_cpuinfo() {
   const auto files = {"/proc/cpuinfo", "/sys/devices/system/cpu/possible", "/sys/devices/system/cpu/present"};
   return std::ranges::all_of(files, [](const char* file) { return access(file, R_OK) == 0; }) && cpuinfo_initialize();
 }
+
+#if defined(__x86_64__)
+// The arguments of `arch_prctl`, which headers older than Linux 5.16 lack.
+constexpr long arch_get_xcomp_supp = 0x1021;
+constexpr long arch_req_xcomp_perm = 0x1023;
+constexpr long xfeature_xtiledata = 18;
+
+/// Reads the features that Debian 12's cpuinfo or clang 14's runtime is too old to know.
+void detect_recent_features(CpuInfo& cpu) {
+  const auto extended_features = [](unsigned subleaf) {
+    struct {
+      unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    } found;
+    __get_cpuid_count(7, subleaf, &found.eax, &found.ebx, &found.ecx, &found.edx);
+    return found;
+  };
+  const unsigned vector_bits = extended_features(1).eax;
+  cpu.avx_vnni = cpu.avx2 && (vector_bits & 1u << 4) != 0;
+  cpu.avx512_bf16 = cpu.avx512_vnni && (vector_bits & 1u << 5) != 0;
+
+  constexpr unsigned amx_bits = 1u << 22 | 1u << 24 | 1u << 25;  // BF16, TILE and INT8.
+  // Linux reports the state that it has enabled in XCR0. A sandbox that cannot grant AMX fails this call.
+  uint64_t enabled = 0;
+  cpu.amx = cpu.avx512_bf16 && (extended_features(0).edx & amx_bits) == amx_bits &&
+            syscall(SYS_arch_prctl, arch_get_xcomp_supp, &enabled) == 0 && (enabled >> xfeature_xtiledata & 1) != 0;
+}
+#endif
 
 CpuInfo detect_cpu() {
   CpuInfo cpu;
@@ -39,8 +73,9 @@ CpuInfo detect_cpu() {
   cpu.avx512 = cpu.avx2 && JUNCO_HAS(bmi2) && JUNCO_HAS(avx512f) && JUNCO_HAS(avx512bw) && JUNCO_HAS(avx512dq) &&
                JUNCO_HAS(avx512vl);
   cpu.avx512_vnni = cpu.avx512 && JUNCO_HAS(avx512vnni);
-  // Debian 12's cpuinfo, of June 2022, knows neither AVX-VNNI nor Zen 4.
-  cpu.avx_vnni = cpu.avx2 && __builtin_cpu_supports("avxvnni");
+  detect_recent_features(cpu);
+  // Debian 12's cpuinfo, of June 2022, does not know Zen 4.
+  cpu.has_fast_bf16_vectors = cpu.avx512_bf16 && __builtin_cpu_is("amd");
   cpu.double_pumps_avx512 = cpu.avx512 && __builtin_cpu_is("amdfam19h");
 #else
   // Debian 12's cpuinfo has no query for i8mm, and it guesses `sdot` from the core's model, so Linux is asked instead.
@@ -66,6 +101,20 @@ int64_t cgroup_quota(const std::filesystem::path& folder) {
 const CpuInfo& host_cpu() {
   static const CpuInfo cpu = detect_cpu();
   return cpu;
+}
+
+bool request_amx() {
+#if defined(__x86_64__)
+  // Asking twice is harmless, so there is no lock, which a forked child could inherit in its locked state.
+  enum Answer { unknown, granted, refused };
+  static std::atomic<Answer> answer = unknown;
+  if (answer == unknown) {
+    answer = syscall(SYS_arch_prctl, arch_req_xcomp_perm, xfeature_xtiledata) == 0 ? granted : refused;
+  }
+  return answer == granted;
+#else
+  return false;
+#endif
 }
 
 // cpuinfo counts the machine's cores, and knows neither affinity masks nor quotas.

@@ -8,6 +8,10 @@ struct CpuInfo {
   bool avx512 = false;  ///< F, BW, DQ and VL, with BMI2.
   bool avx_vnni = false;
   bool avx512_vnni = false;
+  bool avx512_bf16 = false;
+  bool amx = false;  ///< For int8 and bfloat16, in a version of Linux that supports it. See `request_amx`.
+  bool has_fast_bf16_vectors =
+      false;  ///< AMD's `vdpbf16ps` does twice the work of FMA in the same time; Intel's does not.
   bool double_pumps_avx512 = false;  ///< Zen 4 runs a 512-bit instruction as two halves.
   bool neon_dot = false;
   bool neon_i8mm = false;
@@ -19,6 +23,11 @@ struct CpuInfo {
 
 /// Detected at the first call.
 const CpuInfo& host_cpu();
+
+/// Asks Linux to let the process use AMX, and remembers the answer. The permission covers all threads and forked
+/// children. It makes signal frames 8 KiB larger, so Linux refuses it while a thread has a small `sigaltstack`, and
+/// rejects such a stack afterwards. For that reason it is not requested until a kernel needs it.
+bool request_amx();
 
 /// How many cores the affinity mask and the container's CPU quota allow this process. It is at least 1.
 int usable_cores();

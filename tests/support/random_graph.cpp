@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "backends/reference_step.h"
@@ -70,6 +71,7 @@ void expect_close(const std::vector<double>& actual, const std::vector<double>& 
 }  // namespace
 
 std::vector<cpu::Isa> isas_to_test() {
+  if (std::getenv("JUNCO_ISA") != nullptr) return {cpu::chosen_isa()};  // NOLINT(concurrency-mt-unsafe)
   std::vector<cpu::Isa> isas;
   for (const cpu::Isa* isa : cpu::supported_isas()) {
     isas.push_back(*isa);
@@ -186,14 +188,16 @@ void RandomGraph::expect_agreement(const std::vector<ValueId>& outputs, const Ex
   const Expectation expectation = substitute ? substitute->expectation(graph_, given) : given;
   SCOPED_TRACE(print(graph_));
   const Results expected = run_twice(std::make_shared<const Program>(reference_program(graph_)), graph_, inputs_, 1);
-  for (const cpu::Isa& isa : expectation.accelerators.empty() ? isas_to_test() : std::vector{cpu::chosen_isa()}) {
+  for (const cpu::Isa& isa : expectation.accelerators.empty() ? expectation.isas : std::vector{cpu::chosen_isa()}) {
     WeightCache weights;
     const auto program =
         std::make_shared<const Program>(compile_program(graph_, isa, weights, Memory::own, expectation.accelerators));
     std::string kernels;
     for (const auto& step : program->steps) kernels += step->kernel + "; ";
     SCOPED_TRACE(std::string(isa.name) + ": " + kernels);
-    EXPECT_NE(kernels.find(expectation.kernel), std::string::npos);
+    // With AMX, the direct method is faster than Winograd's for integers.
+    const bool may_differ = isa.name == "amx" && expectation.kernel.find("winograd") != std::string::npos;
+    EXPECT_TRUE(may_differ || kernels.find(expectation.kernel) != std::string::npos) << expectation.kernel;
     EXPECT_TRUE(expectation.allows_reference || kernels.find("reference") == std::string::npos);
     EXPECT_EQ(program->parts, expectation.parts.value_or(program->parts));
     EXPECT_LE(program->steps.size(), expectation.most_steps);

@@ -11,7 +11,8 @@
 
 namespace junco {
 
-/// The instruction sets that this CPU supports, and a test double of AVX-VNNI where it has AVX2.
+/// The instruction sets that this CPU supports, and a test double of AVX-VNNI where it has AVX2. If `JUNCO_ISA`
+/// is set it is only that one, which saves time in an emulator.
 std::vector<cpu::Isa> isas_to_test();
 
 /// Builds a graph from seeded random choices, and checks the back end against the reference kernels on it.
@@ -68,6 +69,7 @@ class RandomGraph {
     std::optional<int64_t> parts = {};  ///< How many parts the batch is split into.
     Accelerators accelerators = {};     ///< If there are any, only the fastest instruction set is tested.
     int steps = 0;                      ///< How far integers may differ, for a device with its own rounding.
+    std::vector<cpu::Isa> isas = isas_to_test();
   };
 
   /// Compiles the graph for each instruction set of this CPU, and runs it twice on one thread and on three.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "backends/cpu/gemm/amx_api.h"
 #include "backends/cpu/kernels/api.h"
 #include "base/fail.h"
 #include "junco/engine.h"
@@ -14,6 +15,8 @@ namespace junco::cpu {
 extern const VectorKernels vector_portable, vector_avx2, vector_avx512, vector_neon;
 extern const DotKernels dot_portable, dot_avx2, dot_avxvnni, dot_avx512, dot_avx512vnni, dot_avx512vnni256, dot_neon,
     dot_neondot, dot_neoni8mm;
+extern const MatrixKernels matrix_amx;
+extern const GemmTable half_avx512bf16;
 
 namespace {
 
@@ -38,18 +41,37 @@ constexpr Isa neoni8mm{"neoni8mm", &vector_neon, &dot_neoni8mm, &CpuInfo::neon_i
 constexpr std::array isas{&portable, &neon, &neondot, &neoni8mm};
 #endif
 
-}  // namespace
+#if defined(__x86_64__) && !defined(JUNCO_FUZZ)
+#define JUNCO_HAS_AMX
 
-const std::vector<const Isa*>& supported_isas() {
-  static const std::vector<const Isa*> supported = [] {
-    std::vector<const Isa*> found(isas.begin(), isas.end());
-    std::erase_if(found, [](const Isa* isa) { return isa->feature != nullptr && !(host_cpu().*isa->feature); });
-    return found;
-  }();
-  return supported;
+/// Its table is made at run time, by code that only a CPU with AMX may run.
+const Isa& amx() {
+  static const Isa isa{"amx", &vector_avx512, &matrix_amx.extend(dot_avx512vnni), &CpuInfo::amx, &avx512vnni256};
+  return isa;
 }
 
-const Isa& chosen_isa(Precision /*precision*/) {
+constexpr Isa with_half(Isa isa, const GemmTable& half) {
+  isa.half = &half;
+  return isa;
+}
+#endif
+
+/// Programs are cached by the address of their `Isa`, so this returns `full` itself if half precision is no faster.
+const Isa& at_half_precision(const Isa& full) {
+#if defined(JUNCO_HAS_AMX)
+  if (full.feature == &CpuInfo::amx && request_amx()) {
+    static const Isa half = with_half(full, matrix_amx.half);
+    return half;
+  }
+  if (&full == &avx512vnni && host_cpu().has_fast_bf16_vectors) {
+    static constexpr Isa half = with_half(avx512vnni, half_avx512bf16);
+    return half;
+  }
+#endif
+  return full;
+}
+
+const Isa& at_full_precision() {
   const char* wanted = std::getenv("JUNCO_ISA");  // NOLINT(concurrency-mt-unsafe): the library never sets a variable.
   if (wanted == nullptr || *wanted == 0) return *supported_isas().back();
   for (const Isa* isa : supported_isas()) {
@@ -57,6 +79,25 @@ const Isa& chosen_isa(Precision /*precision*/) {
   }
   fail(ErrorCategory::invalid_argument, "JUNCO_ISA is '{}', but this CPU can run only: {}", wanted,
        join(available_isas()));
+}
+
+}  // namespace
+
+const std::vector<const Isa*>& supported_isas() {
+  static const std::vector<const Isa*> supported = [] {
+    std::vector<const Isa*> found(isas.begin(), isas.end());
+    std::erase_if(found, [](const Isa* isa) { return isa->feature != nullptr && !(host_cpu().*isa->feature); });
+#if defined(JUNCO_HAS_AMX)
+    if (host_cpu().amx) found.push_back(&amx());
+#endif
+    return found;
+  }();
+  return supported;
+}
+
+const Isa& chosen_isa(Precision precision) {
+  const Isa& full = at_full_precision();
+  return precision == Precision::half ? at_half_precision(full) : full;
 }
 
 }  // namespace junco::cpu

@@ -25,7 +25,8 @@ struct Isa {
 /// The instruction sets that this CPU can run, slowest first. The tests run all of them.
 const std::vector<const Isa*>& supported_isas();
 
-/// The one that `JUNCO_ISA` names, or else the fastest that is supported.
+/// The one that `JUNCO_ISA` names, or else the fastest that is supported. At `Precision::half` it is a copy with
+/// `half` set, if that is faster on this CPU.
 const Isa& chosen_isa(Precision precision = Precision::full);
 
 }  // namespace junco::cpu
