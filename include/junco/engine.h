@@ -16,6 +16,7 @@
 #include "junco/export.h"
 #include "junco/gpu.h"
 #include "junco/model.h"
+#include "junco/precision.h"
 #include "junco/tensor.h"
 
 namespace junco {
@@ -63,6 +64,7 @@ struct EngineOptions {
   /// NAME_edgetpu.tflite beside the model, if that exists. An empty path turns this off.
   std::optional<std::filesystem::path> twin = {};
   GpuOptions gpu = {};
+  Precision precision = Precision::full;  ///< Of the CPU. One that has no faster 16-bit arithmetic ignores `half`.
 };
 
 /// One step of an engine's plan: a node, or several fused ones.
@@ -99,6 +101,17 @@ class JUNCO_API Engine {
   Tensor output(size_t position) const;
   Tensor output(std::string_view name) const;
 
+  /// Makes the engine read an input from `tensor`, or write an output to it, from now on. The tensor must have that
+  /// one's type and shape, and may belong to another engine. Afterwards, ask for the inputs and outputs again.
+  ///
+  /// `bind_output(name, input(name))` binds an output to an input, so that each run starts from what the last one left.
+  /// A KV cache is then updated in place. Any graph gives the results that it would with separate tensors, if need be
+  /// through a copy. A run throws if two outputs overlap, or if an output overlaps only a part of an input.
+  void bind_input(size_t position, const Tensor& tensor);
+  void bind_input(std::string_view name, const Tensor& tensor);
+  void bind_output(size_t position, const Tensor& tensor);
+  void bind_output(std::string_view name, const Tensor& tensor);
+
   /// How many runs so far have replaced an output or a kept tensor.
   uint64_t reshaping_runs() const;
 
@@ -129,7 +142,8 @@ class JUNCO_API Engine {
   std::vector<StepProfile> profile(const std::stop_token& stop = {});
 
   /// Recompiles for new input shapes and resets recurrent state. Inputs whose shape is unchanged keep their contents.
-  /// If the graph cannot take the shapes, this throws and leaves the engine unchanged.
+  /// Tensors whose shape is unchanged stay bound, and so does an output that is bound to an input. If the graph cannot
+  /// take the shapes, or such an output would no longer fit its input, this throws and leaves the engine unchanged.
   void resize_input(size_t position, const Shape& shape);
   void resize_input(std::string_view name, const Shape& shape);
   void resize_inputs(std::span<const Shape> shapes);
@@ -150,6 +164,7 @@ class JUNCO_API Engine {
 
   std::string_view isa() const;
   int threads() const;
+  Precision precision() const;
   size_t arena_bytes() const;
 
   /// How many nodes, counted after the passes, each device runs.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NoReturn, overload
+from typing import Literal, NoReturn, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from junco._model import Model, PathLike, Source
 from junco._tensor import Array, Shape, Tensor, TensorInfo, info_from, tensor_from
 
 Key = int | str
+Precision = Literal["full", "half"]
 Inputs = Array | Sequence[ArrayLike] | Mapping[str, ArrayLike] | Mapping[int, ArrayLike]
 
 
@@ -51,6 +52,19 @@ def _sizes(shape: Sequence[int]) -> list[int]:
     return [int(size) for size in shape]
 
 
+def _array_to_bind(own: Tensor, memory: Tensor | Array) -> Array:
+    """A view of `memory`. Raises `Error` unless it can stand for `own` without a copy."""
+    if own.info.type_name == "string":
+        raise Error(f"tensor '{own.name}' holds strings, which cannot be bound")
+    if isinstance(memory, Tensor):
+        if memory.quantization not in (None, own.quantization):
+            raise Error(f"tensor '{own.name}' cannot be bound to one with another scale or zero point")
+        memory = memory.numpy()
+    if not isinstance(memory, np.ndarray) or not memory.flags.c_contiguous or not memory.flags.writeable:
+        raise Error(f"tensor '{own.name}' can be bound only to a tensor, or to a writable, C-contiguous array")
+    return own.checked(memory).view()
+
+
 class Engine:
     """A model compiled for a device and for concrete shapes, with the memory to run it.
 
@@ -61,6 +75,8 @@ class Engine:
     `device` is "cpu", "gpu[:N]", "edgetpu[:NAME]", "nnapi[:NAME]", or "auto" for the best available. The default is the
     CPU, or an Edge TPU if the model or its `twin` (the same model compiled for the Edge TPU) can use one. `delegates`
     get the first choice of ops. See docs/devices.md.
+
+    `precision="half"` lets the CPU multiply floats in 16 bits, if that is faster on it. See docs/numerics.md.
     """
 
     def __init__(
@@ -76,6 +92,7 @@ class Engine:
         delegates: Sequence[Delegate] = (),
         twin: PathLike | None = None,
         gpu: GpuOptions | None = None,
+        precision: Precision = "full",
     ) -> None:
         model = model if isinstance(model, Model) else Model(model)
         by_name = {name: _sizes(shape) for name, shape in shapes.items()} if isinstance(shapes, Mapping) else {}
@@ -84,7 +101,7 @@ class Engine:
         shared = None if variables is None else variables._native
         devices = device_fields(delegates, twin, gpu)
         native = _junco.Engine(
-            model._native, device, threads, signature, by_name, in_order, kept, keep is True, shared, devices
+            model._native, device, threads, signature, by_name, in_order, kept, keep is True, shared, devices, precision
         )
         self._attach(model, native)
 
@@ -100,6 +117,7 @@ class Engine:
         """The model that runs: the one passed in, or its Edge TPU twin if that is in use."""
         self._native = native
         self._reshaping_runs = 0
+        self._has_bindings = False
         self._lock = fork_safe_lock()
         self._inputs: tuple[Tensor, ...] | None = None
         self._outputs: tuple[Tensor, ...] | None = None
@@ -120,6 +138,35 @@ class Engine:
             if self._outputs is None:
                 self._outputs = tuple(map(tensor_from, self._native.outputs()))
             return self._outputs
+
+    def bind_input(self, key: Key, memory: Tensor | Array) -> None:
+        """Makes the engine read an input from `memory`, without a copy, from now on.
+
+        `memory` is a tensor of any engine, or a writable, C-contiguous array, with the input's dtype and shape.
+        """
+        with self._lock:
+            position = self._position(key, is_input=True)
+            bound = self._bind(self.inputs[position], position, memory, is_input=True)
+            self._inputs = tuple(bound if tensor.index == bound.index else tensor for tensor in self.inputs)
+
+    def bind_output(self, key: Key, memory: Tensor | Array) -> None:
+        """Makes the engine write an output to `memory`, which is as for `bind_input`, from now on.
+
+        `engine.bind_output(key, engine.input(key))` binds an output to an input, so that each run starts from what the
+        last one left. A KV cache is then updated in place.
+        """
+        with self._lock:
+            position = self._position(key, is_input=False)
+            bound = self._bind(self.outputs[position], position, memory, is_input=False)
+            self._outputs = (*self.outputs[:position], bound, *self.outputs[position + 1 :])
+
+    def _bind(self, own: Tensor, position: int, memory: Tensor | Array, is_input: bool) -> Tensor:
+        array = _array_to_bind(own, memory)
+        if not self._has_bindings:
+            # The first binding gives an output that is also an input a tensor of its own.
+            self._has_bindings, self._outputs = True, None
+        self._native.bind(is_input, position, array.reshape(-1).view(np.uint8))
+        return Tensor(own.info, array)
 
     def _position(self, key: Key, is_input: bool) -> int:
         tensors = self.inputs if is_input else self.outputs
@@ -264,6 +311,10 @@ class Engine:
     @property
     def threads(self) -> int:
         return self._native.threads()
+
+    @property
+    def precision(self) -> Precision:
+        return self._native.precision()
 
     @property
     def arena_bytes(self) -> int:

@@ -148,11 +148,11 @@ class Model:
     @property
     def inputs(self) -> list[TensorInfo]:
         """The inputs as the file declares them. An engine's tensors have the shapes that are really in use."""
-        return [info_from(fields) for fields in self._native.inputs()]
+        return [info_from(fields) for fields in self._native.inputs("")]
 
     @property
     def outputs(self) -> list[TensorInfo]:
-        return [info_from(fields) for fields in self._native.outputs()]
+        return [info_from(fields) for fields in self._native.outputs("")]
 
     @property
     def tensors(self) -> list[TensorInfo]:

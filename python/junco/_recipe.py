@@ -75,7 +75,8 @@ class Recipe:
 
     def _build(self, kind: str, model: Model, labels: PathLike, twin: PathLike | None) -> _vision.Task:
         devices = device_fields(self._delegates, twin, self._gpu)
-        return _vision.Task(kind, model._native, {**self._options, "labels": labels, "devices": devices})
+        options = {"precision": "full", **self._options, "labels": labels, "devices": devices}
+        return _vision.Task(kind, model._native, options)
 
     def _twin_of(self, model: Model) -> Path | None:
         """The file that an engine would try on an Edge TPU, whether or not this machine has one."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from junco import _run_queue, _vision
 from junco._devices import Delegate, GpuOptions
-from junco._engine import Engine, StepProfile
+from junco._engine import Engine, Precision, StepProfile
 from junco._error import Error
 from junco._image import Image, ImageLike, Region, Size, as_image, position_of
 from junco._model import Model, PathLike, Source
@@ -135,6 +135,7 @@ class VisionTask(abc.ABC, Generic[Result]):
         delegates: Sequence[Delegate] = (),
         twin: PathLike | None = None,
         gpu: GpuOptions | None = None,
+        precision: Precision = "full",
     ) -> None:
         self.model = model if isinstance(model, Model) else Model(model)
         options: dict[str, object] = {
@@ -159,6 +160,7 @@ class VisionTask(abc.ABC, Generic[Result]):
             "bgr": bgr,
             "overlap": overlap,
             "normalize": normalize,
+            "precision": precision,
         }
         self._recipe = Recipe(options, delegates, twin, gpu)
         self.__attach(self._recipe.make(self._kind, self.model))

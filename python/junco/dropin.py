@@ -1,21 +1,23 @@
 """usage: python -m junco.dropin [Python's options] (script.py | -m module) [arguments]
 
-Runs a program with Junco in place of tflite_runtime.interpreter, ai_edge_litert.interpreter and tf.lite.Interpreter."""
+Runs a program with Junco in place of tflite_runtime.interpreter, tf.lite.Interpreter, and ai_edge_litert's Interpreter
+and CompiledModel."""
 
+import importlib
 import os
 import pkgutil
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
-from junco import interpreter
 
-
-def replace_interpreter(name: str) -> None:
-    """Gives a package Junco's `interpreter`. Its other modules come from the real one, if that is installed."""
+def replace_modules(name: str, replacements: Mapping[str, str]) -> None:
+    """Gives a package some of Junco's modules. Its others come from the real package, if that is installed."""
     package = sys.modules[name]
     package.__path__ = pkgutil.extend_path(package.__path__, name)
-    vars(package)["interpreter"] = sys.modules[f"{name}.interpreter"] = interpreter
+    for theirs, ours in replacements.items():
+        vars(package)[theirs] = sys.modules[f"{name}.{theirs}"] = importlib.import_module(f"junco.{ours}")
 
 
 def _isolating_option(arguments: list[str]) -> str | None:

@@ -48,6 +48,7 @@ struct Step {
   std::vector<ValueId> inputs;  ///< Those that `run` reads through the context.
   std::vector<ValueId> outputs;
   bool accepts_strided_rows = false;  ///< Whether it accepts tensors with padding between their rows.
+  bool updates_in_place = false;      ///< Whether its output may be in the memory of its first input.
   std::vector<Alias> aliases;         ///< The step is dropped if it has aliases and the planner grants them all.
 
   std::vector<Origin> origins;  ///< Of each node that it computes.

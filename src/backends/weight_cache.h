@@ -1,25 +1,60 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "base/buffer.h"
+#include "graph/graph.h"
 #include "junco/fork.h"
 
 namespace junco {
 
 using PackedWeights = std::shared_ptr<const std::byte>;
 
-/// Lets a model's programs for different shapes share their packed weights. It holds only weak references.
+/// Everything that decides the bytes of a layer's packed weights.
+struct WeightKey {
+  /// `node` is a layer of `graph`. `sources` are the nodes that expand its weights, if any.
+  WeightKey(const Graph& graph, const Node& node, std::span<const Node* const> sources, std::string layout);
+
+  /// The layout, the types and the shapes; the elements of small constants, and the addresses of large ones.
+  std::string text;
+  std::vector<const Value*> large_constants;
+};
+
+/// Lets a model's programs, for any signature and any shapes, share their packed weights. It holds only weak
+/// references.
 class WeightCache {
  public:
-  /// Returns an earlier program's buffer for the file's op `origin` if it equals `packed`; else `packed`. The bytes are
-  /// compared because a key would be unsafe: folded weights can depend on shapes.
-  PackedWeights share(int origin, const Buffer<std::byte>& packed);
+  /// Returns the weights that a live program has for `key`, or else those from `pack`.
+  PackedWeights find_or_pack(const WeightKey& key, const std::function<Buffer<std::byte>()>& pack);
+
+  /// Returns an earlier buffer if it equals `packed`; else `packed`, or a copy of it in huge pages. This catches the
+  /// weights that are folded afresh in each compilation, whose addresses say nothing.
+  PackedWeights share(const Buffer<std::byte>& packed);
+
+  /// Called with each large constant once it has been packed, so that a mapped file can drop those pages.
+  std::function<void(std::span<const std::byte>)> on_packed = [](std::span<const std::byte> /*constant*/) {};
 
  private:
+  struct Entry {
+    bool is_alive() const;
+
+    std::weak_ptr<const std::byte> packed;
+    std::vector<std::weak_ptr<const std::byte>> constants;  // An address identifies one only while it is alive.
+  };
+
+  PackedWeights find(const WeightKey& key);
+  void forget_dead_entries();
+
   StateMutex mutex_;
-  std::multimap<std::pair<int, size_t>, std::weak_ptr<const std::byte>> entries_;
+  std::map<std::string, Entry> by_key_;
+  std::map<std::pair<size_t, size_t>, std::weak_ptr<const std::byte>> by_sample_;  // By size and a sample's hash.
+  size_t entries_at_next_sweep_ = 0;
+  HugePageAllocator allocator_;
 };
 
 }  // namespace junco

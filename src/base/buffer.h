@@ -11,6 +11,9 @@ constexpr size_t buffer_alignment = 64;
 /// Allocates `size` aligned, zeroed bytes. Throws a `runtime` error if memory runs out.
 std::shared_ptr<std::byte> allocate_bytes(size_t size);
 
+/// The same, but a block of some size takes no memory until it is used, and is returned to the system when it is freed.
+std::shared_ptr<std::byte> allocate_untouched_bytes(size_t size);
+
 /// An aligned, zero-initialised array. Copies share the elements.
 template <typename T>
 class Buffer {
@@ -26,6 +29,19 @@ class Buffer {
  private:
   std::shared_ptr<std::byte> bytes_;
   size_t size_ = 0;
+};
+
+/// Gathers long-lived buffers that are each smaller than a huge page into huge pages. That saves page faults when they
+/// are written, and TLB misses whenever they are read. It is not thread-safe.
+class HugePageAllocator {
+ public:
+  /// The contents of `buffer`: a copy in huge pages, or the buffer itself where that would not pay.
+  std::shared_ptr<const std::byte> adopt(const Buffer<std::byte>& buffer);
+
+ private:
+  std::weak_ptr<std::byte> slab_;
+  size_t slab_used_ = 0;
+  size_t total_ = 0;
 };
 
 }  // namespace junco

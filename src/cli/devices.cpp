@@ -74,6 +74,7 @@ std::pair<ComparedEngine, ComparedEngine> engines_to_compare(const Model& model,
   EngineOptions on_cpu = options;
   on_cpu.device = "cpu";
   on_cpu.delegates.clear();
+  on_cpu.precision = Precision::full;
   // Compare the inputs of an SSD's NMS, since a tiny error can reorder its boxes. An Edge TPU twin has other indices.
   const std::vector<int> before_nms = nms_inputs(model, options.signature);
   if (before_nms.empty()) return {ComparedEngine(model, options), ComparedEngine(model, on_cpu)};

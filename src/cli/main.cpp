@@ -109,6 +109,9 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Comm
   command->add_option("--threads", common.engine.threads, "The number of CPU threads")
       ->capture_default_str()
       ->check(CLI::Range(1, EngineOptions::max_threads));
+  add_choice<Precision>(*command, "--precision", common.engine.precision,
+                        {{"full", Precision::full}, {"half", Precision::half}},
+                        "half lets the CPU multiply floats in 16 bits, where that is faster (default: full)");
   add_device_options(*command, common.engine);
   command->add_option("--signature", common.engine.signature, "The signature (entry point) to run")->type_name("KEY");
   add_list(*command, "--tags", common.tags, "TAG,...", "The tags of the SavedModel graph to load");

@@ -50,7 +50,8 @@ Json device_json(const Engine& engine) {
           {"device_path", engine.device_info().path},
           {"fallback_reason", engine.fallback_reason()},
           {"model", engine.model().path().string()},
-          {"placement", engine.placement()}};
+          {"placement", engine.placement()},
+          {"precision", engine.precision() == Precision::half ? "half" : "full"}};
 }
 
 void print_device(const Engine& engine) {

@@ -171,6 +171,7 @@ TaskOptions task_options(const CommonOptions& common, const TaskArguments& argum
   options.delegates = common.engine.delegates;
   options.twin = common.engine.twin;
   options.gpu = common.engine.gpu;
+  options.precision = common.engine.precision;
   options.profile = !arguments.trace.empty();
   return options;
 }

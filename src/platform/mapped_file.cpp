@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "base/fail.h"
+#include "platform/pages.h"
 
 namespace junco {
 namespace {
@@ -126,8 +127,11 @@ void MappedFile::keep(std::span<const std::byte> part) {
 // Copy-on-write is not enough: truncating the file discards even the copied pages of a private mapping.
 void MappedFile::replace_with_copy(size_t offset, size_t size) {
   if (pages_ == Pages::mapped) madvise(start_ + offset, size, MADV_DONTNEED);
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  if (pages == MAP_FAILED) fail_to("read");
+  // Huge pages survive the move below only if both addresses are aligned alike.
+  void* pages = size >= huge_page_size
+                    ? allocate_huge_pages(size, reinterpret_cast<uintptr_t>(start_ + offset) % huge_page_size)
+                    : allocate_pages(size);
+  if (pages == nullptr) fail_to("read");
   const auto unmap = [size](void* start) { munmap(start, size); };
   std::unique_ptr<void, decltype(unmap)> copy(pages, unmap);
   read_at(offset, {static_cast<std::byte*>(pages), size});
@@ -159,6 +163,11 @@ void MappedFile::release_pages() {
     }
   });
   pages_ = Pages::mapped;
+}
+
+void MappedFile::release_pages(std::span<const std::byte> part) const {
+  if (pages_ != Pages::mapped) return;
+  for_each_unkept(part, [&](size_t offset, size_t size) { madvise(start_ + offset, size, MADV_DONTNEED); });
 }
 
 void MappedFile::read_at(size_t offset, std::span<std::byte> to) const {

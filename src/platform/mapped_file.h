@@ -38,6 +38,9 @@ class MappedFile {
   /// Lets the system drop the pages that are not kept.
   void release_pages();
 
+  /// The same for `part` alone, which stays readable. It does nothing while the pages are copies.
+  void release_pages(std::span<const std::byte> part) const;
+
  private:
   /// Calls `visit(offset, size)` for each run of pages in `part` that have not been kept.
   template <typename Visit>

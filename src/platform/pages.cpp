@@ -1,6 +1,9 @@
 #include "platform/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
 
 namespace junco {
 
@@ -11,6 +14,24 @@ void* allocate_pages(size_t size) {
 
 void free_pages(void* pages, size_t size) { munmap(pages, size); }
 
-void advise_huge_pages(void* start, size_t size) { madvise(start, size, MADV_HUGEPAGE); }
+void* allocate_huge_pages(size_t size, size_t offset) {
+  const auto page = static_cast<size_t>(getpagesize());
+  if (size > SIZE_MAX - 2 * huge_page_size) return nullptr;
+  size = (size + page - 1) / page * page;
+  auto* pages = static_cast<std::byte*>(allocate_pages(size + huge_page_size));
+  if (pages == nullptr) return nullptr;
+  const size_t lead = (offset - reinterpret_cast<uintptr_t>(pages)) % huge_page_size;
+  if (lead > 0) munmap(pages, lead);
+  munmap(pages + lead + size, huge_page_size - lead);
+  // A huge page takes one page fault instead of 512.
+  madvise(pages + lead, size, MADV_HUGEPAGE);
+  return pages + lead;
+}
+
+void discard_pages(void* start, size_t size) {
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t lead = -reinterpret_cast<uintptr_t>(start) % page;
+  if (size >= lead + page) madvise(static_cast<std::byte*>(start) + lead, (size - lead) / page * page, MADV_DONTNEED);
+}
 
 }  // namespace junco

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "junco/engine.h"
+#include "junco/error.h"
 
 namespace nb = nanobind;
 
@@ -30,6 +31,14 @@ nb::list list_of(const Range& items, const Convert& convert) {
   nb::list list;
   for (const auto& item : items) list.append(convert(item));
   return list;
+}
+
+inline Precision precision_from(std::string_view name) {
+  if (name != "full" && name != "half") {
+    throw Error(ErrorCategory::invalid_argument,
+                "the precision must be 'full' or 'half', not '" + std::string(name) + "'");
+  }
+  return name == "half" ? Precision::half : Precision::full;
 }
 
 inline nb::tuple step_fields(const StepProfile& step) {

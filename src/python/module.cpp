@@ -146,8 +146,8 @@ void bind_model(nb::module_& module) {
       .def("description", [](const Model& model) { return decoded(model.description()); })
       .def("tensorflow_version", [](const Model& model) { return decoded(model.tensorflow_version()); })
       .def("assets", [](const Model& model) { return list_of(model.assets(), decoded); })
-      .def("inputs", [](const Model& model) { return fields_of(model.inputs()); })
-      .def("outputs", [](const Model& model) { return fields_of(model.outputs()); })
+      .def("inputs", [](const Model& model, std::string_view key) { return fields_of(model.inputs(key)); })
+      .def("outputs", [](const Model& model, std::string_view key) { return fields_of(model.outputs(key)); })
       .def("subgraph_count", &Model::subgraph_count)
       .def("subgraph",
            [](const Model& model, size_t index) {
@@ -176,6 +176,22 @@ void bind_model(nb::module_& module) {
       .def("graph_text", [](const Model& model) { return decoded(model.graph_text()); });
 }
 
+using ByteArray = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+/// Binds an input or an output to the memory of `array`, which the engine keeps alive.
+void bind_array(SharedEngine& self, bool is_input, size_t position, const ByteArray& array) {
+  const auto release = [](const ByteArray* held) { with_gil([&] { delete held; }); };
+  const std::shared_ptr<const ByteArray> owner(new ByteArray(array), release);
+  self.with([&](Engine& engine) {
+    const TensorInfo info = (is_input ? engine.input(position) : engine.output(position)).info();
+    if (info.byte_size() != array.size()) {
+      throw Error(ErrorCategory::invalid_argument, "the array does not have the size of tensor '" + info.name + "'");
+    }
+    const Tensor tensor(info, {owner, reinterpret_cast<std::byte*>(array.data())});
+    is_input ? engine.bind_input(position, tensor) : engine.bind_output(position, tensor);
+  });
+}
+
 void bind_engine(nb::module_& module) {
   nb::class_<Strings>(module, "Strings").def("read", &Strings::read).def("write", &Strings::write);
   nb::class_<Variables>(module, "Variables").def(nb::init<const Model&>()).def("reset", [](const Variables& self) {
@@ -187,15 +203,16 @@ void bind_engine(nb::module_& module) {
           [](SharedEngine* self, const Model& model, const std::string& device, int threads,
              const std::string& signature, const std::map<std::string, Sizes>& shapes,
              const std::vector<Sizes>& input_shapes, const std::vector<int>& keep, bool keep_all,
-             const std::optional<Variables>& variables, const DeviceFields& devices) {
+             const std::optional<Variables>& variables, const DeviceFields& devices, std::string_view precision) {
             EngineOptions options{device, threads, signature, {}, {}, keep, keep_all, variables};
             set_device_fields(options, devices);
+            options.precision = precision_from(precision);
             for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
             for (const Sizes& sizes : input_shapes) options.input_shapes.emplace_back(sizes);
             without_gil([&] { new (self) SharedEngine(std::make_shared<Engine>(model, options)); });
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-          nb::arg(),
+          nb::arg(), nb::arg(),
           // A delegate may be borrowed from a Python object.
           nb::keep_alive<1, 11>())
       .def("inputs", [](SharedEngine& self) { return fields_of(locked(&Engine::inputs)(self), self.mutex()); })
@@ -206,6 +223,7 @@ void bind_engine(nb::module_& module) {
            })
       .def("tensor",
            [](SharedEngine& self, int index) { return fields_of(locked(&Engine::tensor)(self, index), self.mutex()); })
+      .def("bind", bind_array, nb::arg(), nb::arg(), nb::arg().noconvert())
       .def("tensor_infos", [](SharedEngine& self) { return fields_of(locked(&Engine::tensor_infos)(self)); })
       .def("run",
            [](SharedEngine& self) {
@@ -231,6 +249,8 @@ void bind_engine(nb::module_& module) {
       .def("fallback_reason", [](SharedEngine& self) { return decoded(locked(&Engine::fallback_reason)(self)); })
       .def("isa", locked(&Engine::isa))
       .def("threads", locked(&Engine::threads))
+      .def("precision",
+           [](SharedEngine& self) { return locked(&Engine::precision)(self) == Precision::half ? "half" : "full"; })
       .def("arena_bytes", locked(&Engine::arena_bytes))
       .def("placement", locked(&Engine::placement));
 }

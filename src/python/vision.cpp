@@ -80,6 +80,9 @@ TaskOptions options_from(const nb::dict& given) {
   take("bgr", options.bgr);
   take("overlap", options.overlap);
   take("normalize", options.normalize);
+  std::string precision;
+  take("precision", precision);
+  options.precision = precision_from(precision);
   DeviceFields devices;
   take("devices", devices);
   set_device_fields(options, devices);

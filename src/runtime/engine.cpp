@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/pixel_conversion.h"
+#include "runtime/bindings.h"
 #include "runtime/devices.h"
 #include "runtime/execution.h"
 #include "runtime/io_lookup.h"
@@ -15,7 +16,10 @@ struct Engine::State {
   State(DeviceChoice choice, const EngineOptions& options)
       : model(std::move(choice.model)),
         data(*model.data_),
-        key{.graph = data.graph_index(options.signature), .kept = options.keep, .isa = &cpu::chosen_isa()},
+        key{.graph = data.graph_index(options.signature),
+            .kept = options.keep,
+            .isa = &cpu::chosen_isa(options.precision)},
+        precision(options.precision),
         imported(data.imported.graphs[key.graph]),
         input_lookup(data, key.graph, true),
         output_lookup(data, key.graph, false),
@@ -78,18 +82,29 @@ struct Engine::State {
     ProgramKey wanted = key;
     wanted.input_shapes = std::move(shapes);
     std::unique_ptr<Execution> planned = compile(wanted);
+    std::unique_ptr<Bindings> rebound = bindings ? std::make_unique<Bindings>(*planned) : nullptr;
+    if (rebound) {
+      with_context([&] { return data.label() + " cannot keep an output bound to its input"; },
+                   [&] { rebound->inherit(*bindings); });
+    }
     for (size_t position = 0; execution && position < planned->inputs.size(); ++position) {
       const Tensor& input = execution->inputs[position];
       if (input.shape() == planned->inputs[position].shape()) planned->inputs[position].copy_from(input);
     }
     drop_pixels();
     key = std::move(wanted);
+    bindings = std::move(rebound);
     execution = std::move(planned);
+  }
+
+  Bindings& start_binding() {
+    if (!bindings) bindings = budget.run([&] { return std::make_unique<Bindings>(*execution); });
+    return *bindings;
   }
 
   std::unique_ptr<Execution> compile(const ProgramKey& wanted) {
     try {
-      return budget.build([&] { return Execution::make(data, wanted, *variables.state_, accelerators); });
+      return budget.build([&] { return Execution::make(data, wanted, *variables.state_, accelerators, pool); });
     } catch (const Error& error) {
       if (const std::string& version = data.imported.tensorflow_version;
           error.category() == ErrorCategory::unsupported && !version.empty()) {
@@ -112,7 +127,7 @@ struct Engine::State {
     const std::unique_ptr<State, void (*)(State*)> leave(this, [](State* left) { left->drop_pixels(); });
     const Clock::time_point start = Clock::now();
     const RunContext run{pool, single_thread, stop, profile};
-    const auto execute = [&] { return execution->run(run); };
+    const auto execute = [&] { return bindings ? bindings->run(run) : execution->run(run); };
     if (with_context([&] { return data.label(); }, [&] { return budget.run(execute); })) ++reshaping_runs;
     last_run_time = Clock::now() - start;
   }
@@ -121,6 +136,7 @@ struct Engine::State {
   const ModelData& data;
   ResourceBudget budget = data.budget.fresh();
   ProgramKey key;
+  Precision precision;
   const ImportedGraph& imported;
   IoLookup input_lookup;
   IoLookup output_lookup;
@@ -130,6 +146,7 @@ struct Engine::State {
   int device_owner;  // The process that opened the device; 0 if none did.
   std::string fallback_reason;
   std::unique_ptr<Execution> execution;
+  std::unique_ptr<Bindings> bindings;           // Null until something is bound.
   std::map<size_t, SoleReader> gpu_fed_inputs;  // The inputs that the next run preprocesses on the GPU.
   uint64_t reshaping_runs = 0;
   Milliseconds last_run_time{};
@@ -177,7 +194,29 @@ Tensor Engine::output(size_t position) const { return outputs()[state().output_l
 Tensor Engine::output(std::string_view name) const { return outputs()[state().output_lookup.position(name)]; }
 uint64_t Engine::reshaping_runs() const { return state().reshaping_runs; }
 
+void Engine::bind_input(size_t position, const Tensor& tensor) {
+  state().start_binding().bind_input(state().input_lookup.position(position), tensor);
+}
+
+void Engine::bind_input(std::string_view name, const Tensor& tensor) {
+  bind_input(state().input_lookup.position(name), tensor);
+}
+
+void Engine::bind_output(size_t position, const Tensor& tensor) {
+  state().start_binding().bind_output(state().output_lookup.position(position), tensor);
+}
+
+void Engine::bind_output(std::string_view name, const Tensor& tensor) {
+  bind_output(state().output_lookup.position(name), tensor);
+}
+
 Tensor Engine::tensor(int index) const {
+  if (state().bindings) {
+    for (const auto* ports : {&inputs(), &outputs()}) {
+      const auto port = std::ranges::find(*ports, index, [](const Tensor& each) { return each.info().index; });
+      if (port != ports->end()) return *port;
+    }
+  }
   const std::map<ValueId, Tensor>& exposed = state().execution->exposed;
   if (!exposed.contains(index)) {
     fail(ErrorCategory::invalid_argument,
@@ -287,6 +326,7 @@ const DeviceInfo& Engine::device_info() const { return state().device; }
 const std::string& Engine::fallback_reason() const { return state().fallback_reason; }
 std::string_view Engine::isa() const { return state().key.isa->name; }
 int Engine::threads() const { return state().pool.threads(); }
+Precision Engine::precision() const { return state().precision; }
 size_t Engine::arena_bytes() const { return state().execution->arena_bytes(); }
 std::map<std::string, int> Engine::placement() const { return state().execution->placement(); }
 

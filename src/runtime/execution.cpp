@@ -1,5 +1,7 @@
 #include "runtime/execution.h"
 
+#include <set>
+
 #include "base/strings.h"
 #include "passes/passes.h"
 #include "platform/denormals.h"
@@ -24,17 +26,34 @@ class StaticExecution final : public Execution {
     // A run that a fork interrupts can simply be repeated in the child, unless it has changed some of the state.
     const auto lock = has_state_ ? std::unique_lock(state_mutex_) : std::unique_lock<StateMutex>();
     instance_.run(run.pool_for(instance_.program().cycles), run.stop, run.profile);
+    for (const ValueId id : relocated_constants_) {
+      const Value& value = instance_.program().exposed.at(id);
+      std::copy_n(value.constant.get(), value.byte_size(), exposed.at(id).bytes().data());
+    }
     return false;
   }
 
   void reset_state() override { instance_.reset_state(); }
   std::vector<Shape> shapes() const override { return instance_.program().shapes; }
-  size_t arena_bytes() const override { return instance_.program().memory.arena_bytes; }
+  size_t arena_bytes() const override { return instance_.own_bytes(); }
   Placement placement() const override { return instance_.program().placement; }
   SoleReader sole_reader(ValueId input) override { return instance_.program().sole_reader(input); }
 
+  bool can_relocate(ValueId id) const override { return !instance_.program().exposed.at(id).is_state; }
+
+  void relocate(ValueId id, const Tensor& tensor) override {
+    instance_.relocate(id, {std::make_shared<Tensor>(tensor), tensor.bytes().data()});
+    exposed.at(id) = tensor;
+    if (instance_.program().exposed.at(id).constant) relocated_constants_.insert(id);
+  }
+
+  bool can_overwrite(ValueId input, ValueId output) const override {
+    return can_relocate(input) && instance_.program().memory.can_overwrite(input, output);
+  }
+
  private:
   ProgramInstance instance_;
+  std::set<ValueId> relocated_constants_;  // Outputs that no step writes.
   bool has_state_ = false;
   StateMutex state_mutex_;
 };
@@ -103,6 +122,20 @@ class DynamicExecution final : public Execution {
 
   SoleReader sole_reader(ValueId input) override { return executor_.sole_reader(input); }
 
+  bool can_relocate(ValueId id) const override {
+    const Value& value = executor_.graph()[id];
+    return !value.is_state && value.dtype() != DType::string;
+  }
+
+  void relocate(ValueId id, const Tensor& tensor) override {
+    exposed.at(id) = tensor;
+    const Graph& graph = executor_.graph();
+    if (std::ranges::count(graph.inputs, id) > 0) executor_.slot(id).view({&graph[id], tensor.bytes().data()});
+  }
+
+  // A result may be a view of an input, which is then read while the results are published.
+  bool can_overwrite(ValueId /*input*/, ValueId /*output*/) const override { return false; }
+
  private:
   /// Copies a result to the user's tensor. Returns whether a new shape made it replace that tensor.
   bool publish(ValueId id) {
@@ -111,8 +144,9 @@ class DynamicExecution final : public Execution {
     const bool is_reshaped = tensor.shape() != result.shape();
     if (is_reshaped) {
       tensor = Tensor(info_of(id, result.shape()));
-      for (auto [location, end] = positions_.equal_range(id); location != end; ++location)
-        outputs[location->second] = tensor;
+      for (auto [location, end] = positions_.equal_range(id); location != end; ++location) {
+        if (!is_output_bound[location->second]) outputs[location->second] = tensor;
+      }
     }
     if (tensor.dtype() == DType::string) {
       std::ranges::transform(std::span(result.data<StringRef>(), result.elements()), tensor.as<std::string>().begin(),
@@ -134,16 +168,16 @@ class DynamicExecution final : public Execution {
 }  // namespace
 
 std::unique_ptr<Execution> Execution::make(const ModelData& model, const ProgramKey& key, Variables::State& variables,
-                                           const Accelerators& accelerators) {
+                                           const Accelerators& accelerators, ThreadPool& pool) {
   const ImportedGraph& source = model.imported.graphs[key.graph];
-  if (std::shared_ptr<const Program> shared = accelerators.empty() ? model.program_for(key) : nullptr) {
+  if (std::shared_ptr<const Program> shared = accelerators.empty() ? model.program_for(key, pool) : nullptr) {
     return std::make_unique<StaticExecution>(source, std::move(shared));
   }
   return model.files.read([&]() -> std::unique_ptr<Execution> {
     Graph graph = model.graph_for(key);
     for (const auto& accelerator : accelerators) accelerator->claim_file_ops(graph, variables.model, key.graph);
     if (std::shared_ptr<const Program> own =
-            accelerators.empty() ? nullptr : model.compile(graph, *key.isa, accelerators)) {
+            accelerators.empty() ? nullptr : model.compile(graph, *key.isa, pool, accelerators)) {
       return std::make_unique<StaticExecution>(source, std::move(own));
     }
     require_supported(graph, opaque_ops(graph));
@@ -160,6 +194,7 @@ TensorInfo Execution::info_of(ValueId id, const Shape& shape) const {
 void Execution::collect_inputs_and_outputs() {
   for (const ValueId id : source_.graph.inputs) inputs.push_back(exposed.at(id));
   for (const ValueId id : source_.graph.outputs) outputs.push_back(exposed.at(id));
+  is_output_bound.resize(outputs.size());
 }
 
 }  // namespace junco

@@ -21,7 +21,7 @@ class Execution {
  public:
   /// Uses one static `Program` if the graph allows that, and otherwise a `DynamicExecutor`.
   static std::unique_ptr<Execution> make(const ModelData& model, const ProgramKey& key, Variables::State& variables,
-                                         const Accelerators& accelerators);
+                                         const Accelerators& accelerators, ThreadPool& pool);
 
   virtual ~Execution() = default;
 
@@ -35,9 +35,19 @@ class Execution {
   virtual Placement placement() const = 0;
   virtual SoleReader sole_reader(ValueId input) = 0;
 
-  std::map<ValueId, Tensor> exposed;  ///< Inputs, outputs, state and kept tensors.
+  /// Whether `relocate` can give an input or an output other memory. State and strings stay where they are.
+  virtual bool can_relocate(ValueId id) const = 0;
+  virtual void relocate(ValueId id, const Tensor& tensor) = 0;
+
+  /// Whether a run gives the right results with these two in the same memory.
+  virtual bool can_overwrite(ValueId input, ValueId output) const = 0;
+
+  std::map<ValueId, Tensor> exposed;  ///< What a run uses for inputs, outputs, state and kept tensors.
+
+  /// What the caller sees: tensors of `exposed`, until `Bindings` replaces them.
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
+  std::vector<bool> is_output_bound;  ///< A run never replaces a bound output.
 
  protected:
   explicit Execution(const ImportedGraph& source) : source_(source) {}

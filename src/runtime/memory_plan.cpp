@@ -54,6 +54,25 @@ class Planner {
     std::erase(steps, nullptr);
   }
 
+  /// Lets a step that can update a value in place do so, if nothing reads the old contents afterwards.
+  void update_in_place(const Steps& steps) {
+    std::vector<int> last_reads(storages_.size(), -1);
+    for (int index = 0; index < std::ssize(steps); ++index) {
+      for (const ValueId id : steps[index]->inputs) last_reads[root_of(id)] = index;
+    }
+    for (int index = 0; index < std::ssize(steps); ++index) {
+      const Step& step = *steps[index];
+      if (!can_update_in_place(step)) continue;
+      Storage& old = of(step.inputs[0]);
+      Storage& updated = of(step.outputs[0]);
+      if (old.is_fixed || old.is_input || old.is_output || updated.is_fixed || last_reads[old.leader] != index)
+        continue;
+      last_reads[old.leader] = last_reads[updated.leader];
+      old.is_output = updated.is_output;
+      updated.leader = old.leader;
+    }
+  }
+
   MemoryPlan lay_out(const Steps& steps, Memory memory) {
     const auto end = static_cast<int>(steps.size());
     std::vector<bool> used(storages_.size());
@@ -68,11 +87,13 @@ class Planner {
     for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
       for (const ValueId id : *ports) {
         use(id, 0, end);
-        if (memory == Memory::borrowed) of(id).base = ++bases;
+        of(id).base = ++bases;
       }
     }
 
-    MemoryPlan plan{.locations = std::vector<MemoryLocation>(storages_.size()), .borrowed = bases};
+    MemoryPlan plan{.locations = std::vector<MemoryLocation>(storages_.size()),
+                    .bases = find_base_uses(steps, bases),
+                    .memory = memory};
     const std::vector<ptrdiff_t> offsets = place_roots(plan.arena_bytes);
     for (ValueId id = 0; id < std::ssize(storages_); ++id) {
       if (!used[id]) continue;
@@ -105,11 +126,36 @@ class Planner {
     return storages_[root].is_input || storages_[root].is_output ? static_cast<ptrdiff_t>(graph_[root].byte_size()) : 0;
   }
 
-  Storage& of(ValueId id) { return storages_[storages_[id].leader]; }
+  Storage& of(ValueId id) {
+    while (storages_[id].leader != id) id = storages_[id].leader;
+    return storages_[id];
+  }
 
   ValueId root_of(ValueId id) {
     while (of(id).parent != no_value) id = of(id).parent;
-    return storages_[id].leader;
+    return of(id).leader;
+  }
+
+  /// Whether the step's first input and its output are whole storages, and no other input is a view of the first.
+  bool can_update_in_place(const Step& step) {
+    return step.updates_in_place && of(step.inputs[0]).parent == no_value && of(step.outputs[0]).parent == no_value &&
+           std::ranges::count(step.inputs, root_of(step.inputs[0]), [&](ValueId id) { return root_of(id); }) == 1;
+  }
+
+  std::vector<BaseUse> find_base_uses(const Steps& steps, int last_base) {
+    std::vector<BaseUse> uses(last_base + 1);
+    const auto base_of = [&](ValueId id) { return storages_[root_of(id)].base; };
+    for (int index = 0; index < std::ssize(steps); ++index) {
+      const Step& step = *steps[index];
+      for (const ValueId id : step.inputs) uses[base_of(id)].last_read = index;
+      for (const ValueId id : step.outputs) {
+        BaseUse& use = uses[base_of(id)];
+        if (use.first_write < index) continue;
+        use.first_write = index;
+        use.updates = can_update_in_place(step) ? base_of(step.inputs[0]) : 0;
+      }
+    }
+    return uses;
   }
 
   // An output never shares with an input, which the user may fill for the next run before reading it.
@@ -168,9 +214,17 @@ class Planner {
 
 }  // namespace
 
+bool MemoryPlan::can_overwrite(ValueId input, ValueId output) const {
+  const int base = locations[input].base;
+  const int last_read = bases[base].last_read;
+  const BaseUse& written = bases[locations[output].base];
+  return last_read < written.first_write || (last_read == written.first_write && written.updates == base);
+}
+
 MemoryPlan plan_memory(const Graph& graph, Steps& steps, int64_t parts, Memory memory) {
   Planner planner(graph, steps, parts);
   planner.grant_aliases(steps);
+  planner.update_in_place(steps);
   return planner.lay_out(steps, memory);
 }
 

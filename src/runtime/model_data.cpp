@@ -14,6 +14,10 @@ bool needs_dynamic_executor(const Graph& graph) {
 
 }  // namespace
 
+ModelData::ModelData() {
+  weights.on_packed = [this](std::span<const std::byte> constant) { files.release_pages(constant); };
+}
+
 size_t ModelData::graph_index(std::string_view signature) const {
   const auto checked = [&](size_t index) {
     if (const std::optional<Error>& failure = imported.graphs[index].failure)
@@ -44,17 +48,18 @@ Graph ModelData::graph_for(const ProgramKey& key) const {
   return graph;
 }
 
-std::shared_ptr<const Program> ModelData::compile(Graph graph, const cpu::Isa& isa,
+std::shared_ptr<const Program> ModelData::compile(Graph graph, const cpu::Isa& isa, ThreadPool& pool,
                                                   const Accelerators& accelerators) const {
   if (needs_dynamic_executor(graph)) return nullptr;
   try {
-    return std::make_shared<const Program>(compile_program(std::move(graph), isa, weights, Memory::own, accelerators));
+    return std::make_shared<const Program>(
+        compile_program(std::move(graph), isa, weights, Memory::own, accelerators, &pool));
   } catch (const ShapeNeedsData&) {
     return nullptr;
   }
 }
 
-std::shared_ptr<const Program> ModelData::program_for(const ProgramKey& key) const {
+std::shared_ptr<const Program> ModelData::program_for(const ProgramKey& key, ThreadPool& pool) const {
   if (needs_dynamic_executor(imported.graphs[key.graph].graph)) return nullptr;
   // Held while compiling, so that engines which start together wait for one program instead of each making its own.
   const std::lock_guard lock(mutex_);
@@ -62,7 +67,7 @@ std::shared_ptr<const Program> ModelData::program_for(const ProgramKey& key) con
   for (const auto& [known, program] : programs_) {
     if (std::shared_ptr<const Program> alive = program.lock(); alive && known == key) return alive;
   }
-  std::shared_ptr<const Program> program = files.read([&] { return compile(graph_for(key), *key.isa); });
+  std::shared_ptr<const Program> program = files.read([&] { return compile(graph_for(key), *key.isa, pool); });
   if (program) programs_.emplace_back(key, program);
   return program;
 }

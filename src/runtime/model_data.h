@@ -25,6 +25,8 @@ struct ProgramKey {
 
 /// The shared state behind a `Model`.
 struct ModelData {
+  ModelData();
+
   std::filesystem::path path;
   FileBytes file;
   Imported imported;
@@ -45,10 +47,11 @@ struct ModelData {
   Graph graph_for(const ProgramKey& key) const;
 
   /// Compiles one of the model's graphs; null if it needs a `DynamicExecutor`. Call it inside `files.read`.
-  std::shared_ptr<const Program> compile(Graph graph, const cpu::Isa& isa, const Accelerators& accelerators = {}) const;
+  std::shared_ptr<const Program> compile(Graph graph, const cpu::Isa& isa, ThreadPool& pool,
+                                         const Accelerators& accelerators = {}) const;
 
   /// The same for the CPU alone, but shares the program of any live engine with the same key.
-  std::shared_ptr<const Program> program_for(const ProgramKey& key) const;
+  std::shared_ptr<const Program> program_for(const ProgramKey& key, ThreadPool& pool) const;
 
  private:
   mutable ForkSafeMutex mutex_;

@@ -62,6 +62,14 @@ void ModelFiles::copy_out(std::span<const std::byte> part, std::byte* to) const 
   std::ranges::copy(part, to);
 }
 
+void ModelFiles::release_pages(std::span<const std::byte> part) const {
+  // Fewer bytes are not worth a system call.
+  constexpr size_t min_bytes = size_t{64} << 10;
+  if (part.size() < min_bytes) return;
+  const std::lock_guard lock(mutex_);
+  if (const MappedFile* file = file_with(part.data())) file->release_pages(part);
+}
+
 void ModelFiles::begin_reading() const {
   const std::lock_guard lock(mutex_);
   try {

@@ -30,6 +30,7 @@ class ModelFiles {
   /// Like the `MappedFile` functions of these names, for any bytes of the model.
   void keep(std::span<const std::byte> part) const;
   void copy_out(std::span<const std::byte> part, std::byte* to) const;
+  void release_pages(std::span<const std::byte> part) const;
 
  private:
   class ReadScope {

@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <cstring>
+#include <numeric>
 #include <set>
 
 #include "backends/cpu/compile.h"
@@ -68,7 +69,7 @@ std::map<ValueId, SoleReader> find_sole_readers(const Graph& graph) {
 }  // namespace
 
 Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory,
-                        const Accelerators& accelerators) {
+                        const Accelerators& accelerators, ThreadPool* pool) {
   Program program;
   const size_t value_count = graph.values.size();
   std::set<const std::byte*> given;
@@ -87,7 +88,7 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, 
   program.parts = split_batch(graph);
   if (!accelerators.empty() && program.parts == 1) program.sole_readers = find_sole_readers(graph);
   if (memory == Memory::borrowed) program.in_place_updates = find_in_place_updates(graph);
-  program.steps = cpu::compile(graph, isa, weights);
+  program.steps = cpu::compile(graph, isa, weights, pool);
   program.memory = plan_memory(graph, program.steps, program.parts, memory);
   for (const auto& step : program.steps) program.cycles += program.parts * step->cycles;
   for (ValueId id = 0; id < static_cast<ValueId>(value_count); ++id) {
@@ -105,33 +106,50 @@ void clear_state(const Value& value, std::byte* elements) {
 }
 
 ProgramInstance::ProgramInstance(std::shared_ptr<const Program> program)
-    : program_(std::move(program)), bases_(1 + program_->memory.borrowed) {
-  const bool borrows = program_->memory.borrowed > 0;
-  if (!borrows) bases_[0] = (arena_ = allocate_bytes(program_->memory.arena_bytes)).get();
-  for (const MemoryLocation& location : program_->memory.locations) {
+    : program_(std::move(program)), bases_(program_->memory.bases.size()) {
+  const MemoryPlan& plan = program_->memory;
+  const bool borrows = plan.memory == Memory::borrowed;
+  if (!borrows) allocate();
+  for (const MemoryLocation& location : plan.locations) {
     const bool varies = !location.constant && location.offset >= 0;
-    if (varies && (borrows || (program_->parts > 1 && location.part_step != 0))) {
-      moving_.push_back(static_cast<ValueId>(views_.size()));
-    }
+    if (varies && (borrows || location.base > 0)) moving_.push_back(static_cast<ValueId>(views_.size()));
     // Steps never write to their constant inputs.
-    auto* data = varies && !borrows ? arena_.get() + location.offset : const_cast<std::byte*>(location.constant.get());
+    auto* data =
+        varies && !borrows ? bases_[location.base] + location.offset : const_cast<std::byte*>(location.constant.get());
     views_.push_back({data, location.pitch});
   }
-  if (borrows) return;
+  if (!borrows) reset_state();
+}
+
+void ProgramInstance::allocate() {
+  owners_.resize(bases_.size());
+  own_sizes_.resize(bases_.size());
+  owners_[0] = allocate_bytes(own_sizes_[0] = program_->memory.arena_bytes);
   for (const auto& [id, value] : program_->exposed) {
+    const int base = program_->memory.locations[id].base;
+    if (base == 0) continue;
+    // An input or output that the caller replaces is never touched, and so costs nothing.
+    owners_[base] = allocate_untouched_bytes(own_sizes_[base] = value.byte_size());
     // Copy a constant output, so that a user who writes to it cannot change the model.
-    if (value.constant) {
-      std::copy_n(value.constant.get(), value.byte_size(),
-                  (constant_outputs_[id] = allocate_bytes(value.byte_size())).get());
-    }
+    if (value.constant) std::copy_n(value.constant.get(), value.byte_size(), owners_[base].get());
   }
-  reset_state();
+  std::ranges::transform(owners_, bases_.begin(), [](const auto& owner) { return owner.get(); });
 }
 
 std::shared_ptr<std::byte> ProgramInstance::elements(ValueId id) const {
-  if (constant_outputs_.contains(id)) return constant_outputs_.at(id);
-  return {arena_, arena_.get() + program_->memory.locations[id].offset};
+  const MemoryLocation& location = program_->memory.locations[id];
+  return {owners_[location.base], bases_[location.base] + location.offset};
 }
+
+void ProgramInstance::relocate(ValueId id, std::shared_ptr<std::byte> elements) {
+  const int base = program_->memory.locations[id].base;
+  if (elements.get() == bases_[base]) return;
+  bases_[base] = elements.get();
+  owners_[base] = std::move(elements);
+  own_sizes_[base] = 0;
+}
+
+size_t ProgramInstance::own_bytes() const { return std::reduce(own_sizes_.begin(), own_sizes_.end()); }
 
 void ProgramInstance::run(ThreadPool& pool, const std::stop_token& stop, Profile* profile) {
   const FlushDenormals flush;

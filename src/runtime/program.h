@@ -62,8 +62,9 @@ struct Program {
 };
 
 /// Compiles `graph`, whose input shapes must be set: runs the passes, the back ends and the memory planner.
+/// Weights are packed on the threads of `pool`, if there is one.
 Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, Memory memory = Memory::own,
-                        const Accelerators& accelerators = {});
+                        const Accelerators& accelerators = {}, ThreadPool* pool = nullptr);
 
 /// Sets state to zero. As in LiteRT, only int8 state uses its zero point.
 void clear_state(const Value& value, std::byte* elements);
@@ -78,6 +79,12 @@ class ProgramInstance {
   /// The elements of an exposed value; the pointer keeps them alive.
   std::shared_ptr<std::byte> elements(ValueId id) const;
 
+  /// Moves an input or an output that is not state to `elements`. Nothing is copied.
+  void relocate(ValueId id, std::shared_ptr<std::byte> elements);
+
+  /// The size of the arena, and of the inputs and outputs that have not been moved.
+  size_t own_bytes() const;
+
   /// Checks `stop` before each step.
   void run(ThreadPool& pool, const std::stop_token& stop = {}, Profile* profile = nullptr);
   void reset_state() const;
@@ -87,14 +94,15 @@ class ProgramInstance {
   void run_steps(ThreadPool& pool, const std::stop_token& stop, Profile* profile);
 
  private:
+  void allocate();
   std::span<StepProfile> entries_in(Profile& profile) const;
 
   std::shared_ptr<const Program> program_;
-  std::shared_ptr<std::byte> arena_;
+  std::vector<std::shared_ptr<std::byte>> owners_;  // By base, for `Memory::own`.
+  std::vector<size_t> own_sizes_;
   std::vector<std::byte*> bases_;
   std::vector<View> views_;
-  std::vector<ValueId> moving_;  // The values whose views change from one run, or one part, to the next.
-  std::map<ValueId, std::shared_ptr<std::byte>> constant_outputs_;
+  std::vector<ValueId> moving_;  // The values whose views may change from one run, or one part, to the next.
 };
 
 }  // namespace junco

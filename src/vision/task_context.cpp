@@ -77,6 +77,7 @@ Engine TaskContext::make_engine() {
   wanted.delegates = options.delegates;
   wanted.twin = options.twin;
   wanted.gpu = options.gpu;
+  wanted.precision = options.precision;
   input = vision::find_image_input(*this, wanted.shapes);
   choose_outputs();
   const std::vector<TensorInfo> all_outputs = model.outputs(options.signature);

@@ -128,6 +128,8 @@ def test_wrong_usage(arguments, cause):
 def test_bench():
     found = json.loads(command("bench", EXAMPLE, "--json", "--profile", "--runs", 7, "--threads", 2))
     assert (found["device"], found["isa"], found["threads"], found["runs"]) == ("cpu", junco.available_isas()[-1], 2, 7)
+    assert found["precision"] == "full"
+    assert json.loads(command("bench", EXAMPLE, "--json", "--runs", 1, "--precision", "half"))["precision"] == "half"
     assert 0 < found["median_ms"] <= found["p99_ms"]
     assert min(found["load_ms"], found["arena_bytes"], found["placement"]["cpu"]) > 0
     assert sum(step["macs"] for step in found["steps"]) == 23**2 * 27 * 12 + 11**2 * 108 * 24 + 5**2 * 216 * 32 + 32 * 4

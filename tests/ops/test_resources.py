@@ -56,6 +56,27 @@ def test_reads_and_assignments_keep_their_order(dtype):
     assert_runs_agree(w.finish(*values[2:]), [[noise(random, dtype, [2, 3]) for _ in range(2)] for _ in range(4)])
 
 
+@pytest.mark.parametrize("obstacle", [None, "old value is read", "read again", "assigned again"])
+def test_a_cache_in_a_variable_is_updated_in_place_where_that_is_safe(obstacle):
+    w = Writer()
+    setup, shape = w.subgraph(), [64, 128]
+    call_once(w, setup)
+    assign(setup, "cache", setup.constant(np.ones(shape), np.float32))
+    row, start = w.input(np.float32, [1, 128]), w.input(np.int32, [2])
+    old = read(w, "cache", shape=shape)
+    new = apply(w, "DYNAMIC_UPDATE_SLICE", old, row, start, shape=shape)
+    other = {"old value is read": old, "read again": obstacle == "read again" and read(w, "cache", shape=shape)}
+    assign(w, "cache", new)
+    if obstacle == "assigned again":
+        assign(w, "cache", apply(w, "NEG", new, shape=shape))
+    content = w.finish(apply(w, "ADD", new, other.get(obstacle, new), shape=shape, options=table("AddOptions")))
+    assert_runs_agree(content, [[np.full((1, 128), at, np.float32), np.int32([at, 0])] for at in (3, 70, 3, -1)])
+    copies = {"READ_VARIABLE", "ASSIGN_VARIABLE"}
+    engine = junco.Engine(content)
+    engine.run()
+    assert bool(copies & {step.ops for step in engine.profile()}) == bool(obstacle)
+
+
 def test_a_variable_may_change_shape():
     w = Writer()
     setup = w.subgraph()

@@ -14,6 +14,7 @@ import junco
 import tensorflow_text as tf
 from c_api import LIBRARY
 from corpus import FILES
+from decoder import decoder
 from device_doubles import OTHER_USB, PCI, compiled
 from edgetpu_double import compile_all_but_the_last_op
 from manual import example
@@ -81,6 +82,7 @@ MADE = {
     "model.tar.gz": archive,
     "clip.mp4": video,
     "counter.tflite": accumulator,
+    "decoder.tflite": decoder,
     "model_edgetpu.tflite": compiled,
     "ssd_edgetpu.tflite": compiled_ssd,
     "compiled.tflite": compiled_ssd,

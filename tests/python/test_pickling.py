@@ -68,6 +68,14 @@ def test_a_tflite_model_travels(source):
     assert (twin.path, twin.data, twin.inputs) == (model.path, model.data, model.inputs)
 
 
+def test_a_task_keeps_its_precision():
+    assert junco.Classifier(EXAMPLE).engine.precision == "full"
+    assert pickle.loads(pickle.dumps(junco.Classifier(EXAMPLE, precision="half"))).engine.precision == "half"
+    assert junco.Engine(EXAMPLE, precision="half").precision == "half"
+    with pytest.raises(junco.Error, match="must be 'full' or 'half', not 'double'"):
+        junco.Engine(EXAMPLE, precision="double")
+
+
 def test_a_model_keeps_its_limits():
     model = pickle.loads(pickle.dumps(junco.Model(EXAMPLE, limits={"tensor_bytes": 2**20})))
     junco.Engine(model).close()

@@ -4,6 +4,7 @@
 #include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/line_step.h"
 #include "backends/reference_step.h"
+#include "ops/nn/decompress.h"
 
 namespace junco::cpu {
 namespace {
@@ -52,11 +53,42 @@ void remove_dead_steps(const Graph& graph, Steps& steps) {
   std::erase(steps, nullptr);
 }
 
+/// Waking the workers pays only for weights of some size.
+bool has_much_to_pack(const Graph& graph) {
+  constexpr size_t min_bytes = size_t{1} << 20;
+  size_t bytes = 0;
+  for (const Value& value : graph.values) bytes += value.constant ? value.byte_size() : 0;
+  return bytes >= min_bytes;
+}
+
+/// Frees the large constants of a compiled node that no step and no other node needs, so that folded weights and their
+/// packed copies are never all in memory at once.
+void free_packed_constants(Graph& graph, const Node& node, std::vector<int>& uses) {
+  constexpr size_t min_bytes = size_t{16} << 10;
+  for (const ValueId id : node.inputs) {
+    if (id != no_value && --uses[id] == 0 && graph[id].byte_size() >= min_bytes) graph[id].constant = nullptr;
+  }
+}
+
 }  // namespace
 
-Steps compile(const Graph& graph, const Isa& isa, WeightCache& weights) {
-  ThreadPool pool(1);
-  CompileState state = prepare(graph, isa, weights, pool);
+PackedWeights Fusion::packed_weights(std::string_view layout, const std::function<Buffer<std::byte>()>& pack) const {
+  std::vector<const Node*> sources;
+  for (const ValueId id : node().inputs) {
+    const Node* source = id == no_value ? nullptr : producer(id);
+    if (source != nullptr && source->as<Decompress>() != nullptr) sources.push_back(source);
+  }
+  const std::string target = std::string(isa().name) + (isa().half != nullptr ? " half " : " full ");
+  return state_.weights.find_or_pack({graph(), node(), sources, target + std::string(layout)}, pack);
+}
+
+Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* pool) {
+  ThreadPool single_thread(1);
+  ThreadPool& packers = pool != nullptr && has_much_to_pack(graph) ? *pool : single_thread;
+  SharedScratch scratch;
+  const ThreadPool::Lease lease(packers, scratch);
+  CompileState state = prepare(graph, isa, weights, packers);
+  std::vector<int> uses = count_uses(graph);
   // A step runs at the position of its last node, since all the inputs of its nodes are ready by then.
   Steps steps(graph.nodes.size());
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
@@ -77,6 +109,8 @@ Steps compile(const Graph& graph, const Isa& isa, WeightCache& weights) {
       step->origins = offloaded->origins;
       step->cycles = 0;
     }
+    for (const ValueId id : step->inputs) ++uses[id];
+    free_packed_constants(graph, graph.nodes[index], uses);
     steps[nodes.back()] = std::move(step);
   }
   remove_dead_steps(graph, steps);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 #include <vector>
 
 #include "backends/cpu/isa.h"
@@ -63,15 +64,11 @@ class Fusion {
   }
 
   /// Returns an equal copy from the weight cache, if another program has one.
-  PackedWeights cache_weights(const Buffer<std::byte>& packed) const {
-    return state_.weights.share(node().origin.index, packed);
-  }
+  PackedWeights cache_weights(const Buffer<std::byte>& packed) const { return state_.weights.share(packed); }
 
   /// The first node's weights, from the cache or else from `pack`. The node's constants, the types of its inputs and
   /// output, and `layout` must together decide every byte that `pack` writes.
-  PackedWeights packed_weights(std::string_view /*layout*/, const std::function<Buffer<std::byte>()>& pack) const {
-    return cache_weights(pack());
-  }
+  PackedWeights packed_weights(std::string_view layout, const std::function<Buffer<std::byte>()>& pack) const;
 
   /// For packing weights on all threads.
   ThreadPool& pool() const { return state_.pool; }

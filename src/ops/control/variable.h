@@ -22,14 +22,9 @@ struct ReadVariable final : Dynamic {
 
   void run(const DynamicCall& call) const override {
     const auto found = call.resources.variables.find(handle_of(call));
-    if (found == call.resources.variables.end()) {
-      if (!initial.constant)
-        fail(ErrorCategory::runtime, "its variable has not been assigned; run the signature that initialises it first");
-      return call.outputs[0]->copy(constant_ref(initial));
-    }
+    if (found == call.resources.variables.end()) return call.outputs[0]->copy(constant_ref(initial_value()));
     const Resources::Variable& variable = found->second;
-    const bool as_declared = declared.rank() > 0 && declared.elements() == variable.shape.elements();
-    const TensorRef output = call.outputs[0]->resize(as_declared ? declared : variable.shape);
+    const TensorRef output = call.outputs[0]->resize(shape_of(variable));
     require(variable.dtype == output.dtype(), "its variable holds {}, not {}", variable.dtype, output.dtype());
     if (variable.dtype == DType::string) {
       // The strings are copied, since the variable may be assigned while they are in use.
@@ -38,6 +33,16 @@ struct ReadVariable final : Dynamic {
     } else {
       std::ranges::copy(variable.bytes, output.bytes);
     }
+  }
+
+  const Shape& shape_of(const Resources::Variable& variable) const {
+    return declared.rank() > 0 && declared.elements() == variable.shape.elements() ? declared : variable.shape;
+  }
+
+  /// For a variable that has not been assigned. Throws if there is none.
+  const Value& initial_value() const {
+    if (initial.constant) return initial;
+    fail(ErrorCategory::runtime, "its variable has not been assigned; run the signature that initialises it first");
   }
 
   Shape declared;  ///< Rank 0 means any shape.

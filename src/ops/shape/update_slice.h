@@ -15,6 +15,14 @@ struct UpdateSlice final : Primitive {
   std::vector<Shape> infer(const Operands& in) const override;
   void run(const Call& call) const override;
 
+  /// Throws unless `update`, and `start` if there is one, suit a tensor of shape `whole`.
+  void check_fit(const Shape& whole, const Value& update, const Value* start) const;
+
+  /// Takes the `strides` of the whole tensor, and turns them into those of the updated region. Returns that region's
+  /// offset, in the strides' unit. `start` may be absent.
+  int64_t locate(const Shape& whole, const Shape& region, const TensorRef& start, Strides& strides,
+                 Scratch& scratch) const;
+
   Strides step{};
 };
 

@@ -1,7 +1,7 @@
 """What a program imports as `tflite_runtime` under `python -m junco.dropin`."""
 
-from junco.dropin import replace_interpreter
+from junco.dropin import replace_modules
 
 __version__ = "2.14.0"
 
-replace_interpreter(__name__)
+replace_modules(__name__, {"interpreter": "interpreter"})

@@ -16,11 +16,16 @@ void append(const Fusion& fusion, int position, std::vector<float>& numbers) {
   read_real(constant_ref(fusion.input(position)), std::span(numbers).last(count));
 }
 
-PackedWeights pack(const Fusion& fusion, const Gemm& gemm, std::span<const float> weights,
-                   std::span<const float> bias) {
-  return fusion.cache_weights(gemm.pack({.data = std::as_bytes(weights).data(),
-                                         .pitch = gemm.depth() * float_size,
-                                         .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()}));
+/// Packs the constant inputs at `positions` as the rows of one matrix. `part` names it among the node's matrices.
+PackedWeights pack(const Fusion& fusion, std::string_view part, const Gemm& gemm, const std::vector<int>& positions,
+                   std::span<const float> bias = {}) {
+  return fusion.packed_weights(part, [&] {
+    std::vector<float> weights;
+    for (const int position : positions) append(fusion, position, weights);
+    return gemm.pack({.data = std::as_bytes(std::span(weights)).data(),
+                      .pitch = gemm.depth() * float_size,
+                      .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()});
+  });
 }
 
 void multiply(const Gemm& gemm, const PackedWeights& weights, Rows input, Rows output, int64_t rows,
@@ -42,8 +47,7 @@ class RnnStep final : public Step {
         activation_(rnn.settings.activation),
         sizes_(rnn.settings.sizes(fusion.input(0).shape, fusion.input(1).shape)),
         gemm_(fusion.isa(), {}, sizes_.cells, 1, sizes_.cells),
-        weights_(pack(fusion, gemm_, {fusion.input(1).data<float>(), static_cast<size_t>(sizes_.cells * sizes_.cells)},
-                      {})) {
+        weights_(pack(fusion, "state", gemm_, {1})) {
     kernel = "rnn";
     inputs = {fusion.node().inputs[0], fusion.node().inputs[2]};
   }
@@ -85,8 +89,8 @@ class LstmStep final : public Step {
     kernel = "lstm";
     const Node& node = fusion.node();
     inputs = {node.inputs[Lstm::sequence], node.inputs[Lstm::output_state], node.inputs[Lstm::cell_state]};
-    std::vector<float> input_weights;
-    std::vector<float> state_weights;
+    std::vector<int> input_weights;
+    std::vector<int> state_weights;
     std::vector<float> biases;
     // The logistic gates lie side by side, so that one call can do them all.
     for (const int index : {Lstm::input_gate, Lstm::forget_gate, Lstm::output_gate, Lstm::cell_gate}) {
@@ -97,18 +101,16 @@ class LstmStep final : public Step {
       append(fusion, Lstm::norm_weights + index, gate.norm);
       append(fusion, Lstm::biases + index, gate.norm.empty() ? biases : gate.bias);
       biases.resize(biases.size() + gate.bias.size());
-      append(fusion, Lstm::input_weights + index, input_weights);
-      append(fusion, Lstm::recurrent_weights + index, state_weights);
+      input_weights.push_back(Lstm::input_weights + index);
+      state_weights.push_back(Lstm::recurrent_weights + index);
       is_plain_ = is_plain_ && gate.peephole.empty() && gate.norm.empty();
     }
-    input_weights_ = pack(fusion, from_input_, input_weights, biases);
-    state_weights_ = pack(fusion, from_state_, state_weights, {});
+    input_weights_ = pack(fusion, "input", from_input_, input_weights, biases);
+    state_weights_ = pack(fusion, "state", from_state_, state_weights);
     if (node.input(Lstm::projection_weights) != no_value) {
-      std::vector<float> weights;
       std::vector<float> bias;
-      append(fusion, Lstm::projection_weights, weights);
       append(fusion, Lstm::projection_bias, bias);
-      projection_weights_ = pack(fusion, projection_, weights, bias);
+      projection_weights_ = pack(fusion, "projection", projection_, {Lstm::projection_weights}, bias);
     }
   }
 

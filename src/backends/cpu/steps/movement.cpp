@@ -8,6 +8,7 @@
 #include "ops/shape/pad.h"
 #include "ops/shape/reshape.h"
 #include "ops/shape/slice.h"
+#include "ops/shape/update_slice.h"
 
 namespace junco::cpu {
 namespace {
@@ -159,6 +160,34 @@ class PadStep final : public MovementStep {
   Buffer<std::byte> filler_;  // One row of the padding value.
 };
 
+/// Writes only the update if the output is in the input's memory, as a KV cache is.
+class UpdateSliceStep final : public MovementStep {
+ public:
+  UpdateSliceStep(const Fusion& fusion, UpdateSlice op)
+      : MovementStep(fusion, "update slice"), op_(std::move(op)), update_(fusion.input(1).shape) {
+    accepts_strided_rows = false;
+    updates_in_place = true;
+    inputs.push_back(fusion.node().inputs[1]);
+    if (fusion.node().input(2) == no_value) return;
+    inputs.push_back(fusion.node().inputs[2]);
+    start_ = {{fusion.input(2).dtype()}, fusion.input(2).shape};
+  }
+
+  void run(const StepContext& context) const override {
+    Strided place = target(context);
+    if (context.views[inputs[0]].data != place.data) copy(context, source(context), place, output_);
+    const Scratch::Frame frame(context.pool.scratch());
+    const TensorRef start = inputs.size() > 2 ? TensorRef{&start_, context.views[inputs[2]].data} : TensorRef{};
+    place.data += op_.locate(output_, update_, start, place.strides, context.pool.scratch());
+    copy(context, Strided::of(context.views[inputs[1]], update_, size_), place, update_);
+  }
+
+ private:
+  UpdateSlice op_;
+  Shape update_;
+  Value start_;
+};
+
 }  // namespace
 
 std::unique_ptr<Step> make_movement(Fusion& fusion) {
@@ -166,6 +195,7 @@ std::unique_ptr<Step> make_movement(Fusion& fusion) {
   if (node.as<Reshape>() != nullptr) return std::make_unique<ReshapeStep>(fusion);
   if (node.as<StridedCopy>() != nullptr) return std::make_unique<RearrangementStep>(fusion);
   if (const auto* concat = node.as<Concat>()) return std::make_unique<ConcatStep>(fusion, concat->axis);
+  if (const auto* update = node.as<UpdateSlice>()) return std::make_unique<UpdateSliceStep>(fusion, *update);
   const auto* pad = node.as<Pad>();
   return pad != nullptr && fusion.is_absent_or_constant(1) ? std::make_unique<PadStep>(fusion, *pad) : nullptr;
 }
