@@ -201,6 +201,13 @@ TEST(FusedAttention, AgreesForManyQueries) {
   });
 }
 
+TEST(FusedAttention, AgreesWhereManyQueriesShareACopyOfTheKeys) {
+  for_seeds(8, [](RandomGraph& g) {
+    const int64_t rows = g.number(320, 350);
+    expect_fused_attention(g, Formulas{g}.attention(rows, g.number(5, 20)));
+  });
+}
+
 /// One head attends to the first `used` positions, whose scores are about `score`. The others' are `others`.
 ValueId attention_to_prefix(RandomGraph& g, int64_t used, float score, float others, float fill) {
   const int64_t rows = g.pick({1, 30}), unused = g.number(1, 40);

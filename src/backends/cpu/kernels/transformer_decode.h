@@ -42,19 +42,13 @@ class FourRows {
   /// Calls `body(at, count)` for each vector of a row, and prefetches what lies `ahead` floats further on: after the
   /// weights of a whole model have passed through the CPU's caches, no key or value is left there.
   JUNCO_INLINE void for_each_vector(ptrdiff_t ahead, const auto& body) const {
-    constexpr int line = 16;
-    const auto prefetch = [&](int64_t at) JUNCO_BODY {
-      JUNCO_UNROLL
-      for (int i = 0; i < 4; ++i) __builtin_prefetch(rows_[i] + ahead + at, 0, 2);
-    };
-    int64_t at = 0;
-    for (; at + line <= length_; at += line) {
-      prefetch(at);
-      JUNCO_UNROLL
-      for (int i = 0; i < line; i += lanes) body(at + i, lanes);
-    }
-    if (at < length_) prefetch(at);
-    for (; at < length_; at += lanes) body(at, length_ - at);
+    for_each_chunk<lanes>(length_, [&](int64_t at, int64_t count) JUNCO_BODY {
+      if (at % floats_per_line == 0) {
+        JUNCO_UNROLL
+        for (int i = 0; i < 4; ++i) __builtin_prefetch(rows_[i] + ahead + at, 0, 2);
+      }
+      body(at, count);
+    });
   }
 
  private:

@@ -8,6 +8,8 @@
 namespace junco::cpu {
 namespace {
 
+constexpr int floats_per_line = 16;
+
 using FourFloats = float __attribute__((vector_size(16)));
 
 JUNCO_INLINE StridedMatrix rows_between(StridedMatrix matrix, int64_t begin, int64_t end) {

@@ -16,6 +16,15 @@ namespace {
 constexpr size_t mask_input = 3;
 constexpr size_t mask_spans_input = 4;
 
+/// A copy of `matrix` without the gaps between its rows, if those are contiguous; else `matrix` itself.
+StridedMatrix with_adjacent_rows(const StridedMatrix& matrix, Scratch& scratch) {
+  if (matrix.column_stride != 1 || matrix.row_stride <= matrix.columns) return matrix;
+  float* const copy = scratch.take<float>(matrix.rows * matrix.columns).data();
+  for (int64_t row = 0; row < matrix.rows; ++row)
+    std::copy_n(matrix.data + row * matrix.row_stride, matrix.columns, copy + row * matrix.columns);
+  return {copy, matrix.rows, matrix.columns, matrix.columns, 1};
+}
+
 /// The kernel's arguments for some consecutive queries, and the arrays that they point to.
 class QueryTile {
  public:
@@ -121,7 +130,9 @@ class AttentionStep final : public Step {
   void run(const StepContext& context) const override {
     if (const int64_t parts = parts_per_tile(context); parts > 1) return run_in_parts(context, parts);
     parallel_for(context, tiles_, cycles, [&](Interval tiles, Scratch& scratch) {
-      for (int64_t index = tiles.begin; index < tiles.end; ++index) tile(context, index).attend(kernels_, scratch);
+      for_each_group(tiles, tiles_per_group_, [&](int64_t group, Interval part) {
+        run_tiles(context, {group * tiles_per_group_ + part.begin, group * tiles_per_group_ + part.end}, scratch);
+      });
     });
   }
 
@@ -136,6 +147,26 @@ class AttentionStep final : public Step {
     const int64_t group = index / tiles_per_group_ * group_size_;
     const int64_t first = group + index % tiles_per_group_ * kernels_.attention_tile;
     return {op_, *this, context, {first, std::min(first + kernels_.attention_tile, group + group_size_)}};
+  }
+
+  /// Runs some tiles of one group.
+  void run_tiles(const StepContext& context, Interval tiles, Scratch& scratch) const {
+    // A head's rows lie far apart if the other heads' are between them, and then compete for a few sets of the CPU's
+    // caches. That costs up to a fifth on long sequences, where a copy is read often enough to be nearly free.
+    const int64_t queries = tiles.size() * kernels_.attention_tile;
+    const bool copies = queries >= 320 && 4 * queries >= op_.keys.rows.size;
+    const Scratch::Frame frame(scratch);
+    StridedMatrix keys, values;
+    for (int64_t index = tiles.begin; index < tiles.end; ++index) {
+      QueryTile current = tile(context, index);
+      if (index == tiles.begin) {
+        keys = copies ? with_adjacent_rows(current.args.keys, scratch) : current.args.keys;
+        values = copies ? with_adjacent_rows(current.args.values, scratch) : current.args.values;
+      }
+      current.args.keys = keys;
+      current.args.values = values;
+      current.attend(kernels_, scratch);
+    }
   }
 
   /// A decode step has a tile for each head of the cache, which may be too few to keep the threads equally busy.
