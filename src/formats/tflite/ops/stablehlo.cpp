@@ -79,7 +79,8 @@ void read_case(OpReader& in) {
   in.use(If(std::move(branches)));
 }
 
-/// A composite op is replaced by the subgraph that decomposes it.
+/// A composite op is replaced by the subgraph that decomposes it. Passes fuse attention, RMSNorm and the like again by
+/// what that subgraph computes, so a name or an attribute that disagrees with it cannot change a result.
 void read_composite(OpReader& in) {
   const int decomposition = in.options<fb::StableHLOCompositeOptions>().decomposition_subgraph_index();
   in.require_supported(in.node.inputs);
