@@ -1,5 +1,6 @@
-// ASPP segmentation heads pool an image to one pixel, upsample it, concatenate it with other channels and apply a 1x1
-// convolution. The pooled channels contribute the same at every pixel, so their part is computed once.
+// Decoders upsample an image, often concatenate it with other channels, and apply a 1x1 convolution. That convolution
+// commutes with the resize, so the upsampled channels are multiplied before it, at fewer pixels. The extreme case is an
+// ASPP head, which pools an image to one pixel.
 
 #include "ops/elementwise/binary.h"
 #include "ops/lowering.h"
@@ -14,47 +15,70 @@ namespace {
 
 constexpr int pooled_channel_axis = 3;
 
-/// The 1x1 image that `id` is a resize of, or `no_value`.
-ValueId repeated_pixel(ValueId id, const Editor& editor) {
+int64_t pixel_count(const Value& image) { return image.shape.product(1, pooled_channel_axis); }
+
+/// The resize that writes `id`, if convolving its input to `outputs` channels is much less work; else null.
+const Node* upsampling(ValueId id, int64_t outputs, const Editor& editor) {
   const Node* resize = editor.producer<Resize>(id);
-  return resize != nullptr && editor[resize->inputs[0]].shape.product(1, pooled_channel_axis) == 1 ? resize->inputs[0]
-                                                                                                   : no_value;
+  if (resize == nullptr) return nullptr;
+  const Value& small = editor[resize->inputs[0]];
+  const int64_t channels = small.shape[pooled_channel_axis];
+  if (channels == 0 || small.type != editor[id].type) return nullptr;
+  // Resizing an output channel costs about as much as multiplying this many input channels for it.
+  constexpr int64_t resize_cost = 16;
+  const bool pays = 2 * pixel_count(small) <= pixel_count(editor[id]) && editor.uses(id) == 1 &&
+                    channels >= std::min(outputs, resize_cost);
+  return pays || pixel_count(small) == 1 ? resize : nullptr;
 }
 
 ValueId filter_part(ValueId filter, int64_t first, int64_t count, Editor& editor) {
   return editor.emit(Slice(editor[filter].shape).along(pooled_channel_axis, first, count), {filter});
 }
 
-bool hoist_channels(const Node& node, Editor& editor) {
-  const auto* conv = node.as<Conv>();
-  const Node* concat = conv != nullptr && !conv->depthwise ? editor.producer<Concat>(node.inputs[0]) : nullptr;
-  if (concat == nullptr || concat->as<Concat>()->axis != pooled_channel_axis || concat->inputs.size() < 2 ||
-      editor.uses(node.inputs[0]) != 1) {
-    return false;
-  }
+/// Splits a float convolution of `concat` in two, if its first or last part is upsampled.
+bool hoist_part(const Node& node, const Node& concat, Editor& editor) {
   const ValueId filter = node.inputs[1];
-  const Shape joined = editor[node.inputs[0]].shape;
-  const int64_t channels = joined[pooled_channel_axis];
-  if (!editor[filter].constant || !editor[filter].type.is_float() ||
-      editor[filter].shape != Shape{editor[filter].shape[0], 1, 1, channels} ||
-      conv->window_for(joined, editor[filter].shape) != Window{}) {
-    return false;
-  }
-  std::vector<ValueId> parts = concat->inputs;
-  const bool leads = repeated_pixel(parts.front(), editor) != no_value;
-  const ValueId pixel = repeated_pixel(leads ? parts.front() : parts.back(), editor);
-  if (pixel == no_value) return false;
+  const int64_t outputs = editor[filter].shape[0];
+  const int64_t channels = editor[filter].shape[pooled_channel_axis];
+  std::vector<ValueId> parts = concat.inputs;
+  const bool leads = upsampling(parts.front(), outputs, editor) != nullptr;
+  const Node* resize = upsampling(leads ? parts.front() : parts.back(), outputs, editor);
+  if (resize == nullptr) return false;
   parts.erase(leads ? parts.begin() : parts.end() - 1);
-  const int64_t pooled = editor[pixel].shape[pooled_channel_axis];
-  if (pooled == 0 || pooled == channels) return false;
+  const ValueId small = resize->inputs[0];
+  const int64_t hoisted = editor[small].shape[pooled_channel_axis];
+  if (hoisted == channels) return false;
 
   const Conv pointwise({}, false);
-  const ValueId shared = editor.emit(
-      pointwise, {pixel, filter_part(filter, leads ? 0 : channels - pooled, pooled, editor), node.input(2)});
+  ValueId shared = editor.emit(
+      pointwise, {small, filter_part(filter, leads ? 0 : channels - hoisted, hoisted, editor), node.input(2)});
+  if (pixel_count(editor[small]) > 1) shared = editor.emit(*resize->as<Resize>(), {shared});
   const ValueId rest = parts.size() == 1 ? parts[0] : editor.emit(Concat(pooled_channel_axis), parts);
   const ValueId own =
-      editor.emit(pointwise, {rest, filter_part(filter, leads ? pooled : 0, channels - pooled, editor)});
+      editor.emit(pointwise, {rest, filter_part(filter, leads ? hoisted : 0, channels - hoisted, editor)});
   return replace_with(node, editor, Binary(BinaryKind::add), {own, shared});
+}
+
+bool hoist_channels(const Node& node, Editor& editor) {
+  const auto* conv = node.as<Conv>();
+  if (conv == nullptr || conv->depthwise || editor.uses(node.inputs[0]) != 1) return false;
+  const Value image = editor[node.inputs[0]];
+  const Value filter = editor[node.inputs[1]];
+  if (!filter.constant || filter.shape != Shape{filter.shape[0], 1, 1, image.shape[pooled_channel_axis]} ||
+      conv->window_for(image.shape, filter.shape) != Window{}) {
+    return false;
+  }
+  if (const Node* resize = upsampling(node.inputs[0], filter.shape[0], editor)) {
+    // Integers must come out the same, which they do only if pixels are merely copied.
+    const Resize& op = *resize->as<Resize>();
+    if (!filter.type.is_float() && (op.sampling.bilinear || !image.type.is_byte())) return false;
+    const ValueId small =
+        editor.emit(Conv({}, false), {resize->inputs[0], node.inputs[1], node.input(2)}, editor[node.output()].type);
+    return replace_with(node, editor, op, {small});
+  }
+  const Node* concat = editor.producer<Concat>(node.inputs[0]);
+  return concat != nullptr && concat->as<Concat>()->axis == pooled_channel_axis && concat->inputs.size() > 1 &&
+         filter.type.is_float() && hoist_part(node, *concat, editor);
 }
 
 }  // namespace
