@@ -5,10 +5,14 @@
 namespace junco::cpu {
 namespace {
 
-// Smaller tensors gain nothing from tiling, since most of one stays in the L2 cache anyway. These limits are constants
+// Smaller tensors gain little from tiling, since most of one stays in the L2 cache anyway. These limits are constants
 // so that a model compiles to the same steps on every machine.
 constexpr int64_t min_tiled_bytes = 768 << 10;
 constexpr int64_t max_halo_bytes = 128 << 10;
+
+// Threads split a chain by lines, so a short image would load them unevenly.
+constexpr int64_t min_paired_lines = 12;
+constexpr int64_t min_paired_bytes = 16 << 10;
 
 // Each task recomputes the halo above its first strip, and the halo grows with the length of the chain.
 constexpr size_t max_stages = 4;
@@ -106,12 +110,23 @@ class TiledStep final : public Step {
   int64_t strip_height_ = 1;  // In lines of the last stage.
 };
 
+/// Whether the steps are a spatial filter and a pointwise layer, with weights that are small beside the image. Tiling
+/// those computes nothing twice and saves the threads a meeting, so it pays even if the tensor fits the cache.
+bool is_separable_pair(const LineStep& producer, const LineStep& consumer) {
+  const ImageLayout& layout = producer.target;
+  const int64_t elements = producer.shape.elements();
+  return producer.filter_height > 1 && consumer.filter_height == 1 && consumer.target.pixels() == layout.pixels() &&
+         layout.height >= min_paired_lines && layout.pixels() * layout.pixel_size >= min_paired_bytes &&
+         (producer.macs + consumer.macs) / layout.pixels() <= 2 * elements;
+}
+
 /// Tiling pays if the tensor between the steps is large and the lines under one filter window are not.
 bool is_worth_tiling(const LineStep& producer, const LineStep& consumer) {
   const ImageLayout& layout = producer.target;
-  return consumer.reads_in_order && layout == consumer.source &&
-         layout.pixels() * layout.pixel_size >= min_tiled_bytes &&
-         (consumer.window_y.span(consumer.filter_height) - 1) * layout.line_size() <= max_halo_bytes;
+  if (!consumer.reads_in_order || layout != consumer.source) return false;
+  return is_separable_pair(producer, consumer) ||
+         (layout.pixels() * layout.pixel_size >= min_tiled_bytes &&
+          (consumer.window_y.span(consumer.filter_height) - 1) * layout.line_size() <= max_halo_bytes);
 }
 
 LineStep* as_stage(const std::unique_ptr<Step>& step) {
