@@ -12,6 +12,7 @@
 #include "ops/shape/concat.h"
 #include "ops/shape/pad.h"
 #include "ops/shape/transpose.h"
+#include "passes/passes.h"
 #include "support/random_graph.h"
 
 namespace junco {
@@ -89,6 +90,17 @@ TEST(Conv, DepthwiseInBlocksOfChannelsAndColumns) {
   });
 }
 
+TEST(Conv, DepthwiseReusesStagedLines) {
+  for_seeds(30, [](RandomGraph& g) {
+    const DType dtype = g.pick({DType::int8, DType::uint8});
+    const int64_t height = g.number(1, 9);
+    const int64_t channels = g.pick({8, 40, 144, 300, 530});
+    const ValueId image = g.input(g.type(dtype), {1, g.number(9, 24), g.number(1, channels > 200 ? 30 : 9), channels});
+    const auto [operands, type] = g.weighted(image, dtype, {1, height, 3, channels}, 3, 3 * height);
+    g.expect_agreement({g.add(Conv({random_slide(g), {}}, true, Padding::same), operands, type)}, {"depthwise"});
+  });
+}
+
 TEST(Conv, DepthwiseAlongOneColumn) {
   for_seeds(30, [](RandomGraph& g) {
     const DType dtype = g.dtype();
@@ -128,6 +140,32 @@ TEST(Conv, PooledChannelsAreNotSpreadOverTheImage) {
     if (g.chance()) std::swap(parts[0], parts[1]);
     g.expect_agreement({add_conv(g, g.add(Concat(3), parts), 16 + g.channels(), 1)},
                        {.most_steps = shape[0] == 1 ? 2u : 3u});
+  });
+}
+
+TEST(Conv, PointwiseRunsBeforeUpsampling) {
+  for_seeds(60, [](RandomGraph& g) {
+    const Shape small{g.number(1, 2), g.number(2, 5), g.number(2, 5), g.number(16, 40)};
+    const int64_t height = g.number(10, 14);
+    const int64_t width = g.number(10, 14);
+    const Sampling sampling{g.chance(), g.chance()};
+    const DType dtype = g.dtype();
+    ValueId image = g.add(Resize(sampling, height, width), {g.input(g.type(dtype), small)});
+    const bool joined = dtype == DType::float32 && g.chance();
+    if (joined) {
+      std::vector parts{image, g.input({}, {small[0], height, width, g.channels()})};
+      if (g.chance()) std::swap(parts[0], parts[1]);
+      image = g.add(Concat(3), parts);
+    }
+    const ValueId result = add_conv(g, image, 16 + g.channels(), 1);
+
+    Graph graph = g.graph();
+    graph.outputs = {result};
+    hoist_pooled_channels(graph);
+    const auto is_resize = [](const Node& node) { return node.as<Resize>() != nullptr; };
+    const Node& resize = *std::ranges::find_if(graph.nodes, is_resize);
+    EXPECT_EQ(resize.inputs[0] == graph.inputs[0], sampling.bilinear && dtype != DType::float32);
+    g.expect_agreement({g.add_epilogue(result, 1)}, {});
   });
 }
 
@@ -194,10 +232,17 @@ std::pair<ValueId, Value> large_conv(RandomGraph& g, DType dtype, DType weights)
 TEST(Conv, WinogradOnBytesIsExact) {
   for_seeds(10, [](RandomGraph& g) {
     const DType dtype = g.pick({DType::int8, DType::uint8});
-    const auto [result, filter] = large_conv(g, dtype, dtype);
-    // Weights far from their zero point outgrow 16 bits in the larger tile.
-    const int offset = filter.type.quantization.zero_point() - (dtype == DType::uint8 ? 128 : 0);
-    g.expect_agreement({g.add_epilogue(result)}, {std::abs(offset) < 64 ? integer_winograd : ""});
+    const ValueId result = large_conv(g, dtype, dtype).first;
+    g.expect_agreement({g.add_epilogue(result)}, {integer_winograd});
+  });
+}
+
+TEST(Conv, WinogradTransformsLargeFiltersAsItRuns) {
+  for_seeds(6, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const ValueId image = g.input(g.type(dtype), {g.number(1, 2), g.pick({7, 8}), g.pick({8, 12}), g.number(230, 235)});
+    g.expect_agreement({g.add_epilogue(add_conv(g, image, g.number(130, 140), 3), 1)},
+                       {dtype == DType::float32 ? "winograd" : "", 1e-4f});
   });
 }
 
@@ -261,6 +306,15 @@ TEST(Tiling, ChainsOverLargeImages) {
     value = g.chance(0.7f) ? add_conv(g, value, 0, g.pick({3, 5}), g.number(1, 2))
                            : g.add(Pool(ReduceKind::maximum, 3, 3, {{g.pick({2, 4})}, {2}}, Padding::same), {value});
     g.expect_agreement({g.add_epilogue(add_conv(g, value, g.number(2, 9), 1), 1)}, {"tiled"});
+  });
+}
+
+TEST(Tiling, SeparableConvolutionsOverSmallImages) {
+  for_seeds(30, [](RandomGraph& g) {
+    const int64_t stride = g.number(1, 2);
+    const Shape shape{g.number(1, 2), stride * g.number(16, 21), stride * g.number(16, 21), g.number(64, 70)};
+    const ValueId filtered = add_conv(g, g.input(g.type(g.dtype()), shape), 0, g.pick({3, 5}), stride);
+    g.expect_agreement({g.add_epilogue(add_conv(g, filtered, g.number(16, 40), 1), 1)}, {"tiled"});
   });
 }
 

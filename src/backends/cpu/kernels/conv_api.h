@@ -26,6 +26,9 @@ struct DepthwiseArgs {
   QuantParams quant;
 };
 
+/// For 8-bit images, the kernel reads the windows of up to this many pixels past the end of a row.
+constexpr int depthwise_spare_pixels = 3;
+
 /// A row of Winograd tiles, transformed from an image to [position in the tile][tile][channel], or back.
 struct WinogradArgs {
   std::byte* image = nullptr;
@@ -47,9 +50,47 @@ struct WinogradArgs {
   DynamicQuantParams dynamic;
 };
 
+/// Transforms a piece of a filter, for the positions in one row of a tile.
+struct WinogradFilterArgs {
+  const std::byte* taps = nullptr;  ///< Nine arrays of `count` weights, which fill whole vectors of operands.
+  int64_t count = 0;
+  int64_t row = 0;
+  Rows transformed;  ///< An array for each position.
+
+  // For an 8-bit filter. Row 0 converts the taps to 16 bits, and the other rows read them from there.
+  QuantParams quant;
+  Rows widened;
+};
+
+/// Multiplies some channels of a block of transformed tiles by one panel of the filter, at each of several positions.
+struct WinogradProductArgs {
+  int64_t positions = 0;
+  int64_t channels = 0;  ///< An even number, for integers.
+  int64_t vectors = 0;   ///< Of columns.
+  int64_t tiles = 0;     ///< The inputs and the products have room for `winograd_spare_tiles` more.
+
+  // These have a row for each position.
+  Rows weights;   ///< [channel / KR][column][KR]
+  Rows inputs;    ///< Tiles that lie `tile_step` apart.
+  Rows products;  ///< [tile][column]
+  Rows upcoming;  ///< Memory to prefetch meanwhile.
+
+  ptrdiff_t tile_step = 0;
+  bool accumulates = false;
+};
+
+constexpr int winograd_spare_tiles = 3;
+
 struct WinogradKernels {
-  void (*input)(const WinogradArgs&);
-  void (*output)(const WinogradArgs&);
+  int kr = 0;
+  int max_vectors = 0;  ///< The widest panel.
+  void (*input)(const WinogradArgs&) = nullptr;
+  void (*filter)(const WinogradFilterArgs&) = nullptr;
+  void (*multiply)(const WinogradProductArgs&) = nullptr;
+  void (*output)(const WinogradArgs&) = nullptr;
+
+  // For integers only. Their `input` reads 16-bit numbers from 0 to 255.
+  void (*byte_input)(const WinogradArgs&) = nullptr;
   void (*dequantized_output)(const WinogradArgs&) = nullptr;
 };
 
@@ -64,8 +105,7 @@ struct OperandFormat {
 struct ConvKernels {
   void (*depthwise)(const DepthwiseArgs&);
 
-  /// F(2 x 2, 3 x 3) and F(4 x 4, 3 x 3). The integer ones transform between staged operands and the `s16_s32` GEMM,
-  /// and are null where the table of microkernels has no such row.
+  /// F(2 x 2, 3 x 3) and F(4 x 4, 3 x 3). The integer ones are null beside `sdot`, which 16-bit products cannot beat.
   WinogradKernels winograd2 = {};
   WinogradKernels winograd4 = {};
 

@@ -12,7 +12,7 @@ constexpr ConvKernels conv_kernels{depthwise<FloatMac>, float_winograd<2>, float
 constexpr ConvKernels conv_kernels {
   .depthwise = depthwise<DotMac>,
 #if !defined(__ARM_FEATURE_DOTPROD)
-  .winograd2 = integer_winograd<2, GemmMac::size>, .winograd4 = integer_winograd<4, GemmMac::size>,
+  .winograd2 = integer_winograd<2>, .winograd4 = integer_winograd<4>,
 #endif
   .depthwise_format = {DotMac::size, DotMac::kr, DotMac::flip}, .interleave = interleave,
 };

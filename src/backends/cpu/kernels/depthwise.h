@@ -12,6 +12,10 @@
 namespace junco::cpu {
 namespace {
 
+/// 8-bit rows are staged with their padding, and with room after them for the rest of a tile.
+template <typename Mac>
+constexpr bool is_staged = Mac::size != sizeof(float);
+
 /// A `Taps` of 0 handles any filter, stride and dilation. Only `Edge` tiles check for padding and for the row's end.
 template <typename Mac, int Taps, int Stride, int Width, bool Edge>
 JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
@@ -22,8 +26,9 @@ JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
   const int64_t first = args.first_column + x * args.stride;
   const ptrdiff_t step = args.pixel_step;
   const auto columns = static_cast<uint64_t>(args.columns);
-  const auto inside = [&](int64_t offset)
-                          JUNCO_BODY { return !Edge || static_cast<uint64_t>(first + offset) < columns; };
+  const auto inside = [&](int64_t offset) JUNCO_BODY {
+    return !Edge || is_staged<Mac> || static_cast<uint64_t>(first + offset) < columns;
+  };
   const std::byte* weights = args.weights;
   const int64_t channels = args.extent.columns;
 
@@ -82,7 +87,7 @@ template <typename Mac, int Taps, int Stride>
   for (int64_t x = 0; x < args.extent.rows; x += width) {
     const int64_t first = args.first_column + x * args.stride;
     const int64_t left = args.extent.rows - x;
-    if (left >= width && first >= 0 && first + reach < args.columns) {
+    if (left >= width && (is_staged<Mac> || (first >= 0 && first + reach < args.columns))) {
       depthwise_tile<Mac, Taps, Stride, width, false>(args, x);
     } else if (left > width / 2) {
       depthwise_tile<Mac, Taps, Stride, width, true>(args, x);
@@ -109,17 +114,22 @@ void depthwise(const DepthwiseArgs& args) {
 #if !defined(JUNCO_FLOAT_KERNELS)
 inline void interleave(const Rows* inputs, Rows output, Extent extent, uint8_t flip) {
   constexpr int kr = DotMac::kr;
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const std::byte* from[kr];
-    for (int i = 0; i < kr; ++i) from[i] = row_of(inputs[i], row);
+  Rows sources[kr];
+  JUNCO_UNROLL
+  for (int i = 0; i < kr; ++i) sources[i] = inputs[i];
+  const auto interleave_vector = [&](int64_t row, int64_t at, int64_t count) JUNCO_BODY {
+    // Operands of 16 bits are bytes with a zero after each.
+    U8 bytes[4] = {};
+    JUNCO_UNROLL
+    for (int i = 0; i < kr; ++i) bytes[i * DotMac::size] = load_some<U8>(row_of(sources[i], row) + at, count) ^ flip;
     std::byte* to = row_of(output, row);
-    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      // Operands of 16 bits are bytes with a zero after each.
-      U8 bytes[4] = {};
-      JUNCO_UNROLL
-      for (int i = 0; i < kr; ++i) bytes[i * DotMac::size] = load_some<U8>(from[i] + at, count) ^ flip;
-      kr == 1 ? store_widened(to + 2 * at, bytes[0], count) : interleave_bytes(bytes, to + 4 * at);
-    });
+    kr == 1 ? store_widened(to + 2 * at, bytes[0], count) : interleave_bytes(bytes, to + 4 * at);
+  };
+  // Partial loads are slow, so the last vector of a row overlaps the one before it where it can.
+  const int64_t last = extent.columns - vector_bytes;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    for (int64_t at = 0; at < last; at += vector_bytes) interleave_vector(row, at, vector_bytes);
+    last >= 0 ? interleave_vector(row, last, vector_bytes) : interleave_vector(row, 0, extent.columns);
   }
 }
 #endif

@@ -32,17 +32,20 @@ class ByteDepthwiseStep final : public DepthwiseStep {
       bias_[channel] = static_cast<int32_t>(bias);
       scales_[channel] = requantization_scale(types.input, types.weights, types.output, channel);
     }
-    // If the groups have a spare row, the staged rows also serve the next output line, with the weights shifted down.
-    lines_per_staging_ = window_y.stride == 1 && groups_ * group_ > filter_height ? 2 : 1;
+    // If the groups have spare rows, the staged rows also serve the next output lines, with the weights shifted down.
+    if (window_y.stride == 1 || window_y.dilation == 1) {
+      lines_per_staging_ = std::min((groups_ * group_ - filter_height) / window_y.stride + 1, target.height);
+      const int64_t advance = lines_per_staging_ * window_y.stride;
+      if (advance % group_ == 0) kept_groups_ = std::max<int64_t>(groups_ - advance / group_, 0);
+    }
     dot_.depthwise_format.size == 1 ? pack<int8_t>(filter) : pack<int16_t>(filter);
     cycles = target.pixels() * vectors() * (groups_ * (parts_ * taps_ + 2 * window_x_.stride) + 4) + epilogue_.cycles();
 
-    // A staged line is split until it fits L1: by channels while whole vectors of bytes are left, and then by width.
-    const int64_t room = cache_budget().l1 * 2 / 3 / (word_ * groups_);
+    // Staged lines are split by channels, and then by width. Narrower blocks would fit L1, but measured slower.
+    constexpr int64_t channel_grain = 4 * max_simd_bytes;
+    const int64_t room = 2 * cache_budget().l1 / (word_ * groups_);
     const int64_t padded_width = (target.width - 1) * window_x_.stride + window_x_.span(taps_);
-    block_channels_ = channels_ < 2 * max_simd_bytes
-                          ? channels_
-                          : std::max(room / padded_width / max_simd_bytes, int64_t{1}) * max_simd_bytes;
+    block_channels_ = std::max(room / padded_width / channel_grain, int64_t{1}) * channel_grain;
     block_width_ =
         round_up(std::max(room / (std::min(block_channels_, channels_) * window_x_.stride), window_x_.span(taps_)), 8);
   }
@@ -50,8 +53,8 @@ class ByteDepthwiseStep final : public DepthwiseStep {
   void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
                Scratch& scratch) const override {
     for (int64_t first = 0; first < channels_;) {
-      // A last block of less than a vector is merged, since the kernel needs at least one whole vector.
-      const int64_t last = channels_ - first < block_channels_ + lanes_ ? channels_ : first + block_channels_;
+      // A last block of less than a vector of bytes is merged with the one before it.
+      const int64_t last = channels_ - first < block_channels_ + 4 * lanes_ ? channels_ : first + block_channels_;
       for_each_piece({0, target.width}, block_width_, 8, [&](Interval pixels) {
         const Scratch::Frame frame(scratch);
         compute_block(from(input, source.pixel(image, 0), first), from(output, target.pixel(image, 0), first), lines,
@@ -75,7 +78,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     for (int64_t index = 0; index < lines_per_staging_ * vectors(); ++index) {
       const int64_t channel = first_channel(index % vectors());
       for (int64_t tap = 0; tap < filter_height * taps_; ++tap) {
-        const int64_t row = tap / taps_ + index / vectors();
+        const int64_t row = tap / taps_ + index / vectors() * window_y.stride;
         auto* first = reinterpret_cast<Operand*>(weights_.data() + index * vector_size()) +
                       (row / group_ * parts_ * taps_ + tap % taps_) * lanes_ * group_ + row % group_;
         for (int64_t lane = 0; lane < lanes_; ++lane) {
@@ -105,18 +108,16 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     int64_t width;
     Interval inside;  // Counted from `first`.
     int64_t channels;
+    int64_t end_line;  // No output needs the lines from here on, which may not exist.
   };
 
-  /// Interleaves the input lines under `rows` of the filter at output `line`, and pads them on the right.
-  void stage(Rows input, const Strip& strip, int64_t line, Interval rows, Rows words) const {
+  /// Interleaves one group of input lines, from `first` on, and pads them on the right.
+  void stage(Rows input, const Strip& strip, int64_t first, Rows words) const {
     std::array<Rows, 4> sources;
     for (int64_t member = 0; member < group_; ++member) {
-      const int64_t y = window_y.source(line, rows.begin + member);
-      // A row past the last has zero weights, so any data will do, and the first row is in the cache.
-      sources[member] = member >= rows.size() ? sources[0]
-                        : y < 0 || y >= source.height
-                            ? Rows{zeros_.data(), strip.channels}
-                            : from(input, y * source.width + strip.first + strip.inside.begin);
+      const int64_t y = first + member * window_y.dilation;
+      sources[member] = y < 0 || y >= strip.end_line ? Rows{zeros_.data(), strip.channels}
+                                                     : from(input, y * source.width + strip.first + strip.inside.begin);
     }
     const int64_t pixels = strip.inside.size();
     const Extent extent =
@@ -130,36 +131,40 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     const int64_t first = window_x_.source(block.rows.begin);
     const int64_t width = (block.rows.size() - 1) * window_x_.stride + window_x_.span(taps_);
     const auto column = [&](int64_t x) { return std::clamp<int64_t>(x - first, 0, width); };
-    const Strip strip{first, width, {column(0), column(source.width)}, block.columns.size()};
+    const Strip strip{first, width, {column(0), column(source.width)}, block.columns.size(), lines_read(lines).end};
     const ptrdiff_t pitch = strip.channels * word_;
-    const ptrdiff_t line_size = round_up(width * pitch + 4 * max_simd_bytes, max_simd_bytes);
-    const Rows staged{scratch.take<std::byte>(groups_ * line_size).data(), line_size};
+    const int64_t spare = depthwise_spare_pixels * std::max(window_x_.stride, std::min(window_x_.dilation, width));
+    const ptrdiff_t line_size = round_up((width + spare) * pitch + 4 * max_simd_bytes, max_simd_bytes);
+    const std::span<std::byte*> staged = scratch.take<std::byte*>(groups_);
     const std::span<const std::byte*> rows = scratch.take<const std::byte*>(groups_ * parts_);
-    for (int64_t group = 0; group < groups_; ++group) {
-      fill_with_zeros(from(staged, group).data, strip.inside.begin * strip.channels);
+    for (std::byte*& words : staged) {
+      words = scratch.take<std::byte>(line_size).data();
+      fill_with_zeros(words, strip.inside.begin * strip.channels);
     }
+    DepthwiseArgs args{.columns = width,
+                       .pixel_step = pitch,
+                       .extent = block.extent(),
+                       .bias = &bias_[block.columns.begin],
+                       .scales = &scales_[block.columns.begin],
+                       .quant = epilogue_.output_quant()};
+    const std::byte* weights = weights_.data() + block.columns.begin / lanes_ * vector_size();
+    const int64_t weights_size = vectors() * vector_size();
 
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
-      // The line that shares staged rows with this one lies a dilation below.
-      if ((line - lines.begin) / window_y.dilation % lines_per_staging_ != 0) continue;
-      const int64_t served = line + window_y.dilation < lines.end ? lines_per_staging_ : 1;
-      for (int64_t group = 0; group < groups_; ++group) {
-        stage(input, strip, line, {group * group_, filter_height + served - 1}, {from(staged, group).data, pitch});
-      }
-      for (int64_t below = 0; below < served; ++below) {
-        for (int64_t group = 0; group < groups_; ++group) {
-          std::fill_n(&rows[group * parts_], parts_, from(staged, group).data);
+    // The lines that share rows lie a dilation apart.
+    const int64_t step = window_y.stride == 1 ? window_y.dilation : 1;
+    for (int64_t start = lines.begin; start < std::min(lines.begin + step, lines.end); ++start) {
+      for (int64_t line = start; line < lines.end;) {
+        const int64_t kept = line == start ? 0 : kept_groups_;
+        for (int64_t group = 0; group < kept; ++group) std::swap(staged[group], staged[groups_ - kept + group]);
+        for (int64_t group = kept; group < groups_; ++group) {
+          stage(input, strip, window_y.source(line, group * group_), {staged[group], pitch});
         }
-        run_row(dot_.depthwise,
-                {.columns = width,
-                 .pixel_step = pitch,
-                 .weights = weights_.data() + (below * vectors() + block.columns.begin / lanes_) * vector_size(),
-                 .extent = block.extent(),
-                 .output = from(output, (line + below * window_y.dilation) * target.width + block.rows.begin),
-                 .bias = &bias_[block.columns.begin],
-                 .scales = &scales_[block.columns.begin],
-                 .quant = epilogue_.output_quant()},
-                rows);
+        for (int64_t below = 0; below < lines_per_staging_ && line < lines.end; ++below, line += step) {
+          for (int64_t group = 0; group < groups_; ++group) std::fill_n(&rows[group * parts_], parts_, staged[group]);
+          args.weights = weights + below * weights_size;
+          args.output = from(output, line * target.width + block.rows.begin);
+          run_row(dot_.depthwise, args, rows);
+        }
       }
     }
   }
@@ -172,6 +177,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
   uint8_t flip_;
   int32_t zero_;  // The staged zero point.
   int64_t lines_per_staging_ = 1;
+  int64_t kept_groups_ = 0;  // How many of the last groups of one staging are the first of the next.
   Buffer<std::byte> zeros_;  // A line of padding, as the input stores it.
   Buffer<std::byte> weights_;
   Buffer<int32_t> bias_;

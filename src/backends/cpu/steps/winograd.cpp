@@ -10,162 +10,180 @@
 namespace junco::cpu {
 namespace {
 
-GemmTypes transformed_types(const Fusion& fusion) {
-  return fusion.input(1).type.is_float() ? GemmTypes{} : GemmTypes{{DType::int16}, {DType::int16}, {DType::int32}};
-}
+// The filter is read, and perhaps transformed, again for each block of tiles, so a block should have at least this
+// many.
+constexpr int64_t min_block_tiles = 32;
 
-WinogradKernels kernels_for(const Isa& widest, const Gemm& gemm, int64_t tile) {
-  if (gemm.types().weights.is_float())
-    return tile == 2 ? widest.vector->conv->winograd2 : widest.vector->conv->winograd4;
-  return tile == 2 ? gemm.isa().dot->conv->winograd2 : gemm.isa().dot->conv->winograd4;
+const WinogradKernels& winograd_kernels(const Gemm& direct, int64_t tile) {
+  const ConvKernels& kernels = direct.types().weights.is_float() ? *direct.isa().vector->conv : *direct.isa().dot->conv;
+  return tile == 2 ? kernels.winograd2 : kernels.winograd4;
 }
 
 /// This is not a `LineStep`, since its tiles would not line up with the strips of depth-first tiling.
 class WinogradStep final : public Step {
  public:
-  WinogradStep(Fusion& fusion, const Window& window, int64_t tile, int64_t estimate)
+  WinogradStep(Fusion& fusion, const Window& window, const Gemm& direct, int64_t tile, int64_t estimate)
       : source_(ImageLayout::of(fusion.input(0))),
         target_(ImageLayout::of(fusion.output())),
         window_y_(window.y),
         tile_(tile),
         positions_((tile + 2) * (tile + 2)),
         tiles_x_(divide_up(target_.width, tile)),
-        inputs_(fusion.input(0).shape[3]),
-        outputs_(fusion.output().shape[3]),
-        im2col_{inputs_, window.x.before, tiles_x_ * tile + 2},
-        direct_(fusion.isa(), GemmTypes::of(fusion), outputs_, 3, 3 * inputs_),
-        gemm_(fusion.isa(), transformed_types(fusion), outputs_, 1, inputs_),
-        kernels_(kernels_for(fusion.isa(), gemm_, tile)),
+        tiles_y_(divide_up(target_.height, tile)),
+        im2col_{fusion.input(0).shape[3], window.x.before, tiles_x_ * tile + 2},
+        direct_(direct),
+        kernels_(winograd_kernels(direct, tile)),
+        filter_(fusion, direct, winograd_kernels(direct, tile), tile, target_.images * tiles_y_ * tiles_x_),
+        output_size_(element_size(fusion.output())),
         epilogue_(fusion, *this, true) {
     inputs.insert(inputs.begin(), fusion.node().inputs[0]);
     accepts_strided_rows = true;
     kernel = tile == 2 ? "winograd 2x2" : "winograd 4x4";
-    if (direct_.types().is_dynamic()) {
+    if (direct.operand_size() == 1) kernels_.input = kernels_.byte_input;
+    if (direct.types().is_dynamic()) {
       kernel += " (dynamic)";
       kernels_.output = kernels_.dequantized_output;
     }
     cycles = estimate + epilogue_.cycles();
-    packed_ = fusion.cache_weights(transform_filter(fusion.input(1), fusion.constant(2), tile, direct_, gemm_));
+    const int64_t tile_bytes = positions_ * (im2col_.channels * filter_.operand_size() + filter_.widest_panel() * 4);
+    block_lines_ = divide_up(std::max(cache_budget().l2 / tile_bytes, min_block_tiles), tiles_x_);
   }
 
   void run(const StepContext& context) const override {
-    const int64_t tiles_y = divide_up(target_.height, tile_);
-    const int64_t tile_lines = target_.images * tiles_y;
-    const Rows input = rows_of(context, inputs[0]);
-    const Rows output = rows_of(context, outputs[0]);
+    const int64_t lines = target_.images * tiles_y_;
+    const int64_t threads = context.pool.threads();
     const Scratch::Frame frame(context.pool.scratch());
-    const DynamicQuantParams* quants =
-        direct_.types().is_dynamic()
-            ? direct_.image_quants(context, input, source_.images, {source_.height * source_.width, inputs_})
-            : nullptr;
-    const auto quant_of = [&](int64_t image) { return quants != nullptr ? quants[image] : DynamicQuantParams{}; };
-    // With few tiles, reading weights that do not fit the cache is the bottleneck, so each thread reads only some.
-    if (positions_ * gemm_.packed_size() > 2 * cache_budget().l2 && tile_lines * tiles_x_ <= max_tiles &&
-        target_.images == 1) {
-      const TileBlock work = make_block(0, {0, tile_lines}, quant_of(0), context.pool.scratch());
-      parallel_for(context, tile_lines, cycles / 8,
-                   [&](Interval part, Scratch& scratch) { transform_input(work, input, part, scratch); });
-      parallel_for(context, positions_, cycles,
-                   [&](Interval part, Scratch& scratch) { multiply(work, part, scratch); });
-      parallel_for(context, tile_lines, cycles / 8,
-                   [&](Interval part, Scratch& /*scratch*/) { transform_output(context, work, output, part); });
+    const DynamicQuantParams* quants = direct_.types().is_dynamic()
+                                           ? direct_.image_quants(context, rows_of(context, inputs[0]), source_.images,
+                                                                  {source_.height * source_.width, im2col_.channels})
+                                           : nullptr;
+    const auto compute_block = [&](Interval block_lines, Interval panels, Scratch& scratch) {
+      const Scratch::Frame block_frame(scratch);
+      const ptrdiff_t tile_step = filter_.slice_size() * filter_.operand_size();
+      const TileBlock block{context, quants, block_lines,
+                            take_tiles(block_lines, filter_.slices(), tile_step, scratch)};
+      transform_input(block, scratch);
+      compute_panels(block, panels, scratch);
+    };
+    // With few tiles and a large filter, threads split the filter. Each then transforms all of the input, which is
+    // quicker than fetching it from another core's cache.
+    constexpr int64_t columns_per_tile = 24;  // Where the two ways of splitting took equally long.
+    if (lines * tiles_x_ * columns_per_tile < threads * filter_.outputs() && lines <= block_lines_ &&
+        !epilogue_.needs_whole_rows()) {
+      const int64_t tasks = task_count(context, std::min(filter_.panels(), threads), cycles);
+      context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
+        // Rounding up gives more panels to the first task, whose panels are the narrower ones.
+        const auto cut = [&](int64_t index) { return divide_up(index * filter_.panels(), tasks); };
+        compute_block({0, lines}, {cut(task), cut(task + 1)}, scratch);
+      });
       return;
     }
-    const int64_t tasks = task_count(
-        context, std::min(tile_lines, std::max<int64_t>(tile_lines * tiles_x_ / max_tiles, context.pool.threads())),
-        cycles);
+    const int64_t blocks_for_each = divide_up(lines, block_lines_ * threads);
+    const int64_t tasks = task_count(context, std::min(lines, blocks_for_each * threads), cycles);
     context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
-      for_each_group(split_range(tile_lines, tasks, task), tiles_y, [&](int64_t image, Interval part) {
-        for_each_piece(part, divide_up(max_tiles, tiles_x_), 1, [&](Interval block) {
-          const Scratch::Frame block_frame(scratch);
-          const TileBlock work = make_block(image, block, quant_of(image), scratch);
-          transform_input(work, input, block, scratch);
-          multiply(work, {0, positions_}, scratch);
-          transform_output(context, work, output, block);
-        });
+      for_each_piece(split_range(lines, tasks, task), block_lines_, 1, [&](Interval part) {
+        compute_block(part, {0, filter_.panels()}, scratch);
       });
     });
   }
 
  private:
-  // Enough tiles to amortise each read of the weights, and few enough to stay in the L2 cache.
-  static constexpr int64_t max_tiles = 32;
-
   /// [position][tile][channel]
   struct Transformed {
     std::byte* data;
     ptrdiff_t position_step;
     ptrdiff_t tile_step;
-
-    Rows tiles(int64_t position, int64_t first = 0) const {
-      return {data + position * position_step + first * tile_step, tile_step};
-    }
   };
 
+  /// Lines of tiles, which are counted through all images.
   struct TileBlock {
-    int64_t image;
-    Interval tile_lines;
-    DynamicQuantParams quant;
-    Transformed inputs;
-    Transformed products;
+    const StepContext& context;
+    const DynamicQuantParams* quants;
+    Interval lines;
+    Transformed inputs;  // Of the first slice of channels; the others follow.
+
+    DynamicQuantParams quant(int64_t image) const { return quants != nullptr ? quants[image] : DynamicQuantParams{}; }
   };
 
-  TileBlock make_block(int64_t image, Interval tile_lines, const DynamicQuantParams& quant, Scratch& scratch) const {
-    const auto take = [&](int64_t size) {
-      const ptrdiff_t tile_step = round_up(size, max_simd_bytes);
-      // An odd number of cache lines, since otherwise all positions of a tile would map to one cache set.
-      const ptrdiff_t position_step = (tile_lines.size() * tiles_x_ * tile_step) | max_simd_bytes;
-      return Transformed{scratch.take<std::byte>(positions_ * position_step).data(), position_step, tile_step};
-    };
-    return {image, tile_lines, quant, take(inputs_ * gemm_.operand_size()), take(outputs_ * 4)};
+  Transformed take_tiles(Interval lines, int64_t slices, ptrdiff_t tile_step, Scratch& scratch) const {
+    const ptrdiff_t position_step = odd_lines((lines.size() * tiles_x_ + winograd_spare_tiles) * tile_step);
+    return {scratch.take<std::byte>(slices * positions_ * position_step).data(), position_step, tile_step};
   }
 
-  WinogradArgs args_for(const TileBlock& work, const Transformed& side, int64_t tile_line, int64_t channels) const {
-    return {.transformed = side.tiles(0, (tile_line - work.tile_lines.begin) * tiles_x_).data,
+  Transformed input_slice(const TileBlock& block, int64_t slice) const {
+    Transformed inputs = block.inputs;
+    inputs.data += slice * positions_ * inputs.position_step;
+    return inputs;
+  }
+
+  WinogradArgs args_for(const TileBlock& block, const Transformed& side, int64_t line, int64_t channels) const {
+    return {.transformed = side.data + (line - block.lines.begin) * tiles_x_ * side.tile_step,
             .position_step = side.position_step,
             .tile_step = side.tile_step,
             .tiles = tiles_x_,
             .channels = channels};
   }
 
-  void transform_input(const TileBlock& work, Rows input, Interval tile_lines, Scratch& scratch) const {
-    std::byte* staged = im2col_.stage(direct_, from(input, source_.pixel(work.image, 0)), source_,
-                                      window_y_.source(tile_lines.begin * tile_), tile_lines.size() * tile_ + 2, 1,
-                                      work.quant, scratch);
-    for (int64_t line = tile_lines.begin; line < tile_lines.end; ++line) {
-      WinogradArgs args = args_for(work, work.inputs, line, inputs_);
-      args.row_step = im2col_.line_size(direct_);
-      args.pixel_step = inputs_ * direct_.operand_size();
-      args.image = staged + (line - tile_lines.begin) * tile_ * args.row_step;
-      kernels_.input(args);
-    }
+  void transform_input(const TileBlock& block, Scratch& scratch) const {
+    for_each_group(block.lines, tiles_y_, [&](int64_t image, Interval part) {
+      const Scratch::Frame frame(scratch);
+      const Rows input = from(rows_of(block.context, inputs[0]), source_.pixel(image, 0));
+      const Rows staged{im2col_.stage(direct_, input, source_, window_y_.source(part.begin * tile_),
+                                      part.size() * tile_ + 2, 1, block.quant(image), scratch),
+                        im2col_.line_size(direct_)};
+      for (int64_t line = part.begin; line < part.end; ++line) {
+        for (int64_t slice = 0; slice < filter_.slices(); ++slice) {
+          const Interval channels = filter_.channels(slice);
+          WinogradArgs args = args_for(block, input_slice(block, slice), image * tiles_y_ + line, channels.size());
+          args.image = from(staged, (line - part.begin) * tile_, channels.begin * direct_.operand_size()).data;
+          args.row_step = staged.pitch;
+          args.pixel_step = im2col_.channels * direct_.operand_size();
+          kernels_.input(args);
+        }
+      }
+    });
   }
 
-  void multiply(const TileBlock& work, Interval positions, Scratch& scratch) const {
-    for (int64_t position = positions.begin; position < positions.end; ++position) {
-      gemm_.multiply(packed_.get() + direct_.arrays_size() + position * gemm_.packed_size(),
-                     {.windows = {.first = work.inputs.tiles(position).data, .step = work.inputs.tile_step},
-                      .extent = {work.tile_lines.size() * tiles_x_},
-                      .output = work.products.tiles(position)},
-                     {0, gemm_.panel_count()}, scratch);
+  /// Each panel goes all the way to the output before the next starts, so that its products stay in the cache.
+  void compute_panels(const TileBlock& block, Interval panels, Scratch& scratch) const {
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const Scratch::Frame frame(scratch);
+      const int64_t width = filter_.vectors(panel) * direct_.isa().vector->lanes;
+      const Transformed products = take_tiles(block.lines, 1, width * 4, scratch);
+      for (int64_t slice = 0; slice < filter_.slices(); ++slice) {
+        const Transformed tiles = input_slice(block, slice);
+        filter_.multiply(panel, slice,
+                         {.tiles = block.lines.size() * tiles_x_,
+                          .inputs = {tiles.data, tiles.position_step},
+                          .products = {products.data, products.position_step},
+                          .tile_step = tiles.tile_step},
+                         scratch);
+      }
+      transform_output(block, products, filter_.columns(panel));
     }
+    epilogue_.apply(block.context, rows_of(block.context, outputs[0]),
+                    {{first_pixel(block.lines.begin), first_pixel(block.lines.end)},
+                     {filter_.columns(panels.begin).begin, filter_.columns(panels.end - 1).end}});
   }
 
-  void transform_output(const StepContext& context, const TileBlock& work, Rows output, Interval tile_lines) const {
-    for (int64_t line = tile_lines.begin; line < tile_lines.end; ++line) {
-      const int64_t first = target_.pixel(work.image, line * tile_);
-      WinogradArgs args = args_for(work, work.products, line, outputs_);
-      args.image = from(output, first).data;
+  int64_t first_pixel(int64_t line) const { return target_.pixel(line / tiles_y_, line % tiles_y_ * tile_); }
+
+  void transform_output(const TileBlock& block, const Transformed& products, Interval columns) const {
+    const Rows output = rows_of(block.context, outputs[0]);
+    const std::byte* arrays = filter_.arrays() + columns.begin * 4;
+    for (int64_t line = block.lines.begin; line < block.lines.end; ++line) {
+      const int64_t first = first_pixel(line);
+      WinogradArgs args = args_for(block, products, line, columns.size());
+      args.image = from(output, first, columns.begin * output_size_).data;
       args.pixel_step = output.pitch;
-      args.pixels = {std::min(tile_, target_.height - line * tile_), target_.width};
-      args.bias = packed_.get();
-      args.scales = reinterpret_cast<const float*>(packed_.get() + direct_.array_size());
-      args.column_sums = reinterpret_cast<const int32_t*>(packed_.get() + 2 * direct_.array_size());
+      args.pixels = {std::min(tile_, target_.height - line % tiles_y_ * tile_), target_.width};
+      args.bias = arrays;
+      args.scales = reinterpret_cast<const float*>(arrays + direct_.array_size());
+      args.column_sums = reinterpret_cast<const int32_t*>(arrays + 2 * direct_.array_size());
       args.quant = epilogue_.output_quant();
-      args.dynamic = work.quant;
-      args.epilogue = epilogue_.float_params(context, first);
+      args.dynamic = block.quant(line / tiles_y_);
+      args.epilogue = epilogue_.float_params(block.context, first, columns.begin);
       kernels_.output(args);
-      epilogue_.apply(context, output, {{first, first + args.pixels.rows * target_.width}, {0, outputs_}});
     }
   }
 
@@ -175,27 +193,36 @@ class WinogradStep final : public Step {
   int64_t tile_;
   int64_t positions_;
   int64_t tiles_x_;
-  int64_t inputs_;
-  int64_t outputs_;
+  int64_t tiles_y_;
   ImplicitIm2col im2col_;
   Gemm direct_;  // Stages the input and lays out the per-column arrays, as for a direct convolution.
-  Gemm gemm_;
   WinogradKernels kernels_;
+  WinogradFilter filter_;
+  ptrdiff_t output_size_;
   Epilogue epilogue_;
-  PackedWeights packed_;
+  int64_t block_lines_ = 0;
 };
 
-/// Estimates the cycles for output tiles of `tile`, at one vector MAC a cycle. A `tile` of 1 is the direct method.
-int64_t estimate_cycles(int64_t tile, const Shape& output, int64_t inputs, const GemmMicrokernel& kernel) {
-  const int64_t lanes = kernel.tiles[0].nr;
-  const int64_t tiles = output[0] * divide_up(output[1], tile) * divide_up(output[2], tile);
-  const int64_t positions = (tile + 2) * (tile + 2);
+/// Estimates the time for output tiles of `tile`, in float or 16-bit vector MACs. A `tile` of 1 is the direct method.
+double estimate_cycles(int64_t tile, const Fusion& layer, const Gemm& direct) {
+  const Shape& output = layer.output().shape;
+  const int64_t inputs = layer.input(1).shape[3];
+  const auto tiles = static_cast<double>(output[0] * divide_up(output[1], tile) * divide_up(output[2], tile));
+  if (tile == 1) {
+    const GemmMicrokernel& kernel = direct.kernel();
+    const int64_t steps = direct.segments() * direct.depth() * divide_up(output[3], kernel.tiles[0].nr);
+    return tiles * static_cast<double>(steps) * kernel.cost;
+  }
+  const int64_t lanes = direct.isa().vector->lanes;
   const int64_t output_vectors = divide_up(output[3], lanes);
-  const int64_t weight_vectors = divide_up(positions * inputs, kernel.kr) * output_vectors;
-  const int64_t transforms =
-      tile == 1 ? 0 : tiles * positions * 7 * (divide_up(inputs * kernel.operand.bits, lanes * 32) + output_vectors);
-  // Weights come from beyond the level 2 cache at about 16 bytes a cycle.
-  return weight_vectors * tiles + weight_vectors * lanes * kernel.weight.bits / 8 * kernel.kr / 16 + transforms;
+  const int64_t input_vectors = divide_up(inputs, direct.types().weights.is_float() ? lanes : 2 * lanes);
+  const auto steps = static_cast<double>(divide_up(inputs, winograd_kernels(direct, tile).kr) * output_vectors);
+  // For each block, fetching the filter takes as long as multiplying one tile by it, and transforming it three tiles.
+  const double overhead = WinogradFilter::is_transformed_in_advance(layer, static_cast<int64_t>(tiles)) ? 1 : 3;
+  const double products =
+      steps * (std::max<double>(tiles, winograd_spare_tiles + 1) + overhead * std::max(tiles / min_block_tiles, 1.0));
+  const double transforms = tiles * static_cast<double>(7 * (input_vectors + output_vectors));
+  return static_cast<double>((tile + 2) * (tile + 2)) * (products + transforms);
 }
 
 }  // namespace
@@ -213,21 +240,20 @@ std::unique_ptr<Step> make_winograd(Fusion& fusion) {
   }
   const bool is_float = fusion.input(1).type.is_float();
   const GemmTypes types = GemmTypes::of(fusion);
-  const GemmMicrokernel* transformed = choose_microkernel(fusion.isa(), transformed_types(fusion));
-  if (transformed == nullptr || !(is_float || types.weights.is_byte()) ||
-      !types.is_supported(9 * filter[3], fusion.constant(2), output[3])) {
+  if (!(is_float || types.weights.is_byte()) || !types.is_supported(9 * filter[3], fusion.constant(2), output[3])) {
     return nullptr;
   }
-  const auto cycles = [&](int64_t tile) {
-    return estimate_cycles(tile, output, filter[3],
-                           tile == 1 ? *choose_microkernel(fusion.isa(), types) : *transformed);
-  };
-  // Larger tiles cost memory and loading time, so each must win clearly.
-  int64_t best = 1;
-  for (const int64_t tile : {2, 4}) {
-    if (cycles(tile) * 6 < cycles(best) * 5 && (is_float || winograd_is_exact(fusion.input(1), tile))) best = tile;
-  }
-  return best == 1 ? nullptr : std::make_unique<WinogradStep>(fusion, window, best, cycles(best));
+  const Gemm direct(fusion.isa(), types, output[3], 3, 3 * filter[3]);
+  if (winograd_kernels(direct, 4).multiply == nullptr || direct.flip() != 0) return nullptr;
+
+  const auto cycles = [&](int64_t tile) { return estimate_cycles(tile, fusion, direct); };
+  // The estimates are rough, and only the direct method can be tiled, so Winograd's must win clearly.
+  const auto pays = [&](int64_t tile) { return 1.15 * cycles(tile) < cycles(1); };
+  if (!pays(2) && !pays(4)) return nullptr;
+  const int64_t largest = is_float ? 4 : largest_exact_tile(fusion.input(1));
+  const int64_t tile = largest == 4 && cycles(2) < cycles(4) ? 2 : largest;
+  if (!pays(tile)) return nullptr;
+  return std::make_unique<WinogradStep>(fusion, window, direct, tile, static_cast<int64_t>(cycles(tile)));
 }
 
 }  // namespace junco::cpu

@@ -1,114 +1,155 @@
-// The filter's transforms, for the points in kernels/winograd.h.
-//
-// An integer filter is transformed by 2 or 24 times the real matrix, so each sum comes out 4 or 576 times too large.
-// That may wrap: the factor's odd part has an inverse modulo 2^32, and only its power of two costs bits.
-
 #include "backends/cpu/steps/winograd_filter.h"
 
-#include <numeric>
+#include <cstring>
+
+#include "base/fail.h"
 
 namespace junco::cpu {
 namespace {
 
-template <typename T>
-using Transform = std::span<const std::array<T, 3>>;
+struct WeightSums {
+  int32_t sum = 0;
+  int32_t magnitudes = 0;
+};
 
-Transform<float> real_transform(int64_t tile) {
-  static constexpr std::array<float, 3> small[]{{1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}};
-  static constexpr std::array<float, 3> large[]{{1.0f / 4, 0, 0},
-                                                {-1.0f / 6, -1.0f / 6, -1.0f / 6},
-                                                {-1.0f / 6, 1.0f / 6, -1.0f / 6},
-                                                {1.0f / 24, 1.0f / 12, 1.0f / 6},
-                                                {1.0f / 24, -1.0f / 12, 1.0f / 6},
-                                                {0, 0, 1}};
-  return tile == 2 ? Transform<float>(small) : large;
-}
-
-Transform<int16_t> integer_transform(int64_t tile) {
-  static constexpr std::array<int16_t, 3> small[]{{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
-  // With 24 in the last row, weights would outgrow 16 bits; the output's transform has the missing 4.
-  static constexpr std::array<int16_t, 3> large[]{{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
-                                                  {1, 2, 4}, {1, -2, 4},   {0, 0, 6}};
-  return tile == 2 ? Transform<int16_t>(small) : large;
-}
-
-/// The weighted sum of three arrays that lie `step` apart.
-template <typename T>
-void mix(std::array<T, 3> weights, const T* __restrict values, int64_t step, T* __restrict sums, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    sums[i] =
-        static_cast<T>(weights[0] * values[i] + weights[1] * values[step + i] + weights[2] * values[2 * step + i]);
-  }
-}
-
-template <typename T>
-void pack_positions(const T* filter, const Shape& shape, Transform<T> rows, const Gemm& gemm, std::byte* packed) {
-  const int64_t outputs = shape[0];
-  const int64_t inputs = shape[3];
-  const int64_t pitch = gemm.depth() * gemm.kernel().kr;
-  std::vector<T> down(outputs * 3 * inputs);
-  std::vector<T> across(outputs * pitch);
-  Scratch scratch;
-  for (const std::array<T, 3>& row : rows) {
-    for (int64_t o = 0; o < outputs; ++o)
-      mix(row, filter + o * 9 * inputs, 3 * inputs, &down[o * 3 * inputs], 3 * inputs);
-    for (const std::array<T, 3>& column : rows) {
-      for (int64_t o = 0; o < outputs; ++o) mix(column, &down[o * 3 * inputs], inputs, &across[o * pitch], inputs);
-      gemm.pack({reinterpret_cast<const std::byte*>(across.data()), pitch * ptrdiff_t{sizeof(T)}}, packed, scratch);
-      packed += gemm.packed_size();
-    }
-  }
-}
-
-std::vector<int16_t> without_zero_point(const Value& filter) {
+/// Of the 8-bit weights of one output channel, less their zero point.
+WeightSums sum_weights(const Value& filter, int64_t column) {
   const QuantParams quant = quant_of(filter.type);
-  std::vector<int16_t> weights(filter.shape.elements());
-  std::ranges::transform(std::span(filter.data<uint8_t>(), weights.size()), weights.begin(), [quant](uint8_t stored) {
-    return static_cast<int16_t>((stored ^ quant.flip) - quant.zero_point);
-  });
-  return weights;
+  const int64_t count = 9 * filter.shape[3];
+  WeightSums sums;
+  for (const uint8_t stored : std::span(filter.data<uint8_t>() + column * count, count)) {
+    const auto number = static_cast<uint8_t>(stored ^ quant.flip);
+    sums.sum += number;
+    sums.magnitudes += std::abs(number - static_cast<uint8_t>(quant.zero_point));
+  }
+  sums.sum -= static_cast<int32_t>(count * quant.zero_point);
+  return sums;
 }
 
 }  // namespace
 
-bool winograd_is_exact(const Value& filter, int64_t tile) {
-  const int64_t largest_sum = int64_t{1} << (tile == 2 ? 29 : 25);
-  const int largest_weight = INT16_MAX / (tile == 2 ? 3 * 3 : 12 * 12);
-  const std::vector<int16_t> weights = without_zero_point(filter);
-  const int64_t depth = 9 * filter.shape[3];
-  for (int64_t first = 0; first < std::ssize(weights); first += depth) {
-    int64_t sum = 0;
-    int64_t magnitudes = 0;
-    int16_t largest = 0;
-    for (const int16_t weight : std::span(weights).subspan(first, depth)) {
-      const auto magnitude = static_cast<int16_t>(std::abs(weight));
-      sum += weight;
-      magnitudes += magnitude;
-      largest = std::max(largest, magnitude);
-    }
+int64_t largest_exact_tile(const Value& filter) {
+  if (9 * filter.shape[3] * UINT8_MAX > INT32_MAX) return 1;
+  int64_t largest = 0;
+  for (int64_t column = 0; column < filter.shape[0]; ++column) {
     // Activations are unsigned, so a sum is largest when they are nonzero only at the weights of one sign.
-    if (largest > largest_weight || (magnitudes + std::abs(sum)) / 2 * UINT8_MAX >= largest_sum) return false;
+    const auto [sum, magnitudes] = sum_weights(filter, column);
+    largest = std::max(largest, (int64_t{magnitudes} + std::abs(sum)) / 2 * UINT8_MAX);
+  }
+  // The kernels get 576 or 4 times each sum, which costs six or two of its 31 bits.
+  return largest < (1 << 25) ? 4 : largest < (1 << 29) ? 2 : 1;
+}
+
+bool WinogradFilter::is_transformed_in_advance(const Fusion& layer, int64_t tiles) {
+  constexpr int64_t max_filter_weights = 1 << 18;
+  if (layer.input(1).shape.elements() > max_filter_weights) return false;
+  // It must also be read from the cache: either many times in one run, or in a model so small that all of it stays.
+  constexpr int64_t many_tiles = 48;
+  constexpr int64_t max_model_weights = 1 << 20;
+  if (tiles >= many_tiles) return true;
+  int64_t weights = 0;
+  for (const Node& node : layer.graph().nodes) {
+    if (node.input(1) != no_value && layer[node.inputs[1]].constant) weights += layer[node.inputs[1]].shape.elements();
+    if (weights > max_model_weights) return false;
   }
   return true;
 }
 
-Buffer<std::byte> transform_filter(const Value& filter, const std::byte* bias, int64_t tile, const Gemm& direct,
-                                   const Gemm& gemm) {
-  Buffer<std::byte> packed(direct.arrays_size() + (tile + 2) * (tile + 2) * gemm.packed_size());
-  std::byte* const positions = packed.data() + direct.arrays_size();
-  direct.pack_bias({.bias = bias}, packed.data());
-  if (filter.type.is_float()) {
-    pack_positions(filter.data<float>(), filter.shape, real_transform(tile), gemm, positions);
+WinogradFilter::WinogradFilter(const Fusion& fusion, const Gemm& direct, const WinogradKernels& kernels, int64_t tile,
+                               int64_t tiles)
+    : kernels_(kernels),
+      side_(tile + 2),
+      is_transformed_(is_transformed_in_advance(fusion, tiles)),
+      lanes_(direct.isa().vector->lanes),
+      quant_(quant_of(fusion.input(1).type)),
+      weight_size_(element_size(fusion.input(1))),
+      outputs_(fusion.input(1).shape[0]),
+      depth_(round_up(fusion.input(1).shape[3], weight_size_ == 1 ? 2 : 1)),
+      panels_(divide_up(outputs_, kernels.max_vectors * lanes_)),
+      arrays_size_(direct.arrays_size()) {
+  // Slices of near-equal size, in whole vectors of operands. A row of positions of each about fills the L1 cache.
+  const int64_t grain = lanes_ * 4 / operand_size();
+  const int64_t most = is_transformed_ ? depth_ : cache_budget().l1 / (5 * widest_panel() * operand_size());
+  slice_size_ = round_up(divide_up(depth_, divide_up(depth_, std::max(most, grain))), grain);
+  const std::string layout =
+      text("winograd {} {} {} {} {} {}", packed_kernel_size(), lanes_, kernels.kr, panels_, slice_size_, arrays_size_);
+  packed_ = fusion.packed_weights(layout, [&] {
+    const Buffer<std::byte> packed(arrays_size_ + round_up(outputs_, lanes_) * depth_ * packed_kernel_size());
+    direct.pack_bias({.bias = fusion.constant(2)}, packed.data());
+    fusion.pool().run(panels_, [&](int64_t panel, Scratch& scratch) {
+      pack_panel(fusion.input(1), direct, panel, packed.data(), scratch);
+    });
     return packed;
+  });
+}
+
+void WinogradFilter::multiply(int64_t panel, int64_t slice, WinogradProductArgs args, Scratch& scratch) const {
+  const int64_t count = weights_per_tap(panel, slice);
+  auto* packed = const_cast<std::byte*>(packed_.get() + offset(panel, slice));
+  args.channels = channels(slice).size();
+  args.vectors = vectors(panel);
+  args.accumulates = slice > 0;
+  if (is_transformed_) {
+    args.positions = side_ * side_;
+    args.weights = {packed, count * operand_size()};
+    return kernels_.multiply(args);
   }
-  const std::vector<int16_t> weights = without_zero_point(filter);
-  const int64_t depth = 9 * filter.shape[3];
-  for (int64_t column = 0; column < filter.shape[0]; ++column) {
-    const int16_t* first = &weights[column * depth];
-    direct.pack_column(column, column, std::accumulate(first, first + depth, 0), packed.data());
+  const Scratch::Frame frame(scratch);
+  WinogradFilterArgs transform = transform_args(packed, count, scratch);
+  const ptrdiff_t pitch = odd_lines(count * operand_size());
+  args.weights = transform.transformed = {scratch.take<std::byte>(side_ * pitch).data(), pitch};
+  args.positions = side_;
+  // The next slice is asked for a little at each position, so that the arithmetic never waits for it.
+  const int64_t size = count * packed_kernel_size();
+  args.upcoming = {packed + size, size / (side_ * side_)};
+  for (; transform.row < side_; ++transform.row) {
+    kernels_.filter(transform);
+    kernels_.multiply(args);
+    for (Rows* rows : {&args.inputs, &args.products, &args.upcoming}) *rows = from(*rows, side_);
   }
-  pack_positions(weights.data(), filter.shape, integer_transform(tile), gemm, positions);
-  return packed;
+}
+
+WinogradFilterArgs WinogradFilter::transform_args(const std::byte* taps, int64_t count, Scratch& scratch) const {
+  if (weight_size_ > 1) return {.taps = taps, .count = count};
+  const ptrdiff_t pitch = odd_lines(count * operand_size());
+  return {.taps = taps, .count = count, .quant = quant_, .widened = {scratch.take<std::byte>(9 * pitch).data(), pitch}};
+}
+
+void WinogradFilter::pack_panel(const Value& filter, const Gemm& direct, int64_t panel, std::byte* packed,
+                                Scratch& scratch) const {
+  const VectorKernels& kernels = *direct.isa().vector;
+  const Interval outputs = columns(panel);
+  Rows taps = from({const_cast<std::byte*>(filter.constant.get()), row_size(filter)}, 9 * outputs.begin);
+  if (depth_ != filter.shape[3]) {
+    const std::span<std::byte> padded = scratch.take<std::byte>(9 * outputs.size() * depth_);
+    std::memset(padded.data(), filter.type.quantization.zero_point(), padded.size());
+    kernels.copy(taps, {padded.data(), depth_}, {9 * outputs.size(), taps.pitch});
+    taps = {padded.data(), depth_};
+  }
+  const ptrdiff_t group = kernels_.kr * weight_size_;
+  for (int64_t slice = 0; slice < slices(); ++slice) {
+    const int64_t count = weights_per_tap(panel, slice);
+    const int64_t steps = channels(slice).size() / kernels_.kr;
+    Rows target{packed + offset(panel, slice), vectors(panel) * lanes_ * group};
+    if (is_transformed_) {
+      target.data = scratch.take<std::byte>(9 * count * weight_size_).data();
+      std::memset(target.data, 0, 9 * count * weight_size_);
+    }
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      kernels.transpose(group)({from(taps, tap, channels(slice).begin * weight_size_).data, 9 * taps.pitch},
+                               from(target, tap * steps), {outputs.size(), steps});
+    }
+    if (!is_transformed_) continue;
+    const Rows positions{packed + offset(panel, slice), count * operand_size()};
+    for (WinogradFilterArgs args = transform_args(target.data, count, scratch); args.row < side_; ++args.row) {
+      args.transformed = from(positions, args.row * side_);
+      kernels_.filter(args);
+    }
+  }
+  if (!filter.type.is_byte()) return;
+  for (int64_t column = outputs.begin; column < outputs.end; ++column) {
+    direct.pack_column(column, column, sum_weights(filter, column).sum, packed);
+  }
 }
 
 }  // namespace junco::cpu
