@@ -3,6 +3,7 @@
 #include "graph/editor.h"
 #include "ops/lowering.h"
 #include "ops/nn/conv.h"
+#include "ops/nn/decompress.h"
 #include "ops/nn/matmul.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/gather.h"
@@ -225,7 +226,11 @@ bool lower_convolution(const Node& node, Editor& editor) {
   const auto* conv = node.as<Conv>();
   const auto* transposed = node.as<TransposeConv>();
   if (transposed == nullptr && conv == nullptr) return false;
-  if (!editor[node.inputs[1]].constant) return conv != nullptr && lower_to_im2col(node, *conv, editor);
+  if (const Value& filter = editor[node.inputs[1]]; !filter.constant) {
+    // Back ends pack narrow integers straight from their stored form.
+    const bool is_stored = filter.type.is_byte() && editor.producer<Decompress>(node.inputs[1]) != nullptr;
+    return conv != nullptr && (!is_stored || conv->depthwise) && lower_to_im2col(node, *conv, editor);
+  }
   if (transposed != nullptr) return lower_transposed(node, *transposed, editor);
   if (conv->depthwise) return lower_depthwise(node, *conv, editor);
   const bool is_grouped = editor[node.inputs[1]].shape[3] < editor[node.inputs[0]].shape[3];

@@ -5,6 +5,7 @@
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/nn/conv.h"
+#include "ops/nn/decompress.h"
 #include "ops/nn/matmul.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"
@@ -243,6 +244,16 @@ TEST(Conv, WinogradTransformsLargeFiltersAsItRuns) {
     const ValueId image = g.input(g.type(dtype), {g.number(1, 2), g.pick({7, 8}), g.pick({8, 12}), g.number(230, 235)});
     g.expect_agreement({g.add_epilogue(add_conv(g, image, g.number(130, 140), 3), 1)},
                        {dtype == DType::float32 ? "winograd" : "", 1e-4f});
+  });
+}
+
+TEST(Conv, NarrowFiltersAreNotLoweredToMatrixProducts) {
+  for_seeds(4, [](RandomGraph& g) {
+    const Shape filter{g.number(61, 64), 3, 3, 64};
+    const ValueId stored = g.constant({DType::uint8}, {filter.elements() / 2});
+    const ValueId weights = g.add(Decompress(StoredType::int4, filter), {stored}, {{DType::int8, {{0.01f}, {0}}}});
+    const ValueId image = g.input(g.type(DType::int8), {1, g.pick({3, 20}), 20, filter[3]});
+    g.expect_agreement({g.add(Conv({}, false, Padding::same), {image, weights})}, {.most_steps = 1});
   });
 }
 

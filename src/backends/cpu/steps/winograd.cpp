@@ -4,6 +4,7 @@
 #include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/im2col.h"
+#include "backends/cpu/steps/layer_weights.h"
 #include "backends/cpu/steps/winograd_filter.h"
 #include "ops/nn/conv.h"
 
@@ -22,7 +23,8 @@ const WinogradKernels& winograd_kernels(const Gemm& direct, int64_t tile) {
 /// This is not a `LineStep`, since its tiles would not line up with the strips of depth-first tiling.
 class WinogradStep final : public Step {
  public:
-  WinogradStep(Fusion& fusion, const Window& window, const Gemm& direct, int64_t tile, int64_t estimate)
+  WinogradStep(Fusion& fusion, const Value& filter, const Window& window, const Gemm& direct, int64_t tile,
+               int64_t estimate)
       : source_(ImageLayout::of(fusion.input(0))),
         target_(ImageLayout::of(fusion.output())),
         window_y_(window.y),
@@ -33,7 +35,7 @@ class WinogradStep final : public Step {
         im2col_{fusion.input(0).shape[3], window.x.before, tiles_x_ * tile + 2},
         direct_(direct),
         kernels_(winograd_kernels(direct, tile)),
-        filter_(fusion, direct, winograd_kernels(direct, tile), tile, target_.images * tiles_y_ * tiles_x_),
+        filter_(fusion, filter, direct, winograd_kernels(direct, tile), tile, target_.images * tiles_y_ * tiles_x_),
         output_size_(element_size(fusion.output())),
         epilogue_(fusion, *this, true) {
     inputs.insert(inputs.begin(), fusion.node().inputs[0]);
@@ -203,16 +205,19 @@ class WinogradStep final : public Step {
   int64_t block_lines_ = 0;
 };
 
-/// Estimates the time for output tiles of `tile`, in float or 16-bit vector MACs. A `tile` of 1 is the direct method.
-double estimate_cycles(int64_t tile, const Fusion& layer, const Gemm& direct) {
+// The estimates below count float or 16-bit vector MACs.
+
+double direct_cycles(const Fusion& layer, const GemmTypes& types) {
+  const GemmShape shape{row_count(layer.output()), layer.output().shape[3], 3, 3 * layer.input(1).shape[3]};
+  const Gemm gemm = plan_gemm(layer.isa(), types, shape, nullptr);
+  const int64_t steps = gemm.segments() * gemm.depth() * divide_up(shape.columns, gemm.kernel().tiles[0].nr);
+  return static_cast<double>(shape.rows) * static_cast<double>(steps) * gemm.kernel().cost;
+}
+
+double winograd_cycles(int64_t tile, const Fusion& layer, const Gemm& direct) {
   const Shape& output = layer.output().shape;
   const int64_t inputs = layer.input(1).shape[3];
   const auto tiles = static_cast<double>(output[0] * divide_up(output[1], tile) * divide_up(output[2], tile));
-  if (tile == 1) {
-    const GemmMicrokernel& kernel = direct.kernel();
-    const int64_t steps = direct.segments() * direct.depth() * divide_up(output[3], kernel.tiles[0].nr);
-    return tiles * static_cast<double>(steps) * kernel.cost;
-  }
   const int64_t lanes = direct.isa().vector->lanes;
   const int64_t output_vectors = divide_up(output[3], lanes);
   const int64_t input_vectors = divide_up(inputs, direct.types().weights.is_float() ? lanes : 2 * lanes);
@@ -229,7 +234,7 @@ double estimate_cycles(int64_t tile, const Fusion& layer, const Gemm& direct) {
 
 std::unique_ptr<Step> make_winograd(Fusion& fusion) {
   const auto* conv = fusion.node().as<Conv>();
-  if (conv == nullptr || conv->depthwise || !fusion.has_constant_weights()) return nullptr;
+  if (conv == nullptr || conv->depthwise) return nullptr;
   const Shape& filter = fusion.input(1).shape;
   const Shape& output = fusion.output().shape;
   const Window window = conv->window_for(fusion.input(0).shape, filter);
@@ -238,22 +243,24 @@ std::unique_ptr<Step> make_winograd(Fusion& fusion) {
       !has_unit_steps(window.x)) {
     return nullptr;
   }
-  const bool is_float = fusion.input(1).type.is_float();
+  const std::optional<LayerWeights> weights = find_layer_weights(fusion);
   const GemmTypes types = GemmTypes::of(fusion);
-  if (!(is_float || types.weights.is_byte()) || !types.is_supported(9 * filter[3], fusion.constant(2), output[3])) {
+  if (!weights || !(types.weights.is_float() || types.weights.is_byte()) ||
+      !types.is_supported(9 * filter[3], fusion.constant(2), output[3])) {
     return nullptr;
   }
   const Gemm direct(fusion.isa(), types, output[3], 3, 3 * filter[3]);
   if (winograd_kernels(direct, 4).multiply == nullptr || direct.flip() != 0) return nullptr;
 
-  const auto cycles = [&](int64_t tile) { return estimate_cycles(tile, fusion, direct); };
   // The estimates are rough, and only the direct method can be tiled, so Winograd's must win clearly.
-  const auto pays = [&](int64_t tile) { return 1.15 * cycles(tile) < cycles(1); };
-  if (!pays(2) && !pays(4)) return nullptr;
-  const int64_t largest = is_float ? 4 : largest_exact_tile(fusion.input(1));
-  const int64_t tile = largest == 4 && cycles(2) < cycles(4) ? 2 : largest;
-  if (!pays(tile)) return nullptr;
-  return std::make_unique<WinogradStep>(fusion, window, direct, tile, static_cast<int64_t>(cycles(tile)));
+  const double limit = direct_cycles(fusion, weights->types) / 1.15;
+  const auto cycles = [&](int64_t tile) { return winograd_cycles(tile, fusion, direct); };
+  int64_t tile = cycles(2) < cycles(4) ? 2 : 4;
+  if (cycles(tile) > limit) return nullptr;
+  const Value unpacked = unpacked_filter(fusion);
+  if (types.weights.is_byte()) tile = std::min(tile, largest_exact_tile(unpacked));
+  if (tile == 1 || cycles(tile) > limit) return nullptr;
+  return std::make_unique<WinogradStep>(fusion, unpacked, window, direct, tile, static_cast<int64_t>(cycles(tile)));
 }
 
 }  // namespace junco::cpu

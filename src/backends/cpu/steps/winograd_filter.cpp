@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "ops/nn/decompress.h"
 
 namespace junco::cpu {
 namespace {
@@ -28,6 +29,17 @@ WeightSums sum_weights(const Value& filter, int64_t column) {
 
 }  // namespace
 
+Value unpacked_filter(const Fusion& layer) {
+  Value filter = layer.input(1);
+  if (filter.constant) return filter;
+  const Node& source = *layer.producer(layer.node().inputs[1]);
+  const Buffer<std::byte> bytes(filter.byte_size());
+  const std::array stored{constant_ref(layer[source.inputs[0]])};
+  source.as<Decompress>()->expand(stored, {0, filter.shape.elements()}, bytes.data());
+  filter.constant = bytes.bytes();
+  return filter;
+}
+
 int64_t largest_exact_tile(const Value& filter) {
   if (9 * filter.shape[3] * UINT8_MAX > INT32_MAX) return 1;
   int64_t largest = 0;
@@ -47,24 +59,25 @@ bool WinogradFilter::is_transformed_in_advance(const Fusion& layer, int64_t tile
   constexpr int64_t many_tiles = 48;
   constexpr int64_t max_model_weights = 1 << 20;
   if (tiles >= many_tiles) return true;
+  constexpr size_t max_model_nodes = 1000;
+  if (layer.constant(1) == nullptr || layer.graph().nodes.size() > max_model_nodes) return false;
   int64_t weights = 0;
   for (const Node& node : layer.graph().nodes) {
     if (node.input(1) != no_value && layer[node.inputs[1]].constant) weights += layer[node.inputs[1]].shape.elements();
-    if (weights > max_model_weights) return false;
   }
-  return true;
+  return weights <= max_model_weights;
 }
 
-WinogradFilter::WinogradFilter(const Fusion& fusion, const Gemm& direct, const WinogradKernels& kernels, int64_t tile,
-                               int64_t tiles)
+WinogradFilter::WinogradFilter(const Fusion& fusion, const Value& filter, const Gemm& direct,
+                               const WinogradKernels& kernels, int64_t tile, int64_t tiles)
     : kernels_(kernels),
       side_(tile + 2),
       is_transformed_(is_transformed_in_advance(fusion, tiles)),
       lanes_(direct.isa().vector->lanes),
-      quant_(quant_of(fusion.input(1).type)),
-      weight_size_(element_size(fusion.input(1))),
-      outputs_(fusion.input(1).shape[0]),
-      depth_(round_up(fusion.input(1).shape[3], weight_size_ == 1 ? 2 : 1)),
+      quant_(quant_of(filter.type)),
+      weight_size_(element_size(filter)),
+      outputs_(filter.shape[0]),
+      depth_(round_up(filter.shape[3], weight_size_ == 1 ? 2 : 1)),
       panels_(divide_up(outputs_, kernels.max_vectors * lanes_)),
       arrays_size_(direct.arrays_size()) {
   // Slices of near-equal size, in whole vectors of operands. A row of positions of each about fills the L1 cache.
@@ -76,9 +89,8 @@ WinogradFilter::WinogradFilter(const Fusion& fusion, const Gemm& direct, const W
   packed_ = fusion.packed_weights(layout, [&] {
     const Buffer<std::byte> packed(arrays_size_ + round_up(outputs_, lanes_) * depth_ * packed_kernel_size());
     direct.pack_bias({.bias = fusion.constant(2)}, packed.data());
-    fusion.pool().run(panels_, [&](int64_t panel, Scratch& scratch) {
-      pack_panel(fusion.input(1), direct, panel, packed.data(), scratch);
-    });
+    fusion.pool().run(
+        panels_, [&](int64_t panel, Scratch& scratch) { pack_panel(filter, direct, panel, packed.data(), scratch); });
     return packed;
   });
 }

@@ -5,6 +5,9 @@
 
 namespace junco::cpu {
 
+/// A layer's filter as a constant. One that is stored in fewer than 8 bits is unpacked.
+Value unpacked_filter(const Fusion& layer);
+
 /// The largest tile that gives exactly the direct method's sums for an 8-bit 3 x 3 `filter`, whatever the input.
 int64_t largest_exact_tile(const Value& filter);
 
@@ -20,7 +23,8 @@ inline ptrdiff_t odd_lines(ptrdiff_t size) { return round_up(size, max_simd_byte
 class WinogradFilter {
  public:
   /// `direct` is the GEMM of the direct method, whose per-column arrays are packed too.
-  WinogradFilter(const Fusion& fusion, const Gemm& direct, const WinogradKernels& kernels, int64_t tile, int64_t tiles);
+  WinogradFilter(const Fusion& fusion, const Value& filter, const Gemm& direct, const WinogradKernels& kernels,
+                 int64_t tile, int64_t tiles);
 
   /// Whether the layer's filter is transformed in advance, if each run multiplies it by this many `tiles`.
   static bool is_transformed_in_advance(const Fusion& layer, int64_t tiles);
