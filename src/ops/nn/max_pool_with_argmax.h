@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <limits>
 
 #include "base/resource_budget.h"
@@ -33,11 +34,9 @@ struct MaxPoolWithArgmax final : Primitive {
         const float* values = call.inputs[0].data<float>() + source * channels;
         const float position = static_cast<float>(tap) + 0.1f;
         for (int64_t i = 0; i < channels; ++i) {
-          const float value = values[i];
-          const float best = maxima[i];
-          const float earlier = positions[i];
-          positions[i] = value > best ? position : earlier;
-          maxima[i] = std::max(best, value);
+          const bool is_larger = values[i] > maxima[i];
+          maxima[i] = choose(is_larger, values[i], maxima[i]);
+          positions[i] = choose(is_larger, position, positions[i]);
         }
       });
       for (int64_t i = 0; i < channels; ++i) maxima[i] = std::clamp(maxima[i], min, max);
@@ -47,6 +46,13 @@ struct MaxPoolWithArgmax final : Primitive {
   Pool pool;
   float min;  ///< The fused activation clamps the maxima to [min, max].
   float max;
+
+ private:
+  /// `condition ? a : b` with a bit mask. The compiler would make a branch of that, and then not vectorise the loop.
+  static float choose(bool condition, float a, float b) {
+    const uint32_t mask = -static_cast<uint32_t>(condition);
+    return std::bit_cast<float>((std::bit_cast<uint32_t>(a) & mask) | (std::bit_cast<uint32_t>(b) & ~mask));
+  }
 };
 
 /// The inverse of `MaxPoolWithArgmax`: puts each value at its index, in a window that is otherwise zero.

@@ -8,6 +8,7 @@
 #include "ops/elementwise/select.h"
 #include "ops/elementwise/unary.h"
 #include "ops/nn/softmax.h"
+#include "ops/numbers.h"
 #include "support/random_graph.h"
 
 namespace junco {
@@ -90,7 +91,7 @@ TEST(ElementTypes, Casts) {
   for (const DType to : {DType::float32, DType::float16, DType::bfloat16, DType::int32}) {
     for (const DType from :
          {DType::float32, DType::float16, DType::bfloat16, DType::int32, DType::int16, DType::int8, DType::boolean}) {
-      for_seeds(from == to ? 0 : 2, [&](RandomGraph& g) {
+      for_seeds(from == to || !(is_floating(from) || is_floating(to)) ? 0 : 2, [&](RandomGraph& g) {
         std::vector<ValueId> results;
         for (const float reach : {1e-4f, 7e4f, from == DType::int32 ? 2e9f : 1e10f})
           results.push_back(g.add(Cast(), {g.input(type_for(g, from), any_rows(g), -reach, reach)}, ElementType{to}));

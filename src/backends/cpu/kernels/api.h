@@ -144,6 +144,7 @@ struct VectorKernels {
   UnaryKernel (*unary)(UnaryKind);
   BinaryKernel (*binary)(BinaryKind, bool bytes);
   BinaryKernel (*binary_int32)(BinaryKind);  ///< Comparisons too.
+  BinaryKernel (*binary_float16)(BinaryKind);
   BinaryKernel (*compare_floats)(BinaryKind);
   BinaryKernel (*logical)(BinaryKind);
   SelectKernel (*select)(size_t element_size);

@@ -49,6 +49,35 @@ void narrow_from_floats(Rows input, Rows output, Extent extent, const QuantParam
   }
 }
 
+template <BinaryKind Kind>
+void binary_float16(const Operand& a, const Operand& b, Rows output, Extent extent, const QuantParams& /*quant*/) {
+  const bool left_per_row = a.per_row;
+  const bool right_per_row = b.per_row;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const int16_t* left = row_of<int16_t>(a.rows, row);
+    const int16_t* right = row_of<int16_t>(b.rows, row);
+    auto* to = row_of<int16_t>(output, row);
+    // At most one operand is broadcast along the row.
+    const int16_t number = left_per_row ? *left : *right;
+    const Halfwords same = number - Halfwords{};
+    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      const F32 x = float16_to_floats(left_per_row ? same : load_halfwords(left + at, count));
+      const F32 y = float16_to_floats(right_per_row ? same : load_halfwords(right + at, count));
+      store_halfwords(to + at, floats_to_float16(combine<Kind>(x, y)), count);
+    });
+  }
+}
+
+/// Where a conversion is one instruction, storing the widened floats would double the time of the commonest ops.
+inline BinaryKernel float16_kernel([[maybe_unused]] BinaryKind kind) {
+#if JUNCO_LANES > 4 || (defined(__aarch64__) && !defined(JUNCO_PORTABLE))
+  if (kind == BinaryKind::add) return binary_float16<BinaryKind::add>;
+  if (kind == BinaryKind::subtract) return binary_float16<BinaryKind::subtract>;
+  if (kind == BinaryKind::multiply) return binary_float16<BinaryKind::multiply>;
+#endif
+  return nullptr;
+}
+
 template <Storage Type>
 constexpr FloatConversions conversions_of{widen_to_floats<Type>, narrow_from_floats<Type>};
 

@@ -272,11 +272,13 @@ JUNCO_INLINE void find_largest(const ArgMinMaxArgs& args, V lowest, const Read& 
     const std::byte* from = args.input + output * args.step;
     V best = lowest;
     I32 position{};
-    for_each_chunk<lanes>(args.count, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const V value = lane_numbers < static_cast<int32_t>(count) ? read(from + at * Size, count) : lowest;
+    for (int64_t next = 0; next < args.count; next += lanes) {
+      // A last vector that overlaps the one before loads sooner than a partial one.
+      const int64_t at = max<int64_t>(min(next, args.count - lanes), 0);
+      const V value = lane_numbers < static_cast<int32_t>(args.count) ? read(from + at * Size, args.count) : lowest;
       position = value > best ? lane_numbers + static_cast<int32_t>(at) : position;
       best = max(value, best);
-    });
+    }
     args.positions[output] =
         reduce_lanes(best == reduce_lanes(best, Largest()) ? position : splat(INT32_MAX), Smallest())[0];
   }

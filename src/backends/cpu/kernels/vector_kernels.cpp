@@ -26,6 +26,7 @@ constinit const VectorKernels JUNCO_TABLE{
     .unary = unary_kernel,
     .binary = binary_kernel,
     .binary_int32 = int32_kernel,
+    .binary_float16 = float16_kernel,
     .compare_floats = find_comparison<F32>,
     .logical = logical_kernel,
     .select = select_kernel,

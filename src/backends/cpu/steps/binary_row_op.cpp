@@ -242,6 +242,8 @@ std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const VectorKernels
     kernel = on_floats;
   } else if (type.is_quantized() && graph[node.inputs[1]].type.is_quantized() && output.type.is_quantized()) {
     kernel = kernels.binary(kind, true);
+  } else if (type.dtype == DType::float16 && kernels.binary_float16(kind) != nullptr) {
+    kernel = kernels.binary_float16(kind);
   } else if (is_narrow_real(type) && on_floats != nullptr) {
     return std::make_unique<WidenedBinaryOp>(graph, kernels, node, chained, on_floats);
   } else if (type.dtype == DType::int32) {

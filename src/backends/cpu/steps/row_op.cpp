@@ -66,9 +66,10 @@ RowKernel conversion_kernel(const VectorKernels& kernels, const ElementType& inp
   return nullptr;
 }
 
-/// A cast to a narrow integer wraps or truncates where a codec would saturate or round, so it has no kernel.
+/// A cast to a narrow integer truncates or wraps, where a codec would round or saturate. Between integers, the
+/// reference kernel's loop is vectorised already.
 RowKernel cast_kernel(const VectorKernels& kernels, DType input, DType output) {
-  if (input == output || !(is_floating(output) || output == DType::int32)) return nullptr;
+  if (input == output || !(is_floating(output) || (is_floating(input) && output == DType::int32))) return nullptr;
   return conversion_kernel(kernels, {input == DType::boolean ? DType::uint8 : input}, {output});
 }
 
