@@ -1,4 +1,4 @@
-// Elementwise ops on int16, 16-bit floats, int32 and bool, against their reference kernels.
+// Elementwise ops and reductions on int16, 16-bit floats, int32 and bool, against their reference kernels.
 
 #include <gtest/gtest.h>
 
@@ -7,8 +7,10 @@
 #include "ops/elementwise/convert.h"
 #include "ops/elementwise/select.h"
 #include "ops/elementwise/unary.h"
+#include "ops/nn/pool.h"
 #include "ops/nn/softmax.h"
 #include "ops/numbers.h"
+#include "ops/reduce/reduce.h"
 #include "support/random_graph.h"
 
 namespace junco {
@@ -130,6 +132,29 @@ TEST(ElementTypes, LogicAndSelect) {
     const ValueId chosen =
         g.add(Select(), {condition, g.input(type, part_of(g, shape)), g.input(type, part_of(g, shape))}, type);
     g.expect_agreement({chosen}, {"elementwise", 0});
+  });
+}
+
+TEST(ElementTypes, PoolingAndReductionsOnInt16) {
+  for_seeds(60, [](RandomGraph& g) {
+    const ValueId image =
+        g.input(type_for(g, DType::int16), {g.number(1, 2), g.number(1, 7), g.number(1, 7), g.channels()});
+    const Pool pool(g.pick({ReduceKind::mean, ReduceKind::maximum}), g.number(1, 4), g.number(1, 4),
+                    {{g.number(1, 3)}, {g.number(1, 3)}}, Padding::same);
+    const ReduceKind kind = g.pick({ReduceKind::sum, ReduceKind::mean, ReduceKind::maximum, ReduceKind::minimum});
+    const ElementType result =
+        kind <= ReduceKind::mean ? g.type(DType::int16, kind == ReduceKind::sum ? 0.3f : 0.02f) : g[image].type;
+    g.expect_agreement(
+        {g.add(pool, {image}), g.add(Reduce(kind, 1, 3), {image}, result), g.add(Reduce(kind, 3, 4), {image}, result)},
+        {"reduce"});
+  });
+}
+
+TEST(ElementTypes, SoftmaxOnLongRowsOfBytes) {
+  for_seeds(8, [](RandomGraph& g) {
+    const ValueId logits = g.input(g.type(g.pick({DType::int8, DType::uint8}), 8), {2, g.pick({2048, 2049, 5000})});
+    g.expect_agreement({g.add(Softmax(1), {logits}, ElementType{g[logits].dtype(), {{0x1p-13f}, {0}}})},
+                       {"elementwise"});
   });
 }
 

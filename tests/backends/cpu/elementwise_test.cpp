@@ -83,9 +83,7 @@ TEST(Rows, Softmax) {
     const DType dtype = g.dtype();
     const ElementType probabilities =
         dtype == DType::float32 ? ElementType{} : ElementType{dtype, {{1.0f / 256}, {dtype == DType::int8 ? -128 : 0}}};
-    const Shape shape =
-        dtype != DType::float32 && g.chance(0.2f) ? Shape{2, g.number(2047, 5000)} : rows_of_channels(g);
-    const ValueId logits = g.input(g.type(dtype, 8), shape, -60, g.pick({-55.0f, 60.0f}));
+    const ValueId logits = g.input(g.type(dtype, 8), rows_of_channels(g), -60, g.pick({-55.0f, 60.0f}));
     g.expect_agreement({g.add(Softmax(g.pick({1.0f, 0.5f})), {logits}, probabilities)}, {"elementwise", 2e-6f});
   });
 }

@@ -10,9 +10,6 @@
 namespace junco {
 namespace {
 
-/// Of any type that has pooling kernels.
-ElementType pooled_type(RandomGraph& g) { return g.type(g.chance(0.25f) ? DType::int16 : g.dtype()); }
-
 ValueId random_resize(RandomGraph& g, DType dtype, bool bilinear) {
   const int64_t mode = g.number(0, 2);
   const ValueId image = g.input(g.type(dtype), {g.number(1, 2), g.number(1, 9), g.number(1, 9), g.channels()});
@@ -25,7 +22,7 @@ TEST(Pool, AnyGeometry) {
     const Padding padding = g.pick({Padding::same, Padding::valid});
     const int64_t least = padding == Padding::valid ? 5 : 1;
     const ValueId image =
-        g.input(pooled_type(g), {g.number(1, 2), g.number(least, 12), g.number(least, 12), g.channels()});
+        g.input(g.type(g.dtype()), {g.number(1, 2), g.number(least, 12), g.number(least, 12), g.channels()});
     const Pool pool(g.pick({ReduceKind::mean, ReduceKind::maximum}), filter[0], filter[1],
                     {{g.number(1, 4)}, {g.number(1, 4)}}, padding);
     g.expect_agreement({g.add_epilogue(g.add(pool, {image}), 1)}, {"pool"});
@@ -41,7 +38,7 @@ TEST(Reduce, AnyAxes) {
       if (g.chance()) axes.push_back(axis);
     }
     const ReduceKind kind = g.pick({ReduceKind::sum, ReduceKind::mean, ReduceKind::maximum, ReduceKind::minimum});
-    const ValueId x = g.input(pooled_type(g), shape);
+    const ValueId x = g.input(g.type(g.dtype()), shape);
     const ElementType result =
         kind <= ReduceKind::mean ? g.type(g[x].dtype(), kind == ReduceKind::sum ? 30 : 2) : g[x].type;
     g.expect_agreement({g.add(ReduceAxes(kind, g.chance()), {x, g.integers(axes)}, result)}, {"reduce"});
