@@ -68,7 +68,7 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
         shape.columns >= 64 && shape.run >= 32 && shape.segments == 1 ? cheapest_row(isa, types, centers) : nullptr;
     if (centered != nullptr && shape.is_matmul) return gemm_of(isa, *centered, types);
 
-    const GemmMicrokernel* spilling = weights->k_major ? nullptr : cheapest_row(isa, types, spills_weights);
+    const GemmMicrokernel* spilling = weights->k_major || one_row ? nullptr : cheapest_row(isa, types, spills_weights);
     if (spilling != nullptr) {
       // At a third more steps it is no faster than `pmaddwd`.
       if (Gemm gemm = gemm_of(isa, *spilling, types); gemm.reserve_spills(*weights, 0.3)) return gemm;

@@ -67,7 +67,7 @@ Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64
       depth_(divide_up(padded_run(kernel, run), kernel.kr)),
       // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
       has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0 &&
-                (kernel.expand != nullptr || columns * run >= min_streamed_weights)),
+                (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights)),
       flip_(kernel.operand.bits == 8 && kernel.operand.encoding == GemmElement::signed_integer ? 0x80 : 0),
       weight_zero_point_(packed_zero_point(kernel, types_.weights)) {
   // Panels of near-equal width, so that the last one is not left with a narrow and slow tile. The wider come first.

@@ -124,7 +124,7 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
         JUNCO_UNROLL
         for (int v = 0; v < Vectors; ++v) sums[m][v] = Mac::add(sums[m][v], activations, columns[v]);
       }
-    } while ((at += step) != end);
+    } while ((at += step) < end);
   } while (++segment != last);
 }
 
@@ -177,16 +177,22 @@ JUNCO_INLINE void block_sums(I32 (&sums)[MR][Vectors], const std::byte* const (&
                              const std::byte* weights) {
   constexpr int steps = min_block / Mac::kr;
   if constexpr (ShortSums<Mac>) {
-    // Decoding instructions limits this loop as much as arithmetic does, so it is unrolled.
-    JUNCO_UNROLL
-    for (int step = 0; step < steps; ++step) {
+    const auto one_step = [&](int step, bool is_first) JUNCO_BODY {
       I32 columns[Vectors];
       JUNCO_UNROLL
       for (int v = 0; v < Vectors; ++v) columns[v] = load<I32>(weights + (step * Vectors + v) * vector_bytes);
       for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY {
         const I32 operands = Mac::broadcast(rows[m] + at + step * Mac::kr);
-        sum = step == 0 ? Mac::products(operands, columns[v]) : Mac::add_short(sum, operands, columns[v]);
+        sum = is_first ? Mac::products(operands, columns[v]) : Mac::add_short(sum, operands, columns[v]);
       });
+    };
+    one_step(0, true);
+    if constexpr (registers == 16 && MR * Vectors == 12) {
+      // AVX2's main tile is limited by decoding instructions as much as by arithmetic.
+      JUNCO_UNROLL
+      for (int step = 1; step < steps; ++step) one_step(step, false);
+    } else {
+      for (int step = 1; step < steps; ++step) one_step(step, false);
     }
     for_each_sum(sums, [](I32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = Mac::widen(sum); });
   } else {
@@ -265,10 +271,14 @@ void gemm(const GemmArgs& args) {
   int64_t row = 0;
   for (; row + mr <= rows; row += mr) gemm_tile<Mac, Kind, mr, Vectors>(args, cursor, row, mr);
   if constexpr (mr > 1) {
-    for (; row + 1 < rows; row += half) {
+    // Where one row has other kernels, a tile for it is not worth its code.
+    constexpr bool has_one_row_tile = !ShortSums<Mac> && !HasSpills<Mac> && Kind != GemmKind::qd8_f32_blocks;
+    for (; row + (has_one_row_tile ? 1 : 0) < rows; row += half) {
       gemm_tile<Mac, Kind, half, Vectors>(args, cursor, row, min<int64_t>(rows - row, half));
     }
-    if (row < rows) gemm_tile<Mac, Kind, 1, Vectors>(args, cursor, row, 1);
+    if constexpr (has_one_row_tile) {
+      if (row < rows) gemm_tile<Mac, Kind, 1, Vectors>(args, cursor, row, 1);
+    }
   }
 }
 
