@@ -19,6 +19,9 @@ class FileBytes {
 
   std::span<const std::byte> span() const { return {data_.get(), size_}; }
 
+  /// The bytes `inside` as a file of their own, without a copy.
+  FileBytes part(std::span<const std::byte> inside) const { return {{data_, inside.data()}, inside.size(), mapped_}; }
+
   /// A pointer into the contents that keeps them alive. Each call's result has a use count of its own.
   std::shared_ptr<const std::byte> share(const std::byte* inside) const;
 

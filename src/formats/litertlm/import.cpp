@@ -10,8 +10,6 @@ namespace junco::litertlm {
 namespace {
 
 constexpr std::string_view language_role = "tf_lite_prefill_decode";
-constexpr std::string_view unpacking_advice =
-    "unpack it with `litert-lm-peek --litertlm_file FILE --dump_files_dir FOLDER`";
 
 /// As in LiteRT-LM, a section that names no role belongs to the language model.
 std::string_view role_or_default(const Section& section) {
@@ -35,8 +33,9 @@ Section choose_model(const std::vector<Section>& sections) {
   std::vector<std::string_view> roles(std::min(models.size(), most_listed));
   std::ranges::transform(std::span(models).first(roles.size()), roles.begin(), role_or_default);
   fail(ErrorCategory::unsupported,
-       "the bundle holds {} models ({}), and {} of them is a language model; {}, and load the model that you want",
-       models.size(), join(roles), count == 0 ? "none" : "more than one", unpacking_advice);
+       "the bundle holds {} models ({}), and {} of them is a language model; unpack it with "
+       "`litert-lm-peek --litertlm_file FILE --dump_files_dir FOLDER`, and load the model that you want",
+       models.size(), join(roles), count == 0 ? "none" : "more than one");
 }
 
 }  // namespace
@@ -48,13 +47,14 @@ bool has_magic(std::span<const std::byte> bytes) {
 Imported import_model(const FileBytes& file, const std::filesystem::path& path, const LoadOptions& options) {
   const std::vector<Section> sections = read_sections(file.span());
   const Section model = choose_model(sections);
-  const std::vector<Section> weights = sections_of_type(sections, SectionType::weights);
-  require_support(std::ranges::count(weights, role_or_default(model), role_or_default) == 0,
-                  "the bundle holds its model's weights in a section of their own; {}, name the weights' file "
-                  "tflite_weights, and load the model beside it",
-                  unpacking_advice);
+  std::map<std::filesystem::path, FileBytes> weights;
+  for (const Section& section : sections_of_type(sections, SectionType::weights)) {
+    if (role_or_default(section) != role_or_default(model)) continue;
+    require(weights.empty(), "the bundle holds more than one section of weights for its model");
+    weights.emplace("tflite_weights", file.part(section.bytes));  // LiteRT-LM's name for them.
+  }
   return with_context([&] { return text("its model {}", role_or_default(model)); },
-                      [&] { return tflite::import_model(FileBytes::copy(model.bytes), path, options); });
+                      [&] { return tflite::import_with_weights(file.part(model.bytes), weights, path, options); });
 }
 
 std::span<const std::byte> tflite_part(std::span<const std::byte> bytes) {

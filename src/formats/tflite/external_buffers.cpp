@@ -5,8 +5,8 @@
 
 namespace junco::tflite {
 
-ExternalBuffers::ExternalBuffers(const fb::Model& model, std::filesystem::path path)
-    : path_(std::move(path)), groups_(tables_of(model.external_buffer_groups())) {
+ExternalBuffers::ExternalBuffers(const fb::Model& model, std::filesystem::path path, WeightFiles given)
+    : path_(std::move(path)), groups_(tables_of(model.external_buffer_groups())), files_(std::move(given)) {
   for (const fb::ExternalBuffer* buffer : tables_of(model.external_buffers())) buffers_.emplace(buffer->id(), buffer);
 }
 

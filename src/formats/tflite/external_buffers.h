@@ -7,6 +7,9 @@
 
 namespace junco::tflite {
 
+/// By the name of their group of external buffers.
+using WeightFiles = std::map<std::filesystem::path, FileBytes>;
+
 /// Weights that are stored in files beside the model. Each file is mapped once, when a tensor first needs it.
 class ExternalBuffers {
  public:
@@ -15,7 +18,7 @@ class ExternalBuffers {
     std::span<const std::byte> bytes;
   };
 
-  ExternalBuffers(const fb::Model& model, std::filesystem::path path);
+  ExternalBuffers(const fb::Model& model, std::filesystem::path path, WeightFiles given);
 
   Contents find(uint32_t id);
 
@@ -23,7 +26,7 @@ class ExternalBuffers {
   std::filesystem::path path_;
   std::vector<const fb::ExternalBufferGroup*> groups_;
   std::map<uint32_t, const fb::ExternalBuffer*> buffers_;
-  std::map<std::filesystem::path, FileBytes> files_;
+  WeightFiles files_;
 };
 
 }  // namespace junco::tflite

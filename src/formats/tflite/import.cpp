@@ -53,9 +53,9 @@ double cost_of_reference(const TensorInfo& tensor) {
 /// Imports each subgraph of a file once, callees before their callers.
 class GraphImporter {
  public:
-  GraphImporter(ImportContext context, const std::filesystem::path& path)
+  GraphImporter(ImportContext context, const std::filesystem::path& path, WeightFiles weights)
       : context_(std::move(context)),
-        external_(context_.stored, path),
+        external_(context_.stored, path, std::move(weights)),
         sources_(tables_of(context_.stored.subgraphs())),
         entries_(sources_.size()) {}
 
@@ -200,9 +200,15 @@ bool has_magic(std::span<const std::byte> bytes) {
 }
 
 Imported import_model(const FileBytes& file, const std::filesystem::path& path, const LoadOptions& options) {
+  return import_with_weights(file, {}, path, options);
+}
+
+Imported import_with_weights(const FileBytes& file, std::map<std::filesystem::path, FileBytes> weights,
+                             const std::filesystem::path& path, const LoadOptions& options) {
   const fb::Model& model = verified_model(file.span());
   Imported imported{.format = "tflite", .description = copy_of(model.description()), .is_zero_copy = true};
-  imported.graphs = GraphImporter({file, model, options.custom_ops, has_ragged_lists(model)}, path).import_all();
+  imported.graphs =
+      GraphImporter({file, model, options.custom_ops, has_ragged_lists(model)}, path, std::move(weights)).import_all();
   require(!imported.graphs.empty(), "it has no subgraphs");
   for (const fb::Metadata* entry : tables_of(model.metadata())) {
     // Tools that drop buffers leave stale entries behind, which do not keep the model from running.

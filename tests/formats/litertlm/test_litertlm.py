@@ -84,12 +84,19 @@ def test_an_engine_outlives_a_change_to_the_bundle(tmp_path):
     assert engine.run([np.ones(2, np.float32)])[0].tolist() == [3, 3]
 
 
-def times_stored_weights(length=8):
+def times_stored_weights():
     w = Writer()
     w.model.externalBufferGroups = [table("ExternalBufferGroup", name="tflite_weights")]
-    w.model.externalBuffers = [table("ExternalBuffer", id=1, group=0, offset=0, length=length)]
+    w.model.externalBuffers = [table("ExternalBuffer", id=1, group=0, offset=0, length=8)]
     operands = [w.input("float32", (2,)), w.tensor("float32", (2,), externalBuffer=1)]
     return w.finish(w.op("MUL", operands, [w.tensor("float32", (2,))]))
+
+
+def test_weights_are_read_from_the_section_of_the_same_role(tmp_path):
+    weights = [Section(np.float32([k, k]).tobytes(), role, WEIGHTS) for k, role in ((2, EMBEDDER), (3, LANGUAGE))]
+    (path := tmp_path / "model.litertlm").write_bytes(bundle(Section(times_stored_weights(), LANGUAGE), *weights))
+    for source in (path, path.read_bytes(), pickle.loads(pickle.dumps(junco.Model(path)))):
+        assert factor_of(source) == 3
 
 
 def with_header_end(content, end):
@@ -103,7 +110,8 @@ REFUSED = {
         Section(times(2), EMBEDDER), Section(times(3), VISION)
     ),
     "more than one of them is a language model": bundle(Section(times(2), LANGUAGE), Section(times(3))),
-    "weights in a section of their own": bundle(Section(times_stored_weights()), Section(bytes(8), kind=WEIGHTS)),
+    "'tflite_weights' is truncated": bundle(Section(times_stored_weights()), Section(bytes(7), kind=WEIGHTS)),
+    "more than one section of weights": bundle(Section(times_stored_weights()), *[Section(bytes(8), kind=WEIGHTS)] * 2),
     "version 2, but Junco reads only version 1": bundle(Section(times(3)), version=2),
     "too short to be a .litertlm bundle": WHOLE[:31],
     "its header ends at byte 8 ": with_header_end(WHOLE, 8),
