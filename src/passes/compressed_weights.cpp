@@ -15,7 +15,6 @@
 #include "ops/nn/matmul.h"
 #include "ops/shape/gather.h"
 #include "ops/shape/reshape.h"
-#include "passes/fuse_hadamard.h"
 #include "passes/passes.h"
 
 namespace junco {
@@ -201,7 +200,6 @@ void keep_weights_compressed(Graph& graph) {
 }
 
 void expand_unread_weights(Graph& graph) {
-  fuse_hadamard(graph);
   // Whether a bias is constant is known only now.
   const auto accepts = [](const Graph& resolved, const Node& reader, size_t position, const Decompress& op) {
     return reads_as_stored(resolved, reader, position, op) &&

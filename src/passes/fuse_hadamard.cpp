@@ -1,5 +1,3 @@
-#include "passes/fuse_hadamard.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -8,6 +6,7 @@
 #include "base/resource_budget.h"
 #include "ops/nn/hadamard.h"
 #include "ops/nn/matmul.h"
+#include "passes/passes.h"
 
 namespace junco {
 namespace {

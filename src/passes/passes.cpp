@@ -94,13 +94,14 @@ void simplify(Graph& graph) {
 }
 
 void prepare_for_devices(Graph& graph) {
-  for (const auto pass : {merge_split_convs, hoist_pooled_channels, cancel_transposes, eliminate_copies}) pass(graph);
+  for (const auto pass : {merge_split_convs, hoist_upsampled_channels, cancel_transposes, eliminate_copies})
+    pass(graph);
 }
 
 void optimize(Graph& graph) {
   fuse_transformer_ops(graph);
-  for (const auto pass : {fuse_lookup_tables, merge_split_convs, hoist_pooled_channels, lower_convs, cancel_transposes,
-                          eliminate_copies}) {
+  for (const auto pass : {fuse_lookup_tables, merge_split_convs, hoist_upsampled_channels, lower_convs,
+                          cancel_transposes, eliminate_copies, fuse_hadamard}) {
     pass(graph);
   }
 }

@@ -77,14 +77,18 @@ void fold_batch_norm(Graph& graph);
 /// Replaces each elementwise function of one 8-bit tensor, however many nodes it spans, with a lookup table.
 void fuse_lookup_tables(Graph& graph);
 
+/// Replaces each product with an orthonormal Hadamard matrix by the fast transform. Quantisers rotate activations in
+/// this way, so that no channel has much larger values than the others.
+void fuse_hadamard(Graph& graph);
+
 /// Moves zero padding into the convolution that reads it.
 void fold_padding(Graph& graph);
 
 /// Joins convolutions of one channel each, between a split and a concatenation, into a depthwise one.
 void merge_split_convs(Graph& graph);
 
-/// Splits a float 1x1 convolution so that its globally pooled input channels are computed once, not at every pixel.
-void hoist_pooled_channels(Graph& graph);
+/// Moves a 1x1 convolution before the upsampling of its input, or of some of its channels, so it has fewer pixels.
+void hoist_upsampled_channels(Graph& graph);
 
 /// Rewrites transposed, grouped, narrow and unusual depthwise convolutions as the kinds that have tuned kernels.
 void lower_convs(Graph& graph);

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "graph/editor.h"
+#include "graph/lazy_constant.h"
 #include "graph/traits.h"
 #include "ops/elementwise/binary.h"
 #include "ops/nn/conv.h"
@@ -28,10 +29,20 @@ bool is_any(const Node& node) {
   return ((node.as<Ops>() != nullptr) || ...);
 }
 
+/// For each value, its size as stored if it is the same in every run, and otherwise 0.
+std::vector<size_t> find_fixed_bytes(const Graph& graph) {
+  std::vector<size_t> sizes;
+  for (const Value& value : graph.values) sizes.push_back(value.constant ? std::max<size_t>(value.byte_size(), 1) : 0);
+  for (const Node& node : graph.nodes) {
+    if (node.as<LazyConstant>() != nullptr) sizes[node.output()] = sizes[node.inputs[0]];
+  }
+  return sizes;
+}
+
 /// Whether each batch item of the output depends only on the same item of the non-constant inputs.
-bool is_batch_independent(const Node& node, const Graph& graph) {
+bool is_batch_independent(const Node& node, const Graph& graph, const std::vector<size_t>& fixed_bytes) {
   const Shape& output = graph[node.output()].shape;
-  const auto varies = [&](ValueId id) { return id != no_value && !graph[id].constant; };
+  const auto varies = [&](ValueId id) { return id != no_value && fixed_bytes[id] == 0; };
   if (node.as<Binary>() != nullptr) {
     return std::ranges::all_of(node.inputs, [&](ValueId id) {
       const Shape& shape = graph[id].shape;
@@ -62,21 +73,22 @@ int64_t count_parts(const Graph& graph) {
     largest = std::max(largest, value.byte_size());
     return batch > 1;
   };
+  if (!std::ranges::all_of(graph.inputs, has_batch) || !std::ranges::all_of(graph.outputs, has_batch)) return 1;
+  const std::vector<size_t> fixed_bytes = find_fixed_bytes(graph);
   const auto can_split = [&](const Node& node) {
+    if (fixed_bytes[node.output()] > 0) return true;
     const auto is_state = [&](ValueId id) { return id != no_value && graph[id].is_state; };
     return std::ranges::all_of(node.outputs, has_batch) && std::ranges::none_of(node.inputs, is_state) &&
-           is_batch_independent(node, graph);
+           is_batch_independent(node, graph, fixed_bytes);
   };
-  if (!std::ranges::all_of(graph.inputs, has_batch) || !std::ranges::all_of(graph.outputs, has_batch) ||
-      !std::ranges::all_of(graph.nodes, can_split)) {
-    return 1;
-  }
+  if (!std::ranges::all_of(graph.nodes, can_split)) return 1;
   // Each part reads all the weights again, which must cost less than the cache misses of the whole batch.
   size_t weights = 0;
   size_t activations = 0;
   for (const Node& node : graph.nodes) {
+    if (fixed_bytes[node.output()] > 0) continue;
     activations += graph[node.output()].byte_size();
-    if (node.input(1) != no_value && graph[node.inputs[1]].constant) weights += graph[node.inputs[1]].byte_size();
+    if (node.input(1) != no_value) weights += fixed_bytes[node.inputs[1]];
   }
   int64_t parts = std::min<int64_t>(
       batch, static_cast<int64_t>(std::min(largest / min_part_bytes, 4 * activations / (weights + 1))));
@@ -95,6 +107,7 @@ int64_t split_batch(Graph& graph) {
     done[id] = true;
   }
   Editor::rewrite(graph, [&](Node node, Editor& editor) {
+    if (node.as<LazyConstant>() != nullptr) return false;
     Shape shape = editor[node.output()].shape;
     shape[0] /= parts;
     if (node.as<Reshape>() != nullptr) node.op = std::make_shared<Reshape>(shape);

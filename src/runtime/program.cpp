@@ -7,6 +7,7 @@
 #include "backends/cpu/compile.h"
 #include "base/cancellation.h"
 #include "base/fail.h"
+#include "graph/lazy_constant.h"
 #include "ops/shape/update_slice.h"
 #include "passes/compressed_weights.h"
 #include "passes/passes.h"
@@ -46,7 +47,7 @@ Placement placement_of(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (const auto* offloaded = node.as<Offloaded>()) {
       placement[offloaded->device] += static_cast<int>(offloaded->origins.size());
-    } else {
+    } else if (node.as<LazyConstant>() == nullptr) {
       ++placement["cpu"];
     }
   }

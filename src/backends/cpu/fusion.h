@@ -63,9 +63,6 @@ class Fusion {
     return state_.producers[id] < 0 ? nullptr : &graph().nodes[state_.producers[id]];
   }
 
-  /// Returns an equal copy from the weight cache, if another program has one.
-  PackedWeights cache_weights(const Buffer<std::byte>& packed) const { return state_.weights.share(packed); }
-
   /// The first node's weights, from the cache or else from `pack`. The node's constants, the types of its inputs and
   /// output, and `layout` must together decide every byte that `pack` writes.
   PackedWeights packed_weights(std::string_view layout, const std::function<Buffer<std::byte>()>& pack) const;

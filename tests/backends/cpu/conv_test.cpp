@@ -162,7 +162,7 @@ TEST(Conv, PointwiseRunsBeforeUpsampling) {
 
     Graph graph = g.graph();
     graph.outputs = {result};
-    hoist_pooled_channels(graph);
+    hoist_upsampled_channels(graph);
     const auto is_resize = [](const Node& node) { return node.as<Resize>() != nullptr; };
     const Node& resize = *std::ranges::find_if(graph.nodes, is_resize);
     EXPECT_EQ(resize.inputs[0] == graph.inputs[0], sampling.bilinear && dtype != DType::float32);

@@ -11,14 +11,14 @@
 //
 // Field f of byte j of a word holds weight 4 f + j, so a shift and a mask give four neighbours for a dot product.
 
-#include "backends/cpu/gemm/halves.h"
 #include "backends/cpu/gemm/kernel.h"
+#include "backends/cpu/simd/halfwords.h"
 
 namespace junco::cpu {
 namespace {
 
 JUNCO_INLINE F32 load_scales(const Compression& compression, const std::byte* block, int vector) {
-  return compression.scale_bits == 16 ? load_float16(block + vector * vector_bytes / 2)
+  return compression.scale_bits == 16 ? float16_to_floats(load<Halfwords>(block + vector * vector_bytes / 2))
                                       : load<F32>(block + vector * vector_bytes);
 }
 
@@ -154,7 +154,8 @@ inline void dequantize_panel(const Compression& layout, const std::byte* panel, 
 
 template <GemmElement::Encoding Encoding>
 JUNCO_INLINE F32 load_halves(const std::byte* address) {
-  return Encoding == GemmElement::bfloat ? load_bfloat16(address) : load_float16(address);
+  const auto halves = load<Halfwords>(address);
+  return Encoding == GemmElement::bfloat ? bfloat16_to_floats(halves) : float16_to_floats(halves);
 }
 
 template <GemmElement::Encoding Encoding>

@@ -94,7 +94,7 @@ enum class GemmKind {
   q8,              ///< int8 or uint8 activations and weights, requantized to 8 bits.
   qd8_f32,         ///< Dynamically quantised activations and 8-bit weights, dequantized to floats.
   qd8_f32_blocks,  ///< The same with a scale for each block of weights. The weights' sums are floats, already scaled.
-  s16_s32,         ///< The raw sums of 16-bit products, stored in whole vectors. Integer Winograd uses it.
+  s16_s32,         ///< The raw sums of 16-bit products, stored in whole vectors. Int16 layers use it.
 };
 
 /// Lays weights out in panels of NR columns. The packer owns a panel's layout and size, so anything else that its

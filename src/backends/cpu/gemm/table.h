@@ -90,7 +90,7 @@ constexpr GemmMicrokernel centered(const char* prefix) {
 constexpr GemmMicrokernel gemm_table[] = {
     with_gemv<GemmKind::q8, GemmMac>("q8", q8_packer, 1),
     with_gemv<GemmKind::qd8_f32, GemmMac>("qd8_f32", q8_packer, 1),
-#if !defined(__ARM_FEATURE_DOTPROD)  // Beside `sdot`, 16-bit products are too slow for Winograd to win.
+#if !defined(__ARM_FEATURE_DOTPROD)  // There, int16 layers use the baseline's row.
     microkernel<GemmKind::s16_s32, Int16Mac>("s16_s32", copy_packer, 1),
 #endif
 #if defined(JUNCO_HAS_GEMV)  // One row is bound by reading the weights, and these read half as many bytes.

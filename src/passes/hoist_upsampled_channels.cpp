@@ -83,6 +83,6 @@ bool hoist_channels(const Node& node, Editor& editor) {
 
 }  // namespace
 
-void hoist_pooled_channels(Graph& graph) { Editor::rewrite(graph, hoist_channels); }
+void hoist_upsampled_channels(Graph& graph) { Editor::rewrite(graph, hoist_channels); }
 
 }  // namespace junco
