@@ -6,7 +6,6 @@
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/table_lookup.h"
 #include "ops/lowering.h"
-#include "passes/fuse_quantized_norms.h"
 #include "passes/passes.h"
 
 namespace junco {
@@ -83,7 +82,6 @@ class TableBuilder {
 void fuse_lookup_tables(Graph& graph) {
   TableBuilder builder;
   Editor::rewrite(graph, std::ref(builder));
-  fuse_quantized_norms(graph);
 }
 
 }  // namespace junco

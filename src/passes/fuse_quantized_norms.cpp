@@ -1,8 +1,6 @@
 // Exporters order a quantised norm's ops in many ways. So this looks for no formula, but for any group of nodes that
 // computes each row of its one output from statistics of the same row of its one input.
 
-#include "passes/fuse_quantized_norms.h"
-
 #include <map>
 
 #include "graph/editor.h"
@@ -15,6 +13,7 @@
 #include "ops/reduce/quantized_norm.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/reshape.h"
+#include "passes/passes.h"
 
 namespace junco {
 namespace {

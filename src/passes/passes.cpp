@@ -100,8 +100,8 @@ void prepare_for_devices(Graph& graph) {
 
 void optimize(Graph& graph) {
   fuse_transformer_ops(graph);
-  for (const auto pass : {fuse_lookup_tables, merge_split_convs, hoist_upsampled_channels, lower_convs,
-                          cancel_transposes, eliminate_copies, fuse_hadamard}) {
+  for (const auto pass : {fuse_lookup_tables, fuse_quantized_norms, merge_split_convs, hoist_upsampled_channels,
+                          lower_convs, cancel_transposes, eliminate_copies, fuse_hadamard}) {
     pass(graph);
   }
 }

@@ -77,6 +77,9 @@ void fold_batch_norm(Graph& graph);
 /// Replaces each elementwise function of one 8-bit tensor, however many nodes it spans, with a lookup table.
 void fuse_lookup_tables(Graph& graph);
 
+/// Replaces the nodes that normalise quantised rows with a `QuantizedNorm`. It must follow `fuse_lookup_tables`.
+void fuse_quantized_norms(Graph& graph);
+
 /// Replaces each product with an orthonormal Hadamard matrix by the fast transform. Quantisers rotate activations in
 /// this way, so that no channel has much larger values than the others.
 void fuse_hadamard(Graph& graph);

@@ -43,36 +43,6 @@ inline void softmax(Rows input, Rows output, Extent extent, UnaryParameters para
   }
 }
 
-/// `quant.scale` is the output's scale itself, not its inverse.
-inline void softmax_bytes(Rows input, Rows output, Extent extent, const uint32_t* weights, uint8_t flip,
-                          const QuantParams& quant) {
-  const BytePacker writer(quant);
-  const float scale = quant.scale;
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const uint8_t* from = row_of<uint8_t>(input, row);
-    I32 highest{};
-    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      highest = max(highest, lane_numbers < static_cast<int32_t>(count) ? widen_some(from + at, count) ^ flip : I32{});
-    });
-    const uint32_t* weight_of = weights + reduce_lanes(highest, Largest())[0];
-    int64_t total = 0;
-    const auto gather = [&](int64_t at, int64_t count) JUNCO_BODY {
-      I32 found{};
-      JUNCO_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) {
-        if (lane < count) found[lane] = static_cast<int32_t>(weight_of[-(from[at + lane] ^ flip)]);
-      }
-      return found;
-    };
-    for (int64_t i = 0; i < extent.columns; ++i) total += weight_of[-(from[i] ^ flip)];
-    const float factor = 1.0f / (static_cast<float>(total) * scale);
-    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const I32 rounded = round_bounded(to_float(gather(at, count)) * factor);
-      store_piece<4>(row_of(output, row) + at, writer(rounded, rounded, rounded, rounded), 0, count);
-    });
-  }
-}
-
 inline void layer_norm(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
   const float inverse_count = 1.0f / static_cast<float>(extent.columns);
   for (int64_t row = 0; row < extent.rows; ++row) {

@@ -1,7 +1,5 @@
 #include "backends/cpu/steps/epilogue.h"
 #include "backends/cpu/steps/factories.h"
-#include "backends/cpu/steps/int16_softmax.h"
-#include "backends/cpu/steps/quantized_norm.h"
 
 namespace junco::cpu {
 namespace {
@@ -64,10 +62,9 @@ class ElementwiseStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> make_elementwise(Fusion& fusion) {
-  if (std::unique_ptr<Step> norm = make_quantized_norm(fusion)) return norm;
   const ValueId source = streamed_input(fusion.node());
   std::unique_ptr<RowOp> head = make_row_op(fusion.graph(), *fusion.isa().vector, fusion.node(), source);
-  return head ? std::make_unique<ElementwiseStep>(fusion, source, std::move(head)) : make_int16_softmax(fusion);
+  return head ? std::make_unique<ElementwiseStep>(fusion, source, std::move(head)) : nullptr;
 }
 
 }  // namespace junco::cpu

@@ -24,11 +24,13 @@ std::unique_ptr<Step> make_embedding(Fusion& fusion);
 std::unique_ptr<Step> make_attention(Fusion& fusion);
 std::unique_ptr<Step> make_rms_norm(Fusion& fusion);
 std::unique_ptr<Step> make_rotary_embedding(Fusion& fusion);
+std::unique_ptr<Step> make_quantized_norm(Fusion& fusion);
+std::unique_ptr<Step> make_int16_softmax(Fusion& fusion);
 
 /// Each node goes to the first factory that accepts it.
 inline constexpr std::array step_factories{
-    make_movement,    make_int16_conv, make_depthwise, make_winograd,        make_conv,    make_batched_matmul,
-    make_elementwise, make_pool,       make_reduce,    make_resize,          make_fourier, make_lstm,
-    make_embedding,   make_attention,  make_rms_norm,  make_rotary_embedding};
+    make_movement,       make_int16_conv,  make_depthwise,     make_winograd,  make_conv,     make_batched_matmul,
+    make_quantized_norm, make_elementwise, make_int16_softmax, make_pool,      make_reduce,   make_resize,
+    make_fourier,        make_lstm,        make_embedding,     make_attention, make_rms_norm, make_rotary_embedding};
 
 }  // namespace junco::cpu

@@ -1,5 +1,4 @@
-#include "backends/cpu/steps/int16_softmax.h"
-
+#include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/float_codec.h"
 #include "ops/nn/softmax.h"
 

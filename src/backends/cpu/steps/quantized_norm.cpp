@@ -1,8 +1,7 @@
-#include "backends/cpu/steps/quantized_norm.h"
-
-#include "backends/cpu/steps/epilogue.h"
-#include "backends/cpu/steps/pooler.h"
 #include "ops/reduce/quantized_norm.h"
+#include "backends/cpu/steps/epilogue.h"
+#include "backends/cpu/steps/factories.h"
+#include "backends/cpu/steps/pooler.h"
 #include "ops/shape/reshape.h"
 
 namespace junco::cpu {
