@@ -38,6 +38,11 @@ def _options_from(hardware_accel: HardwareAccelerator | None, options: Options |
     return options or Options(HardwareAccelerator.CPU if hardware_accel is None else hardware_accel)
 
 
+def _main_signature(model: Model) -> Signature:
+    inputs, outputs = ({info.name: info.index for info in side} for side in (model.inputs, model.outputs))
+    return Signature(_PLACEHOLDER_KEY, inputs, outputs)
+
+
 def _requirements(ports: Ports, index: int) -> dict[str, Any]:
     return {"buffer_size": byte_size(ports.infos[ports.checked(index)]), "supported_types": [_HOST_MEMORY]}
 
@@ -75,14 +80,11 @@ class CompiledModel:
             raise Error(f"{model.path or 'the model'} has unsupported ops: {', '.join(unsupported)}", "unsupported")
         threads, variables = max(options.cpu_options.num_threads, 1), Variables(model)
         runners = []
-        for signature in model.signatures or [None]:
-            key = signature.key if signature else ""
+        for signature in model.signatures or [_main_signature(model)]:
+            key = signature.key if model.signatures else ""
             inputs, outputs = ([*map(info_from, side(key))] for side in (model._native.inputs, model._native.outputs))
-            names = [{info.name: info.index for info in side} for side in (inputs, outputs)]
             build = partial(_build_engine, model, key, self._devices, threads, variables)
-            runners.append(
-                BufferRunner(signature or Signature(_PLACEHOLDER_KEY, names[0], names[1]), inputs, outputs, build)
-            )
+            runners.append(BufferRunner(signature, inputs, outputs, build))
         self._runners: list[BufferRunner] | None = runners
         self._indices = {runner.key: index for index, runner in enumerate(runners)}
         if "cpu" not in self._devices:
