@@ -51,8 +51,10 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
   };
   const Isa& isa = isa_for_columns(widest, shape.columns);
   const bool is_plain = types.compression.stored.bits == 0;
-  // In a smaller layer, rounding the activations takes longer than the products save.
-  if (widest.half != nullptr && types.weights.is_float() && is_plain && depth >= 16 && shape.columns >= 16)
+  // In a smaller layer, rounding the activations and starting AMX take longer than the products save.
+  const bool gains_from_half =
+      depth >= 16 && shape.columns >= 16 && shape.rows >= divide_up(32768, depth * shape.columns);
+  if (widest.half != nullptr && types.weights.is_float() && is_plain && gains_from_half)
     return gemm_of(widest, widest.half->rows[0], types);
 
   // Below this, the weights stay in the cache even as 16 bits, and one row has no time for any preparation.
