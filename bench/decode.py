@@ -12,7 +12,7 @@ import numpy as np
 import peers
 import report
 from bandwidth import MemoryReader
-from language_model import DECODE, MODULES, LanguageModel
+from language_model import DECODE, LanguageModel, fastest_runs
 from modern import PREFILL_TOKENS, Case
 from timing import interleave, ratio, time_burst
 
@@ -30,9 +30,8 @@ def weight_bytes(path: Path) -> int:
     return sum(buffer.DataLength() + buffer.Size() for buffer in buffers)
 
 
-def load_step(engine: str, case: Case, threads: int, used: int) -> peers.Run:
+def load_step(case: Case, used: int, model: LanguageModel) -> peers.Run:
     """Fills `used` positions of the cache with a prompt, and returns the step that follows them."""
-    model = LanguageModel(engine, case.tflite, threads)
     if used + PREFILL_TOKENS > model.cache_length:
         raise SystemExit(f"--used can be at most {model.cache_length - PREFILL_TOKENS} for {case.tflite.name}")
     tokens = peers.sample_inputs(case)[0].ravel()
@@ -44,11 +43,11 @@ def load_step(engine: str, case: Case, threads: int, used: int) -> peers.Run:
 
 
 def time_llama(llama_bench: Path, gguf: Path, threads: int, used: int) -> float:
-    """The mean milliseconds for a token, as llama-bench measures them after a warm-up."""
-    settings = {"-m": gguf, "-t": threads, "-ngl": 0, "-d": used, "-p": 0, "-n": LLAMA_TOKENS, "-r": 1, "-o": "json"}
+    """The milliseconds for a token, in the median of llama-bench's three runs after its warm-up."""
+    settings = {"-m": gguf, "-t": threads, "-ngl": 0, "-d": used, "-p": 0, "-n": LLAMA_TOKENS, "-r": 3, "-o": "json"}
     command = [str(llama_bench), *(str(word) for setting in settings.items() for word in setting)]
     (result,) = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    return float(result["avg_ns"]) / LLAMA_TOKENS / 1e6
+    return float(statistics.median(result["samples_ns"])) / LLAMA_TOKENS / 1e6
 
 
 def compare(cases: list[Case], threads: int, rounds: int, used: int, llama_bench: Path | None) -> None:
@@ -60,9 +59,8 @@ def compare(cases: list[Case], threads: int, rounds: int, used: int, llama_bench
     )
     for case in cases:
         size = weight_bytes(case.tflite)
-        bursts: dict[str, Callable[[], float]] = {
-            engine: partial(time_burst, load_step(engine, case, threads, used)) for engine in MODULES
-        }
+        steps = fastest_runs(case.tflite, threads, partial(load_step, case, used))
+        bursts: dict[str, Callable[[], float]] = {engine: partial(time_burst, step) for engine, step in steps.items()}
         bursts["memory"] = partial(memory.milliseconds_for, size)
         if llama_bench and case.gguf:
             bursts["llama"] = partial(time_llama, llama_bench, case.gguf, threads, used)

@@ -28,7 +28,7 @@ MODELS = {
 """Each model's recipes. The two SmolLM2 models differ in the length of their KV cache: 512 and 4,096."""
 
 GGUF_TYPES = {"dyn8": "Q8_0", "int4c": "Q4_0", "int4b32": "Q4_0"}
-"""llama.cpp's type with the same bits for each weight."""
+"""llama.cpp's nearest type. Both have a scale for each 32 weights, so they are larger than weights by channel."""
 
 PREFILL_TOKENS = 32
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import peers
 import report
-from language_model import MODULES, LanguageModel
+from language_model import fastest_runs
 from modern import PREFILL_TOKENS, Case
 from speed import fastest_litert
 from timing import ratio, time_rounds
@@ -29,7 +29,7 @@ def load(case: Case, threads: int) -> dict[str, peers.Run]:
     runs: dict[str, peers.Run]
     if case.is_language_model:
         inputs = [inputs[0][:, :PREFILL_TOKENS]]
-        runs = {name: partial(LanguageModel(name, case.tflite, threads).prefill, inputs[0][0]) for name in MODULES}
+        runs = fastest_runs(case.tflite, threads, lambda model: partial(model.prefill, inputs[0][0]))
     else:
         runs = {
             "junco": peers.load_junco(case.tflite, threads, inputs),

@@ -65,13 +65,13 @@ else()
 endif()
 # Much of the core runs once for each node of a graph, and never for each element of a tensor. That part is compiled for
 # size, unless the build is for debugging. It is linked last, so that inline functions come from the faster objects.
-set(setup_pattern "/src/(formats/(tensorflow|tflite/ops)|backends/(delegate|nnapi))/")
+set(setup_pattern "/src/(formats/tensorflow|backends/(delegate|nnapi|vulkan))/")
 set(setup_sources ${core_sources})
 list(FILTER setup_sources INCLUDE REGEX ${setup_pattern})
 list(FILTER core_sources EXCLUDE REGEX ${setup_pattern})
 add_custom_target(junco_schemas DEPENDS ${generated}/tflite_generated.h)
-add_library(junco_objects OBJECT ${core_sources} ${shader_files})
-add_library(junco_setup_objects OBJECT ${setup_sources})
+add_library(junco_objects OBJECT ${core_sources})
+add_library(junco_setup_objects OBJECT ${setup_sources} ${shader_files})
 foreach(objects junco_objects junco_setup_objects)
   add_dependencies(${objects} junco_schemas)
   target_include_directories(${objects} SYSTEM PRIVATE ${generated})
@@ -90,6 +90,12 @@ foreach(library junco_core junco_static)
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${library} PRIVATE junco_core_needs Threads::Threads junco_support)
 endforeach()
+# Packed relocations take a fiftieth of the space, but only glibc 2.36 and later can load them.
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("#include <features.h>
+  static_assert(__GLIBC_PREREQ(2, 36) && __x86_64__);
+  int main() {}" JUNCO_PACKS_RELOCATIONS)
+target_link_options(junco_core PRIVATE LINKER:--gc-sections $<$<BOOL:${JUNCO_PACKS_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
 
 include(cmake/tensorflow.cmake)
 

@@ -106,6 +106,9 @@ class JUNCO_API Tensor {
   /// Throws unless a tensor of this type and shape could be copied in.
   void check_accepts(DType dtype, const Shape& shape) const;
 
+  /// The same elements under another description, which must have this tensor's type and shape.
+  Tensor with_info(TensorInfo info) const;
+
   /// A tensor with its own copy of the elements.
   Tensor clone() const;
 

@@ -110,6 +110,6 @@ class TensorBuffer:
         return {"dtype": self._dtype, "shape": list(self._shape)}
 
     def destroy(self) -> None:
-        """Lets go of the memory. Any later use of the buffer raises `ValueError`."""
+        """Any later use raises `ValueError`. A model that ran on this buffer keeps its memory until it gets another."""
         self._memory = None
         TensorBuffer.destroyed_count += 1

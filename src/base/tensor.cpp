@@ -72,6 +72,11 @@ void Tensor::copy_from(const Tensor& source) const {
   copy_from(dtype(), source.data_.get(), shape().elements());
 }
 
+Tensor Tensor::with_info(TensorInfo info) const {
+  check_accepts(info.dtype, info.shape);
+  return {std::move(info), data_};
+}
+
 Tensor Tensor::clone() const {
   Tensor copy(*info_);
   copy.copy_from(*this);

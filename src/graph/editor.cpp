@@ -107,6 +107,9 @@ bool Editor::fold(const Primitive& op, const Node& node) {
   const bool empty = std::ranges::all_of(node.outputs, [&](ValueId id) { return graph_[id].shape.elements() == 0; });
   if (!empty) {
     const auto is_known = [&](ValueId id) { return id == no_value || graph_[id].constant || is_lazy(producer(id)); };
+    // Looking up a few rows must not expand a table that other nodes read as it is stored.
+    const ValueId table = dynamic_cast<const GatherLike*>(&op) != nullptr ? node.input(0) : no_value;
+    if (is_lazy(producer(table)) && uses_[table] > 1) return false;
     if (!std::ranges::all_of(node.inputs, is_known)) return false;
     for (const ValueId id : node.inputs) {
       if (id == no_value || graph_[id].constant) continue;

@@ -32,6 +32,11 @@ constexpr long arch_get_xcomp_supp = 0x1021;
 constexpr long arch_req_xcomp_perm = 0x1023;
 constexpr long xfeature_xtiledata = 18;
 
+bool has_f16c() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+
 /// Reads the features that Debian 12's cpuinfo or clang 14's runtime is too old to know.
 void detect_recent_features(CpuInfo& cpu) {
   const auto extended_features = [](unsigned subleaf) {
@@ -69,7 +74,8 @@ CpuInfo detect_cpu() {
 #if defined(__x86_64__)
 // Where cpuinfo cannot run, the compiler's runtime still finds the fast kernels.
 #define JUNCO_HAS(feature) (has_cpuinfo ? cpuinfo_has_x86_##feature() : __builtin_cpu_supports(#feature) != 0)
-  cpu.avx2 = JUNCO_HAS(avx2) && (has_cpuinfo ? cpuinfo_has_x86_fma3() : __builtin_cpu_supports("fma") != 0);
+  cpu.avx2 =
+      JUNCO_HAS(avx2) && has_f16c() && (has_cpuinfo ? cpuinfo_has_x86_fma3() : __builtin_cpu_supports("fma") != 0);
   cpu.avx512 = cpu.avx2 && JUNCO_HAS(bmi2) && JUNCO_HAS(avx512f) && JUNCO_HAS(avx512bw) && JUNCO_HAS(avx512dq) &&
                JUNCO_HAS(avx512vl);
   cpu.avx512_vnni = cpu.avx512 && JUNCO_HAS(avx512vnni);

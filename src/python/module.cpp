@@ -180,8 +180,8 @@ using ByteArray = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cp
 
 /// Binds an input or an output to the memory of `array`, which the engine keeps alive.
 void bind_array(SharedEngine& self, bool is_input, size_t position, const ByteArray& array) {
-  const auto release = [](const ByteArray* held) { with_gil([&] { delete held; }); };
-  const std::shared_ptr<const ByteArray> owner(new ByteArray(array), release);
+  const auto release = [](ByteArray* held) { release_with_gil(std::shared_ptr<void>(held)); };
+  const std::shared_ptr<ByteArray> owner(new ByteArray(array), release);
   self.with([&](Engine& engine) {
     const TensorInfo info = (is_input ? engine.input(position) : engine.output(position)).info();
     if (info.byte_size() != array.size()) {

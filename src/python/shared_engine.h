@@ -10,9 +10,24 @@
 
 namespace junco {
 
+/// While this thread is inside `with_lock`, the Python objects that it has let go of.
+inline thread_local std::vector<std::shared_ptr<void>>* released_objects = nullptr;
+
+/// Inside `with_lock`, this waits until the lock has been released. Taking the GIL there would stall a `fork`, whose
+/// thread has the GIL and waits for the lock.
+inline void release_with_gil(std::shared_ptr<void> object) {
+  if (released_objects != nullptr) return released_objects->push_back(std::move(object));
+  with_gil([&] { object.reset(); });
+}
+
 /// Runs `action` while holding `mutex`. The GIL is released first, since the mutex's holder may be waiting for it.
 template <typename Action>
 auto with_lock(ForkSafeMutex& mutex, const Action& action) {
+  struct Released {
+    ~Released() { released_objects = outer; }
+    std::vector<std::shared_ptr<void>> objects;
+    std::vector<std::shared_ptr<void>>* outer = std::exchange(released_objects, &objects);
+  } released;
   return without_gil([&] {
     const std::lock_guard lock(mutex);
     return action();

@@ -36,7 +36,7 @@ Tensor in_place_of(const Tensor& own, const Tensor& given) {
   if (!bytes.empty() && (bytes.data() == nullptr || reinterpret_cast<uintptr_t>(bytes.data()) % alignment != 0)) {
     fail(wrong, "the memory bound to tensor '{}' must start at a multiple of {} bytes", own.name(), alignment);
   }
-  return Tensor(own.info(), {std::make_shared<Tensor>(given), bytes.data()});
+  return given.with_info(own.info());
 }
 
 }  // namespace
@@ -58,6 +58,7 @@ void Bindings::bind_input(size_t position, const Tensor& tensor) {
   for (Tensor& input : execution_.inputs) {
     if (input.info().index == bound.info().index) input = bound;
   }
+  bound_inputs_.insert(position);
   is_routed_ = false;
 }
 
@@ -73,7 +74,11 @@ void Bindings::inherit(const Bindings& earlier) {
   };
   const std::vector<Tensor>& old_inputs = earlier.execution_.inputs;
   for (size_t position = 0; position < old_inputs.size(); ++position) {
-    if (still_fits(old_inputs[position], execution_.inputs[position])) bind_input(position, old_inputs[position]);
+    const Tensor& old = old_inputs[position];
+    const auto is_written = [&](const Tensor& output) { return overlap(output.bytes(), old.bytes()); };
+    const bool is_bound =
+        earlier.bound_inputs_.contains(position) || std::ranges::any_of(earlier.execution_.outputs, is_written);
+    if (is_bound && still_fits(old, execution_.inputs[position])) bind_input(position, old);
   }
   for (size_t position = 0; position < execution_.outputs.size(); ++position) {
     const Tensor& old = earlier.execution_.outputs[position];

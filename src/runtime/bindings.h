@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -18,7 +19,8 @@ class Bindings {
   void bind_input(size_t position, const Tensor& tensor);
   void bind_output(size_t position, const Tensor& tensor);
 
-  /// After a resize: keeps the tensors of `earlier` that still fit, and the outputs that were bound to inputs.
+  /// After a resize: keeps the tensors that were bound to `earlier` and still fit, and the outputs that were bound to
+  /// inputs.
   void inherit(const Bindings& earlier);
 
   /// Like `Execution::run`. Throws before it writes anything if the tensors overlap wrongly.
@@ -38,6 +40,7 @@ class Bindings {
   const Tensor& staging_for(size_t position);
 
   Execution& execution_;
+  std::set<size_t> bound_inputs_;
   std::map<size_t, Tensor> staging_;
   std::vector<Copy> before_run_;
   std::vector<Copy> after_run_;

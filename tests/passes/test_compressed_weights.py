@@ -186,6 +186,18 @@ def test_a_lookup_of_constant_indices_is_folded():
     assert len(kernels(engine)) == 1
 
 
+def test_a_lookup_of_constant_indices_leaves_a_shared_table_compressed():
+    w = Writer()
+    weights, real = widened(w, "int8", "row")
+    engine = junco.Engine(
+        w.finish(dense(w, w.input(np.float32, [1, SHAPE[1]]), weights), lookup(w, w.constant([3], np.int32), weights))
+    )
+    product, row = engine.run([floats(1, SHAPE[1])])
+    assert_near(product, floats(1, SHAPE[1]) @ real.T)
+    assert_near(row, real[[3]])
+    assert "gemm, 8-bit weights" in kernels(engine)
+
+
 def test_a_bias_may_be_an_input():
     w, x, bias = Writer(), floats(2, SHAPE[1]), floats(SHAPE[0])
     weights, real = widened(w, "int4", "row")

@@ -1,6 +1,7 @@
 """Inputs and outputs that are bound to the caller's memory, and to each other."""
 
 import gc
+import threading
 
 import numpy as np
 import pytest
@@ -200,3 +201,35 @@ def test_a_device_gives_the_same_results_with_a_bound_output(doubles):
     engine.run()
     engine.run()
     assert engine.input(0).numpy().tolist() == [4, 8, 12, 16]
+
+
+def two_negations():
+    w = Writer()
+    inputs = [w.input(np.float32, [4]), w.input(np.float32, [1])]
+    return junco.Engine(w.finish(*(apply(w, "NEG", x) for x in inputs)))
+
+
+def test_a_resize_does_not_bind_the_other_inputs():
+    engine = two_negations()
+    engine.bind_output(0, np.zeros(4, np.float32))
+    old = engine.input(0).numpy()
+    old[:] = 1
+    engine.resize_input(1, [2])
+    old[:] = 7
+    engine.run()
+    assert engine.output(0).numpy().tolist() == [-1] * 4
+
+
+def test_many_resizes_leave_no_chain_of_owners_to_overflow_the_stack():
+    engine = two_negations()
+    engine.bind_output(0, engine.input(0))
+    for size in range(5000):
+        engine.resize_input(1, [1 + size % 2])
+    engine.input(0).numpy()[:] = 3
+    engine.run()
+    assert engine.input(0).numpy().tolist() == [-3] * 4
+    usual = threading.stack_size(128 * 1024)
+    closing = threading.Thread(target=engine.close)
+    closing.start()
+    threading.stack_size(usual)
+    closing.join()

@@ -19,6 +19,8 @@ CompileState prepare(const Graph& graph, const Isa& isa, WeightCache& weights, T
       if (id != no_value) state.sole_consumers[id] = state.sole_consumers[id] == none ? index : several;
     }
     for (const ValueId id : graph.nodes[index].outputs) state.producers[id] = index;
+    const ValueId filter = graph.nodes[index].input(1);
+    if (filter != no_value && graph[filter].constant) state.model_weights += graph[filter].shape.elements();
   }
   for (const ValueId id : graph.outputs) state.sole_consumers[id] = several;
   return state;

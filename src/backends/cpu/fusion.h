@@ -20,6 +20,7 @@ struct CompileState {
   std::vector<int> sole_consumers;  ///< For each value, its reader if it has exactly one use; else negative.
   std::vector<int> producers;       ///< For each value; negative if no node writes it.
   std::vector<bool> fused;          ///< For each node, whether a step already computes it.
+  int64_t model_weights = 0;        ///< How many constant weights all the layers have.
 };
 
 /// A chain of nodes that is being fused into one step. `node`, `input` and `output` refer to its first node.
@@ -29,6 +30,7 @@ class Fusion {
 
   const Graph& graph() const { return state_.graph; }
   const Isa& isa() const { return state_.isa; }
+  int64_t model_weights() const { return state_.model_weights; }
   const Value& operator[](ValueId id) const { return graph()[id]; }
 
   const Node& node() const { return graph().nodes[nodes_.front()]; }

@@ -356,6 +356,17 @@ TEST(MatMul, ConstantWeights) {
   });
 }
 
+TEST(MatMul, LargeWeightsWithTheirZeroPointInTheMiddle) {
+  for_seeds(8, [](RandomGraph& g) {
+    const DType dtype = g.pick({DType::int8, DType::uint8});
+    const ElementType weights{dtype, {{0.001f}, {dtype == DType::uint8 ? 128 : 0}}};
+    const int64_t depth = g.number(330, 400);
+    const ValueId rows = g.input(g.type(dtype), {g.pick({1, 9}), depth});
+    g.expect_agreement(
+        {g.add(MatMul(true), {rows, g.constant(weights, {g.number(300, 330), depth})}, g.type(dtype, 8))}, {"gemm"});
+  });
+}
+
 TEST(MatMul, HeadsAreReadWhereTheyLie) {
   for_seeds(80, [](RandomGraph& g) {
     const ElementType type = g.type(g.dtype());

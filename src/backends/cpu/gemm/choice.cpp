@@ -23,6 +23,15 @@ const GemmMicrokernel* cheapest_row(const Isa& isa, const GemmTypes& types, cons
   return best;
 }
 
+/// The depth of AMX's tiles must divide a run of bfloat16 pairs, and shallow tiles are no faster than FMA.
+bool suits_amx_tiles(int64_t run) {
+  const int64_t pairs = divide_up(run, 2);
+  for (int64_t depth = 4; depth <= 16; ++depth) {
+    if (pairs % depth == 0) return true;
+  }
+  return false;
+}
+
 bool centers(const GemmMicrokernel& row) { return row.center != nullptr; }
 bool spills_weights(const GemmMicrokernel& row) { return row.packer == &weight_spill_packer; }
 
@@ -54,7 +63,8 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
   // In a smaller layer, rounding the activations and starting AMX take longer than the products save.
   const bool gains_from_half =
       depth >= 16 && shape.columns >= 16 && shape.rows >= divide_up(32768, depth * shape.columns);
-  if (widest.half != nullptr && types.weights.is_float() && is_plain && gains_from_half)
+  if (widest.half != nullptr && types.weights.is_float() && is_plain && gains_from_half &&
+      (widest.feature != &CpuInfo::amx || suits_amx_tiles(shape.run)))
     return gemm_of(widest, widest.half->rows[0], types);
 
   // Below this, the weights stay in the cache even as 16 bits, and one row has no time for any preparation.
@@ -63,7 +73,8 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
     GemmTypes as_bytes = types;
     as_bytes.compression.stored = {GemmElement::signed_integer, 8};
     const GemmMicrokernel* bytes = choose_microkernel(isa, as_bytes);
-    if (bytes != nullptr && shape.is_matmul && is_large && !weights->k_major) return gemm_of(isa, *bytes, as_bytes);
+    if (bytes != nullptr && types.weights.dtype == DType::int8 && shape.is_matmul && is_large && !weights->k_major)
+      return gemm_of(isa, *bytes, as_bytes);
 
     // Centring takes a pass over the activations, which enough columns must share.
     const GemmMicrokernel* centered =

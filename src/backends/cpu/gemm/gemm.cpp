@@ -233,13 +233,16 @@ int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, In
   const int widest = kernel_->tiles[kernel_->tile_count - 1].nr;
   while (panels.size() > 0 && panels_[panels.end - 1].tile.nr != widest) --panels.end;
   const ColumnZero origin{args.output, args.epilogue};
-  std::array<GemmArgs, gemv_streams> streams{args, args, args, args};
+  static_assert(gemv_streams == 4);
+  std::array streams{args, args, args, args};
   // Each stream goes through consecutive panels, so that the hardware's prefetcher can follow it.
   const int64_t rounds = divide_up(panels.size(), gemv_streams);
   for (int64_t round = 0; round < rounds; ++round) {
     int count = 0;
-    for (int64_t index = panels.begin + round; index < panels.end; index += rounds)
+    for (int64_t index = panels.begin + round; index < panels.end; index += rounds) {
+      __builtin_prefetch(panels_.data() + std::min(index + 2, panels.end));
       aim_at(panels_[index], packed, origin, streams[count++]);
+    }
     kernel_->gemv(streams.data(), count);
   }
   return panels.size();
@@ -267,7 +270,8 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
       continue;
     }
     const Scratch::Frame panel_frame(scratch);
-    // Besides the weights, a column has room for its blocks' scales, and for three floats too many.
+    // Besides the weights, a column has room for its blocks' scales, and for the three further rows that
+    // `dequantize_panel` may write.
     const int64_t k = segments_ * depth_ * kernel_->kr;
     std::byte* expanded = scratch.take<std::byte>(panel.tile.nr * (k * kernel_->weight.bits / 8 + k / 8 + 12)).data();
     kernel_->expand(types_.compression, args.weights, k, panel.tile.nr, expanded);

@@ -7,30 +7,42 @@
 namespace junco::cpu {
 namespace {
 
-/// The panels of one call, and their sums. Missing panels repeat the first, and are not stored.
+template <GemmKind Kind, int Vectors>
+[[gnu::noinline]] void finish_gemv(const SumOf<Kind> (&products)[Vectors], const GemmArgs& args) {
+  SumOf<Kind> sums[1][Vectors];
+  start_tile<Kind>(sums, args, 0, 1);
+  for_each_sum(sums, [&](SumOf<Kind>& sum, int /*m*/, int v) JUNCO_BODY {
+    if constexpr (std::is_same_v<SumOf<Kind>, I32>) {
+      sum = wrapping_add(sum, products[v]);
+    } else {
+      sum += products[v];
+    }
+  });
+  finish_rows<Kind>(sums, args, 0, 1);
+}
+
+/// The panels of one call, and their sums of products. Missing panels repeat the first, and are not stored.
 template <GemmKind Kind, int Vectors>
 struct Streams {
   JUNCO_INLINE Streams(const GemmArgs* panels, int count) : panels(panels), count(count) {
     JUNCO_UNROLL
     for (int s = 0; s < gemv_streams; ++s) weights[s] = panels[s < count ? s : 0].weights;
-    for (int s = 0; s < gemv_streams; ++s) start_tile<Kind>(sums[s], panels[s < count ? s : 0], 0, 1);
-  }
-
-  JUNCO_INLINE void add(const SumOf<Kind> (&parts)[gemv_streams][Vectors]) {
-    for_each_sum(parts, [&](SumOf<Kind> part, int s, int v) JUNCO_BODY {
-      if constexpr (std::is_same_v<SumOf<Kind>, I32>) {
-        sums[s][0][v] = wrapping_add(sums[s][0][v], part);
-      } else {
-        sums[s][0][v] += part;
+    // The per-column arrays come from memory too. They are needed only at the end.
+    for (int s = 0; s < count; ++s) {
+      for (int at = 0; at < Vectors * lanes; at += 16) {
+        __builtin_prefetch(static_cast<const float*>(panels[s].bias) + at);
+        if constexpr (Kind == GemmKind::f32) continue;
+        __builtin_prefetch(panels[s].scales + at);
+        __builtin_prefetch(panels[s].column_sums + at);
       }
-    });
+    }
   }
 
-  JUNCO_INLINE void finish() {
-    for (int s = 0; s < count; ++s) finish_tile<Kind>(sums[s], panels[s], 0, 1);
+  JUNCO_INLINE void finish() const {
+    for (int s = 0; s < count; ++s) finish_gemv<Kind>(sums[s], panels[s]);
   }
 
-  SumOf<Kind> sums[gemv_streams][1][Vectors];
+  SumOf<Kind> sums[gemv_streams][Vectors] = {};
   const std::byte* weights[gemv_streams];
   const GemmArgs* panels;
   int count;
@@ -48,22 +60,25 @@ struct HalfWeights {
   JUNCO_INLINE static F32 read(const std::byte* address) { return load_halves<Encoding>(address); }
 };
 
-/// For panels of [K / KR][NR][KR].
+/// For panels of [K / KR][NR][KR]. Of the two kinds of spill, it takes only those of activations.
 template <typename Mac, GemmKind Kind, int Vectors, typename Weights = PlainWeights<Mac>>
 void gemv(const GemmArgs* panels, int count) {
   Streams<Kind, Vectors> streams(panels, count);
   const Windows& windows = panels->windows;
   SumOf<Kind> parts[gemv_streams][Vectors] = {};
-  for (int64_t step = 0; step < windows.depth; ++step) {
-    const auto operands = Mac::broadcast(windows.first + step * Mac::kr * Mac::size);
+  const auto add_step = [&](int64_t step, typename Mac::Operands operands) JUNCO_BODY {
     for_each_sum(parts, [&](SumOf<Kind>& part, int s, int v) JUNCO_BODY {
       part = Mac::add(part, operands, Weights::read(streams.weights[s] + (step * Vectors + v) * Weights::size));
     });
-  }
-  streams.add(parts);
+  };
+  for (int64_t step = 0; step < windows.depth; ++step)
+    add_step(step, Mac::broadcast(windows.first + step * Mac::kr * Mac::size));
   if constexpr (HasSpills<Mac>) {
-    for (int s = 0; s < count; ++s) Mac::add_spills(streams.sums[s], {windows.first}, panels[s], 0, 1);
+    const ActivationSpills& spills = *panels->activation_spills;
+    for (int slot = 0; slot < spills.slot_count; ++slot)
+      add_step(spills.slots[slot].step, splat(spills.slots[slot].operands));
   }
+  for_each_sum(parts, [&](SumOf<Kind> part, int s, int v) JUNCO_BODY { streams.sums[s][v] = part; });
   streams.finish();
 }
 
@@ -102,8 +117,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
     I32 excess{};
     for (const int64_t end = min(at + min_block, length); at < end;
          at += 4 * fields, offset += Vectors * vector_bytes) {
-      JUNCO_UNROLL
-      for (int field = 0; field < fields; ++field) {
+      _Pragma("GCC unroll 2") for (int field = 0; field < fields; ++field) {
         const std::byte* four = operands + (at + 4 * field) * Mac::size;
         if constexpr (Bits < 8) add_four<Mac>(excess, four, bits<I32>(splat(uint8_t{1 << (Bits - 1)})));
         asm("" : "+r"(offset));  // Reading the words again for each field needs fewer registers than keeping them.
@@ -119,12 +133,13 @@ void compressed_gemv(const GemmArgs* panels, int count) {
       } else {
         part -= excess;
       }
+      SumOf<Kind>& sum = streams.sums[s][v];
       if constexpr (has_blocks) {
-        F32& sum = streams.sums[s][0][v];
         sum = fma(to_float(part), load_scales(layout, streams.weights[s] + scales, v), sum);
+      } else {
+        sum = wrapping_add(sum, part);
       }
     });
-    if constexpr (!has_blocks) streams.add(parts);
   }
   streams.finish();
 }
@@ -157,7 +172,7 @@ void weight_only_gemv(const GemmArgs* panels, int count) {
       for_each_sum(sums, [&](F32& sum, int /*m*/, int v)
                              JUNCO_BODY { sum = fma(parts[0][v], load_scales(layout, block, v), sum); });
     }
-    finish_tile<GemmKind::f32>(sums, *args, 0, 1);
+    finish_rows<GemmKind::f32>(sums, *args, 0, 1);
   }
 }
 

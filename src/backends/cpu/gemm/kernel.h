@@ -68,10 +68,12 @@ constexpr int tile_mr(int vectors) {
   return min((registers - vectors - 1 - Mac::spare) / vectors, 8);
 }
 
+/// `pmaddubsw` needs so much arithmetic for each load that wider tiles gain nothing.
 template <typename Mac>
-constexpr int max_tile_vectors = registers == 32 || Gemv<Mac> ? 4
-                                 : Mac::spare == 0            ? 3
-                                                              : 2;
+constexpr int max_tile_vectors = ShortSums<Mac> || HasSpills<Mac> ? 2
+                                 : registers == 32 || Gemv<Mac>   ? 4
+                                 : Mac::spare == 0                ? 3
+                                                                  : 2;
 
 template <typename Mac, int MR, int Vectors>
 requires(!PairsRows<Mac>) JUNCO_INLINE
@@ -259,7 +261,13 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
     accumulate<Mac>(sums, rows, args.windows, args.weights);
   }
   if constexpr (HasSpills<Mac>) Mac::add_spills(sums, rows, args, row, count);
-  finish_tile<Kind>(sums, args, row, count);
+  if constexpr (MR == tile_mr<Mac>(Vectors) || Kind == GemmKind::s16_s32) {
+    finish_tile<Kind>(sums, args, row, count);
+  } else {
+    SumOf<Kind> stored[MR][Vectors];  // A copy, since `sums` would not stay in registers once its address is taken.
+    for_each_sum(sums, [&](SumOf<Kind> sum, int m, int v) JUNCO_BODY { stored[m][v] = sum; });
+    finish_rows<Kind>(stored, args, row, count);
+  }
 }
 
 template <typename Mac, GemmKind Kind, int Vectors>

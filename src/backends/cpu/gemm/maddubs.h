@@ -6,12 +6,11 @@
 // of products in 16 bits and saturates. A pair is safe, whatever the unsigned bytes are, if its signed bytes of one
 // sign add up to no more than 128. In real models nearly all pairs are, so the others are "spilled" and added apart:
 //
-//   WeightSpillMac      The weights are signed. The packer moves their excess to further steps, each of which costs the
-//                       whole panel a step. It suits weights with a scale for the tensor, which are mostly small.
-//   CenteredMac         The activations are signed, and centred on about their zero point. Their unsafe pairs are
-//   listed
-//                       at run time, and each costs only its own row. It suits wide layers.
-//   NarrowMac           Weights of four bits or fewer never saturate, and eight steps of them fit 16 bits.
+//   WeightSpillMac   The weights are signed. The packer moves their excess to further steps, each of which costs the
+//                    whole panel a step. It suits weights with one scale for the tensor, which are mostly small.
+//   CenteredMac      The activations are signed, and centred on about their zero point. Their excess is moved at run
+//                    time, and each row has its own further steps. It suits wide layers.
+//   NarrowMac        Weights of four bits or fewer never saturate, and eight steps of them fit 16 bits.
 
 #include "backends/cpu/gemm/kernel.h"
 #include "backends/cpu/gemm/unsafe_pair.h"

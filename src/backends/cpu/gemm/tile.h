@@ -69,5 +69,15 @@ JUNCO_INLINE void finish_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& 
   }
 }
 
+/// The same, a row at a time and out of line. Epilogues are most of a kernel's code, so rare tiles share this one.
+template <GemmKind Kind, int Vectors>
+[[gnu::noinline]] void finish_rows(SumOf<Kind> (*sums)[Vectors], const GemmArgs& args, int64_t row, int64_t count) {
+  for (int64_t m = 0; m < count; ++m) {
+    SumOf<Kind> one[1][Vectors];
+    for_each_sum(one, [&](SumOf<Kind>& sum, int /*m*/, int v) JUNCO_BODY { sum = sums[m][v]; });
+    finish_tile<Kind>(one, args, row + m, 1);
+  }
+}
+
 }  // namespace
 }  // namespace junco::cpu

@@ -81,18 +81,23 @@ struct WinogradProductArgs {
 
 constexpr int winograd_spare_tiles = 3;
 
-struct WinogradKernels {
-  int kr = 0;
-  int max_vectors = 0;  ///< The widest panel.
+struct WinogradTransforms {
   void (*input)(const WinogradArgs&) = nullptr;
   void (*filter)(const WinogradFilterArgs&) = nullptr;
-  void (*multiply)(const WinogradProductArgs&) = nullptr;
   void (*output)(const WinogradArgs&) = nullptr;
 
   // For integers only. Their `input` reads 16-bit numbers from 0 to 255.
   void (*byte_input)(const WinogradArgs&) = nullptr;
   void (*dequantized_output)(const WinogradArgs&) = nullptr;
 };
+
+struct WinogradProduct {
+  int kr = 0;
+  int max_vectors = 0;  ///< The widest panel.
+  void (*multiply)(const WinogradProductArgs&) = nullptr;
+};
+
+struct WinogradKernels : WinogradTransforms, WinogradProduct {};
 
 /// The operands of a dot-product instruction.
 struct OperandFormat {
@@ -105,9 +110,11 @@ struct OperandFormat {
 struct ConvKernels {
   void (*depthwise)(const DepthwiseArgs&);
 
-  /// F(2 x 2, 3 x 3) and F(4 x 4, 3 x 3). The integer ones are null beside `sdot`, which 16-bit products cannot beat.
-  WinogradKernels winograd2 = {};
-  WinogradKernels winograd4 = {};
+  WinogradProduct winograd = {};  ///< It is null beside `sdot`, which 16-bit products cannot beat.
+
+  /// F(2 x 2, 3 x 3) and F(4 x 4, 3 x 3). They need no dot product, so the table for floats has the integer ones too.
+  WinogradTransforms float_transforms[2] = {};
+  WinogradTransforms integer_transforms[2] = {};
 
   // For integers only.
   OperandFormat depthwise_format = {};

@@ -7,12 +7,15 @@ namespace junco::cpu {
 namespace {
 
 #if defined(JUNCO_FLOAT_KERNELS)
-constexpr ConvKernels conv_kernels{depthwise<FloatMac>, float_winograd<2>, float_winograd<4>};
+constexpr ConvKernels conv_kernels{depthwise<FloatMac>,
+                                   winograd_product<FloatMac>,
+                                   {float_winograd<2>, float_winograd<4>},
+                                   {integer_winograd<2>, integer_winograd<4>}};
 #else
 constexpr ConvKernels conv_kernels {
   .depthwise = depthwise<DotMac>,
 #if !defined(__ARM_FEATURE_DOTPROD)
-  .winograd2 = integer_winograd<2>, .winograd4 = integer_winograd<4>,
+  .winograd = winograd_product<Int16Mac>,
 #endif
   .depthwise_format = {DotMac::size, DotMac::kr, DotMac::flip}, .interleave = interleave,
 };

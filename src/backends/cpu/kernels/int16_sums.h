@@ -1,6 +1,6 @@
 #pragma once
 
-// What products of int16 activations need around the `s16_s32` GEMM. See steps/int16_conv.cpp.
+// What products of int16 activations need around the `s16_s32` GEMM. See steps/int16_gemm.h.
 
 #include "backends/cpu/simd/doubles.h"
 #include "backends/cpu/simd/halfwords.h"

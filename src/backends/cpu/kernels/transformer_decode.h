@@ -175,9 +175,20 @@ inline float weigh_scores(const AttentionArgs& args, int64_t query, F32* scores)
   });
 }
 
+/// Starts to fetch the first 8 KiB or so, which nothing else prefetches.
+inline void prefetch_start(const StridedMatrix& matrix) {
+  const StridedMatrix stored = matrix.row_stride == 1 ? transposed(matrix) : matrix;
+  const int64_t columns = min<int64_t>(stored.columns, 512);
+  for (int64_t row = 0; row < stored.rows && row * columns < 2048; ++row) {
+    for (int64_t at = 0; at < columns; at += floats_per_line)
+      __builtin_prefetch(stored.data + row * stored.row_stride + at, 0, 2);
+  }
+}
+
 inline void score_few_queries(const AttentionArgs& args, float* workspace) {
   const FewQueriesLayout layout(args);
   const QueryRows queries{workspace, layout.query_pitch};
+  prefetch_start(rows_between(args.keys, args.begin, args.end));
   for (int64_t q = 0; q < args.count; ++q) {
     float* const query = queries.data + q * queries.pitch;
     store(query + args.keys.columns, F32{});
@@ -193,6 +204,7 @@ inline void attend_few_queries(AttentionArgs args, float* workspace) {
   const QueryRows results{workspace + layout.results, layout.result_pitch};
   if (args.scores.data == nullptr) {
     args.scores = scores;
+    prefetch_start(rows_between(args.values, args.begin, args.end));
     score_few_queries(args, workspace);
   } else {
     for (int64_t q = 0; q < args.count; ++q)

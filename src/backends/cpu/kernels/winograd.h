@@ -299,25 +299,19 @@ void winograd_output(const WinogradArgs& shared) {
   }
 }
 
-#if defined(JUNCO_FLOAT_KERNELS)
+template <typename Mac>
+constexpr WinogradProduct winograd_product{Mac::kr, winograd_vectors<Mac>, winograd_multiply<Mac>};
+
 template <int Tile>
-constexpr WinogradKernels float_winograd{.kr = FloatMac::kr,
-                                         .max_vectors = winograd_vectors<FloatMac>,
-                                         .input = winograd_input<Tile, F32, 4>,
-                                         .filter = winograd_filter<Tile, F32>,
-                                         .multiply = winograd_multiply<FloatMac>,
-                                         .output = winograd_output<Tile, GemmKind::f32>};
-#else
+constexpr WinogradTransforms float_winograd{winograd_input<Tile, F32, 4>, winograd_filter<Tile, F32>,
+                                            winograd_output<Tile, GemmKind::f32>};
+
 template <int Tile>
-constexpr WinogradKernels integer_winograd{.kr = Int16Mac::kr,
-                                           .max_vectors = winograd_vectors<Int16Mac>,
-                                           .input = winograd_input<Tile, I16, 2>,
-                                           .filter = winograd_filter<Tile, I16>,
-                                           .multiply = winograd_multiply<Int16Mac>,
-                                           .output = winograd_output<Tile, GemmKind::q8>,
-                                           .byte_input = winograd_input<Tile, I16, 1>,
-                                           .dequantized_output = winograd_output<Tile, GemmKind::qd8_f32>};
-#endif
+constexpr WinogradTransforms integer_winograd{.input = winograd_input<Tile, I16, 2>,
+                                              .filter = winograd_filter<Tile, I16>,
+                                              .output = winograd_output<Tile, GemmKind::q8>,
+                                              .byte_input = winograd_input<Tile, I16, 1>,
+                                              .dequantized_output = winograd_output<Tile, GemmKind::qd8_f32>};
 
 }  // namespace
 }  // namespace junco::cpu

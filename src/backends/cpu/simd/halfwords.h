@@ -56,7 +56,7 @@ JUNCO_INLINE U32 shift_to_nearest(U32 value, int count) {
   return (value + ((1u << (count - 1)) - 1) + (value >> count & 1)) >> count;
 }
 
-// Every CPU with AVX2 has F16C. As assembly, its instructions need no further compiler flag.
+// `CpuInfo::avx2` includes F16C. As assembly, its instructions need no further compiler flag.
 
 JUNCO_INLINE F32 float16_to_floats(Halfwords value) {
 #if JUNCO_LANES > 4

@@ -18,7 +18,7 @@ constexpr size_t mask_spans_input = 4;
 
 /// A copy of `matrix` without the gaps between its rows, if those are contiguous; else `matrix` itself.
 StridedMatrix with_adjacent_rows(const StridedMatrix& matrix, Scratch& scratch) {
-  if (matrix.column_stride != 1 || matrix.row_stride <= matrix.columns) return matrix;
+  if (matrix.column_stride != 1 || matrix.columns == 1 || matrix.row_stride <= matrix.columns) return matrix;
   float* const copy = scratch.take<float>(matrix.rows * matrix.columns).data();
   for (int64_t row = 0; row < matrix.rows; ++row)
     std::copy_n(matrix.data + row * matrix.row_stride, matrix.columns, copy + row * matrix.columns);
@@ -121,7 +121,7 @@ class AttentionStep final : public Step {
         tiles_(op.queries.item_count() / group_size_ * tiles_per_group_),
         has_few_queries_(group_size_ <= fusion.isa().vector->lanes) {
     kernel = "attention";
-    op_.decomposition = nullptr;  // Its constants may lie in the model's file.
+    op_.decomposition = nullptr;  // Holding its constants would make `ModelFiles` copy their pages.
     inputs = fusion.node().inputs;
     inputs.resize(std::min(inputs.size(), mask_spans_input + 1));
     cycles = tiles_ * tile_cycles(op.keys.rows.size);

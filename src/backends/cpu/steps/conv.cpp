@@ -70,8 +70,8 @@ class ConvStep final : public LineStep {
                           tap % geometry.filter_width * geometry.window.x.dilation * pixel_size);
     }
     // Each block of rows is multiplied by every panel. With small weights the block can be small and stay in L1.
-    // Weights that do not even fit L2 are fetched again for each block, so then blocks must be large. So
-    // must they if each panel is expanded for each block.
+    // Weights that do not even fit L2 are fetched again for each block, and compressed ones are expanded again, so then
+    // blocks must be large.
     const int64_t weight_bytes = gemm_.packed_size();
     const auto [l1, l2] = cache_budget();
     min_pixels = row_block() * (weight_bytes > 2 * l2 || gemm_.kernel().expand != nullptr ? 8

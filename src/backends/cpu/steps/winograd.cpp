@@ -15,9 +15,11 @@ namespace {
 // many.
 constexpr int64_t min_block_tiles = 32;
 
-const WinogradKernels& winograd_kernels(const Gemm& direct, int64_t tile) {
-  const ConvKernels& kernels = direct.types().weights.is_float() ? *direct.isa().vector->conv : *direct.isa().dot->conv;
-  return tile == 2 ? kernels.winograd2 : kernels.winograd4;
+WinogradKernels winograd_kernels(const Gemm& direct, int64_t tile) {
+  const ConvKernels& floats = *direct.isa().vector->conv;
+  const int size = tile == 2 ? 0 : 1;
+  if (direct.types().weights.is_float()) return {floats.float_transforms[size], floats.winograd};
+  return {floats.integer_transforms[size], direct.isa().dot->conv->winograd};
 }
 
 /// This is not a `LineStep`, since its tiles would not line up with the strips of depth-first tiling.

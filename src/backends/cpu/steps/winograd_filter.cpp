@@ -59,13 +59,7 @@ bool WinogradFilter::is_transformed_in_advance(const Fusion& layer, int64_t tile
   constexpr int64_t many_tiles = 48;
   constexpr int64_t max_model_weights = 1 << 20;
   if (tiles >= many_tiles) return true;
-  constexpr size_t max_model_nodes = 1000;
-  if (layer.constant(1) == nullptr || layer.graph().nodes.size() > max_model_nodes) return false;
-  int64_t weights = 0;
-  for (const Node& node : layer.graph().nodes) {
-    if (node.input(1) != no_value && layer[node.inputs[1]].constant) weights += layer[node.inputs[1]].shape.elements();
-  }
-  return weights <= max_model_weights;
+  return layer.constant(1) != nullptr && layer.model_weights() <= max_model_weights;
 }
 
 WinogradFilter::WinogradFilter(const Fusion& fusion, const Value& filter, const Gemm& direct,

@@ -63,7 +63,7 @@ class WinogradFilter {
   WinogradFilterArgs transform_args(const std::byte* taps, int64_t count, Scratch& scratch) const;
   void pack_panel(const Value& filter, const Gemm& direct, int64_t panel, std::byte* packed, Scratch& scratch) const;
 
-  const WinogradKernels& kernels_;
+  WinogradKernels kernels_;
   int64_t side_;  // Of a transformed tile.
   bool is_transformed_;
   int64_t lanes_;
