@@ -65,7 +65,12 @@ else()
 endif()
 # Much of the core runs once for each node of a graph, and never for each element of a tensor. That part is compiled for
 # size, unless the build is for debugging. It is linked last, so that inline functions come from the faster objects.
-set(setup_pattern "/src/(formats/tensorflow|backends/(delegate|nnapi|vulkan))/")
+set(setup_paths
+  backends/delegate/ backends/nnapi/ backends/vulkan/ formats/tensorflow/ formats/tflite/legalize
+  formats/tflite/.*_writer runtime/convert runtime/devices runtime/stem passes/fuse_ passes/trace_view
+  passes/cancel_transposes passes/static_shapes passes/group_variable_ops passes/hoist_input_projections)
+list(JOIN setup_paths "|" setup_pattern)
+set(setup_pattern "/src/(${setup_pattern})")
 set(setup_sources ${core_sources})
 list(FILTER setup_sources INCLUDE REGEX ${setup_pattern})
 list(FILTER core_sources EXCLUDE REGEX ${setup_pattern})

@@ -100,6 +100,9 @@ template <typename Mac, int KR, GemmKind Kind, int Bits, int Vectors>
 void compressed_gemv(const GemmArgs* panels, int count) {
   using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
   constexpr int fields = 8 / Bits;
+  // Unpacking fills the core's window of instructions, so that it does not look far enough ahead by itself.
+  constexpr int prefetch_distance = 512;
+  constexpr int lines = (Vectors * vector_bytes + 63) / 64;
   constexpr bool has_blocks = Kind == GemmKind::qd8_f32_blocks;
   Streams<Kind, Vectors> streams(panels, count);
   const Compression layout = *panels->compression;
@@ -117,6 +120,9 @@ void compressed_gemv(const GemmArgs* panels, int count) {
     I32 excess{};
     for (const int64_t end = min(at + min_block, length); at < end;
          at += 4 * fields, offset += Vectors * vector_bytes) {
+      JUNCO_UNROLL
+      for (int i = 0; i < gemv_streams * lines; ++i)
+        __builtin_prefetch(streams.weights[i / lines] + offset + prefetch_distance + i % lines * 64);
       _Pragma("GCC unroll 2") for (int field = 0; field < fields; ++field) {
         const std::byte* four = operands + (at + 4 * field) * Mac::size;
         if constexpr (Bits < 8) add_four<Mac>(excess, four, bits<I32>(splat(uint8_t{1 << (Bits - 1)})));
