@@ -20,8 +20,9 @@ RECIPES = {
 
 MODELS = {
     "minilm": list(RECIPES),
-    "dinov2": list(RECIPES),
-    "resnet18": list(RECIPES),
+    # LiteRT 2.4.1 crashes on these two in int2.
+    "dinov2": [recipe for recipe in RECIPES if recipe != "int2c"],
+    "resnet18": [recipe for recipe in RECIPES if recipe != "int2c"],
     "smollm": ["f32", "dyn8", "int4c", "int4b32"],
     "smollm4096": ["dyn8"],
 }

@@ -3,7 +3,6 @@
 #include "ops/elements.h"
 
 namespace junco {
-namespace {
 
 MaskSpan span_of_mask(const float* row, int32_t length) {
   // The weakest mask in common use is -10,000, which bfloat16 rounds to -9,984.
@@ -21,8 +20,6 @@ MaskSpan span_of_mask(const float* row, int32_t length) {
   while (span.zeros_end < span.end && row[span.zeros_end] == 0) ++span.zeros_end;
   return span;
 }
-
-}  // namespace
 
 int64_t Attention::macs(const Operands& /*in*/, const Shape& /*output*/) const {
   return queries.item_count() * keys.rows.size * (keys.columns.size + values.columns.size);

@@ -38,6 +38,8 @@ struct MaskSpan {
   float highest_outside;  ///< The mask's largest number outside the span.
 };
 
+MaskSpan span_of_mask(const float* row, int32_t length);
+
 /// A `MaskSpan`, stored as four int32, for each run of `length` elements of a float32 mask. It is an op of its own so
 /// that all the layers that share a mask scan it once.
 struct MaskSpans final : Primitive {

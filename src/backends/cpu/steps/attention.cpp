@@ -212,9 +212,33 @@ class AttentionStep final : public Step {
   bool has_few_queries_;
 };
 
+/// The mask of a long sequence is a square, so threads share its rows.
+class MaskSpansStep final : public Step {
+ public:
+  MaskSpansStep(const Fusion& fusion, int64_t length) : rows_(fusion.output().shape[0]), length_(length) {
+    kernel = "mask spans";
+    inputs = fusion.node().inputs;
+    cycles = rows_ * length_;
+  }
+
+  void run(const StepContext& context) const override {
+    const auto* mask = reinterpret_cast<const float*>(context.views[inputs[0]].data);
+    auto* spans = reinterpret_cast<MaskSpan*>(context.views[outputs[0]].data);
+    parallel_for(context, rows_, cycles, [&](Interval rows, Scratch& /*scratch*/) {
+      for (int64_t row = rows.begin; row < rows.end; ++row)
+        spans[row] = span_of_mask(mask + row * length_, static_cast<int32_t>(length_));
+    });
+  }
+
+ private:
+  int64_t rows_;
+  int64_t length_;
+};
+
 }  // namespace
 
 std::unique_ptr<Step> make_attention(Fusion& fusion) {
+  if (const auto* spans = fusion.node().as<MaskSpans>()) return std::make_unique<MaskSpansStep>(fusion, spans->length);
   const auto* op = fusion.node().as<Attention>();
   return op != nullptr ? std::make_unique<AttentionStep>(fusion, *op) : nullptr;
 }
