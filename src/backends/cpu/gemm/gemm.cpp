@@ -191,14 +191,17 @@ void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
   // A pair can add up to 414, which takes three further steps. Only the slots that are needed are ever touched.
   ActivationSpills& spills = scratch.take<ActivationSpills>(1)[0];
   spills = {scratch.take<ActivationSpill>(3 * rows * pitch / 2).data(), scratch.take<int32_t>(rows).data(), rows};
+  const DynamicQuantParams fixed{1, types_.is_dynamic() ? 0 : quant_of(types_.input).zero_point};
+  const DynamicQuantParams* given = types_.is_dynamic() ? args.dynamic : &fixed;
+  const ptrdiff_t given_step = types_.is_dynamic() ? args.dynamic_step : 0;
   const Windows& windows = args.windows;
   for (int64_t row = 0; row < rows; ++row) {
-    quants[row] = types_.is_dynamic() ? args.dynamic[row * args.dynamic_step]
-                                      : DynamicQuantParams{1, quant_of(types_.input).zero_point};
+    quants[row] = given[row * given_step];
     const int32_t center = center_for(quants[row].zero_point);
     quants[row].zero_point -= center;
     spills.counts[row] = 0;
-    const std::byte* window = windows.first + row * windows.step + (windows.x + row) / windows.width * windows.wrap;
+    const std::byte* window = windows.first + row * windows.step;
+    if (windows.wrap != 0) window += (windows.x + row) / windows.width * windows.wrap;
     int64_t sum = 0;
     for (int64_t segment = 0; segment < segments_; ++segment) {
       const int64_t at = segment * run_bytes;
