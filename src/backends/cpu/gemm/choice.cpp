@@ -86,9 +86,10 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
       // At a third more steps it is no faster than `pmaddwd`.
       if (Gemm gemm = gemm_of(isa, *spilling, types); gemm.reserve_spills(*weights, 0.3)) return gemm;
     }
-    // An image whose zero point is near an end of the range has come through a ReLU, and would spill too often.
-    if (centered != nullptr && !types.is_dynamic() && std::abs(quant_of(types.input).zero_point - 128) < 64)
-      return gemm_of(isa, *centered, types);
+    // An image whose zero point is near an end of the range has come through a ReLU, and spills more often. Only
+    // many columns make up for the time that it takes to move those spills.
+    const bool is_central = !types.is_dynamic() && std::abs(quant_of(types.input).zero_point - 128) < 64;
+    if (centered != nullptr && (is_central || shape.columns >= 384)) return gemm_of(isa, *centered, types);
   }
   return gemm_of(isa, *choose_microkernel(isa, types, one_row), types);
 }
