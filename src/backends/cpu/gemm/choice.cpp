@@ -67,8 +67,8 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
       (widest.feature != &CpuInfo::amx || suits_amx_tiles(shape.run)))
     return gemm_of(widest, widest.half->rows[0], types);
 
-  // Below this, the weights stay in the cache even as 16 bits, and one row has no time for any preparation.
-  const bool is_large = depth * shape.columns >= int64_t{32} * 1024;
+  // A small model's weights stay in the cache even as 16 bits, and one row then has no time for any preparation.
+  const bool is_large = depth * shape.columns >= (shape.model_weights > (1 << 21) ? 32 : 256) * int64_t{1024};
   if (types.weights.is_byte() && is_plain && weights != nullptr && (is_large || !one_row)) {
     GemmTypes as_bytes = types;
     as_bytes.compression.stored = {GemmElement::signed_integer, 8};

@@ -160,6 +160,7 @@ class Gemm {
 struct GemmShape {
   int64_t rows, columns, segments, run;
   bool is_matmul = false;  ///< Such a layer may run with one row and with many, and both should get the same packing.
+  int64_t model_weights = 0;  ///< How many weights all the layers have.
 };
 
 /// The fastest GEMM for a layer. `weights` is null if they are not one matrix that is known in advance.

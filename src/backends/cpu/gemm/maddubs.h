@@ -13,13 +13,14 @@
 //   NarrowMac        Weights of four bits or fewer never saturate, and eight steps of them fit 16 bits.
 
 #include "backends/cpu/gemm/kernel.h"
-#include "backends/cpu/gemm/unsafe_pair.h"
 
 #if defined(__AVX2__) && !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
 #define JUNCO_HAS_MADDUBS
 
 namespace junco::cpu {
 namespace {
+
+using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
 
 constexpr I16 int16_ones = I16{} + 1;
 
@@ -102,50 +103,63 @@ struct NarrowMac : IntegerMac<1, 4, false> {
   }
 };
 
-/// The top bit of each byte.
-JUNCO_INLINE uint64_t sign_bits(I16 value) {
+/// A bit for each lane that is not zero.
+JUNCO_INLINE uint64_t nonzero_lanes(I32 value) {
 #if JUNCO_LANES == 16
-  return _mm512_movepi8_mask(raw(value));
+  return _mm512_test_epi32_mask(raw(value), raw(value));
 #else
-  return static_cast<uint32_t>(_mm256_movemask_epi8(raw(value)));
+  return static_cast<uint32_t>(_mm256_movemask_ps(bits<F32>(value == 0))) ^ 0xff;
 #endif
 }
 
-/// Splits the pair at `k` between its own place in `centered` and further steps.
-inline void spill_pair(UnsafePair pair, int64_t k, std::byte* centered, ActivationSpills& spills, int64_t row,
-                       int32_t step) {
-  store(centered + k, pair.take());
-  while (!pair.is_empty()) {
-    ActivationSpill* const slot = spills.slots + spills.counts[row] * spills.rows;
-    if (spills.counts[row]++ == spills.slot_count) {
-      __builtin_memset(slot, 0, spills.rows * sizeof *slot);
-      ++spills.slot_count;
-    }
-    slot[row] = {static_cast<int32_t>(uint32_t{pair.take()} << (k % 4 * 8)), static_cast<int32_t>(step + k / 4)};
+/// Removes as much of each pair as one step can hold, and returns it as bytes.
+JUNCO_INLINE I32 take_pairs(I16& first, I16& second) {
+  const I16 a = min(max(first, I16{} - 128), I16{} + 127);
+  const I16 b = min(max(second, -128 - min(a, I16{})), 127 - max(a, I16{}));
+  first -= a;
+  second -= b;
+  return bits<I32>(bits<U16>(a & 0xff) | bits<U16>(b) << 8);
+}
+
+/// Gives `row` a spill for each of `words` that has a bit in `found`. The first word is that of `step`.
+JUNCO_INLINE void append_spills(const void* words, uint64_t found, int64_t step, ActivationSpills& spills,
+                                int64_t row) {
+  const int32_t count = spills.counts[row];
+  spills.counts[row] += __builtin_popcountll(found);
+  for (; spills.slot_count < spills.counts[row]; ++spills.slot_count)
+    __builtin_memset(spills.slots + spills.slot_count * spills.rows, 0, spills.rows * sizeof(ActivationSpill));
+  const int64_t pitch = spills.rows;
+  for (ActivationSpill* slot = spills.slots + count * pitch + row; found != 0; found &= found - 1, slot += pitch) {
+    const int index = __builtin_ctzll(found);
+    *slot = {static_cast<const int32_t*>(words)[index], static_cast<int32_t>(step + index)};
   }
 }
 
 inline int32_t center_operands(const std::byte* operands, int64_t count, int center, std::byte* centered,
                                ActivationSpills& spills, int64_t row, int32_t step) {
-  using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
   const U8 center_bytes = splat(static_cast<uint8_t>(center));
   const I16 centers = splat(static_cast<int16_t>(center));
   I32 total{};
-  for_each_chunk<vector_bytes>(count, [&](int64_t at, int64_t left) JUNCO_BODY {
-    // Past the end, this gives the centre.
-    const U8 bytes = load_some<U8>(operands + at, left) + center_bytes - load_some<U8>(&center_bytes, left);
-    const I16 even = bits<I16>(bits<U16>(bytes) & 0xff) - centers;
-    const I16 odd = bits<I16>(bits<U16>(bytes) >> 8) - centers;
-    const I16 both = even + odd;
-    const I16 is_unsafe = (max(max(even, odd), both) > 127) | (min(min(even, odd), both) < -128);
-    store(centered + at, bytes - center_bytes);
-    total = Int16Mac::add(total, bits<I32>(both), bits<I32>(int16_ones));
-    for (uint64_t found = sign_bits(is_unsafe) & 0x5555555555555555; found != 0; found &= found - 1) {
-      const int64_t k = at + __builtin_ctzll(found);
-      const int second = k + 1 < count ? static_cast<int>(operands[k + 1]) : center;
-      spill_pair({static_cast<int>(operands[k]) - center, second - center}, k, centered, spills, row, step);
-    }
-  });
+  // Spills are collected for 64 steps at a time, since a branch for each would often be mispredicted.
+  constexpr int64_t piece = 256;
+  for (int64_t first = 0; first < count; first += piece) {
+    I32 excess[piece / vector_bytes];
+    uint64_t found = 0;
+    for_each_chunk<vector_bytes>(min(count - first, piece), [&](int64_t at, int64_t left) JUNCO_BODY {
+      // Past the end, this gives the centre.
+      const U8 bytes = load_some<U8>(operands + first + at, left) + center_bytes - load_some<U8>(&center_bytes, left);
+      I16 even = bits<I16>(bits<U16>(bytes) & 0xff) - centers;
+      I16 odd = bits<I16>(bits<U16>(bytes) >> 8) - centers;
+      total = Int16Mac::add(total, bits<I32>(even + odd), bits<I32>(int16_ones));
+      store(centered + first + at, take_pairs(even, odd));
+      found |= nonzero_lanes(excess[at / vector_bytes] = take_pairs(even, odd)) << (at / 4);
+      while (nonzero_lanes(bits<I32>(even | odd)) != 0) {
+        const I32 more = take_pairs(even, odd);
+        append_spills(&more, nonzero_lanes(more), step + (first + at) / 4, spills, row);
+      }
+    });
+    append_spills(excess, found, step + first / 4, spills, row);
+  }
   return reduce_lanes(total, wrapping_add)[0];
 }
 

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "backends/cpu/gemm/gemm.h"
-#include "backends/cpu/gemm/unsafe_pair.h"
 
 namespace junco::cpu {
 namespace {
@@ -43,6 +42,16 @@ std::span<int16_t> further_steps(const Gemm& gemm, const WeightMatrix& weights, 
   return rooms.first(steps);
 }
 
+/// Removes as much of a pair of weights as one step can hold, and returns it as two bytes. The positive ones add up to
+/// at most 127, and the negative ones to at least -128.
+uint16_t take_pair(int& first, int& second) {
+  const int a = std::clamp(first, -128, 127);
+  const int b = std::clamp(second, -128 - std::min(a, 0), 127 - std::max(a, 0));
+  first -= a;
+  second -= b;
+  return static_cast<uint16_t>((a & 0xff) | (b & 0xff) << 8);
+}
+
 void pack_with_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, std::byte* packed,
                       Scratch& scratch) {
   q8_packer.pack(gemm, weights, panel, packed, scratch);
@@ -65,10 +74,11 @@ void pack_with_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel
         return spill.offset + k < gemm.run() ? (stored[k] ^ quant.flip) - quant.zero_point : 0;
       };
       for (int k = 0; k < spill_kr; k += 2) {
-        UnsafePair pair{weight(k), weight(k + 1)};
-        for (int64_t more = -1; !pair.is_empty(); ++more)
+        int first = weight(k);
+        int second = weight(k + 1);
+        for (int64_t more = -1; first != 0 || second != 0; ++more)
           *reinterpret_cast<uint16_t*>(from(steps, more < 0 ? step : next + more, index * spill_kr + k).data) =
-              pair.take();
+              take_pair(first, second);
       }
     }
   }

@@ -263,8 +263,9 @@ std::unique_ptr<Step> make_conv(Fusion& fusion) {
     return nullptr;
   }
   if (!weights->types.is_supported(filter.elements() / outputs, weights->matrix.bias, outputs)) return nullptr;
-  const GemmShape shape{row_count(fusion.output()), geometry.outputs, geometry.runs(),
-                        geometry.taps_per_run() * geometry.inputs, matmul != nullptr};
+  const GemmShape shape{
+      row_count(fusion.output()), geometry.outputs,      geometry.runs(), geometry.taps_per_run() * geometry.inputs,
+      matmul != nullptr,          fusion.model_weights()};
   Gemm gemm = plan_gemm(fusion.isa(), weights->types, shape, geometry.groups == 1 ? &weights->matrix : nullptr);
   if (geometry.is_pointwise() && geometry.groups == 1) {
     if (std::unique_ptr<Step> step = make_gemv(fusion, gemm, weights->matrix)) return step;
