@@ -360,10 +360,13 @@ TEST(MatMul, LargeWeightsWithTheirZeroPointInTheMiddle) {
   for_seeds(8, [](RandomGraph& g) {
     const DType dtype = g.pick({DType::int8, DType::uint8});
     const ElementType weights{dtype, {{0.001f}, {dtype == DType::uint8 ? 128 : 0}}};
-    const int64_t depth = g.number(330, 400);
-    const ValueId rows = g.input(g.type(dtype), {g.pick({1, 9}), depth});
+    const int64_t depth = g.number(800, 900);
+    ElementType type = g.type(dtype);
+    // A zero point at an end of the range makes the most spills.
+    if (g.chance()) type.quantization.zero_points = {dtype == DType::uint8 ? 0 : 127};
+    const ValueId rows = g.input(type, {g.pick({1, 9}), depth});
     g.expect_agreement(
-        {g.add(MatMul(true), {rows, g.constant(weights, {g.number(300, 330), depth})}, g.type(dtype, 8))}, {"gemm"});
+        {g.add(MatMul(true), {rows, g.constant(weights, {g.number(330, 360), depth})}, g.type(dtype, 8))}, {"gemm"});
   });
 }
 

@@ -117,10 +117,10 @@ TEST(Microkernels, WeightsSpillOnlyWhereFewAreLarge) {
   const auto avx2 = std::ranges::find(supported_isas(), "avx2", &Isa::name);
   if (avx2 == supported_isas().end()) GTEST_SKIP() << "this CPU has no AVX2";
   const auto planned = [&](int8_t weight, bool is_matmul) {
-    const std::vector<int8_t> weights(size_t{64} * 64, weight);
-    const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), 64};
+    const std::vector<int8_t> weights(size_t{256} * 256, weight);
+    const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), 256};
     const GemmTypes types{.weights = {DType::int8, {{1}, {0}}}};
-    return std::string(plan_gemm(**avx2, types, {100, 64, 1, 64, is_matmul}, &matrix).kernel().prefix);
+    return std::string(plan_gemm(**avx2, types, {100, 256, 1, 256, is_matmul}, &matrix).kernel().prefix);
   };
   EXPECT_EQ(planned(63, false), "qd8_f32_spill");
   EXPECT_EQ(planned(64, false), "qd8_f32");

@@ -78,18 +78,18 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
 
     // Centring takes a pass over the activations, which enough columns must share.
     const GemmMicrokernel* centered =
-        shape.columns >= 64 && shape.run >= 32 && shape.segments == 1 ? cheapest_row(isa, types, centers) : nullptr;
-    if (centered != nullptr && shape.is_matmul) return gemm_of(isa, *centered, types);
+        shape.columns >= 128 && shape.run >= 96 && shape.segments == 1 ? cheapest_row(isa, types, centers) : nullptr;
+    if (centered != nullptr && shape.is_matmul && depth * shape.columns >= int64_t{32} * 1024)
+      return gemm_of(isa, *centered, types);
 
     const GemmMicrokernel* spilling = weights->k_major || one_row ? nullptr : cheapest_row(isa, types, spills_weights);
     if (spilling != nullptr) {
       // At a third more steps it is no faster than `pmaddwd`.
       if (Gemm gemm = gemm_of(isa, *spilling, types); gemm.reserve_spills(*weights, 0.3)) return gemm;
     }
-    // An image whose zero point is near an end of the range has come through a ReLU, and spills more often. Only
-    // many columns make up for the time that it takes to move those spills.
-    const bool is_central = !types.is_dynamic() && std::abs(quant_of(types.input).zero_point - 128) < 64;
-    if (centered != nullptr && (is_central || shape.columns >= 384)) return gemm_of(isa, *centered, types);
+    // An image whose zero point is near an end of the range has come through a ReLU, and may spill far too often.
+    if (centered != nullptr && !types.is_dynamic() && std::abs(quant_of(types.input).zero_point - 128) < 64)
+      return gemm_of(isa, *centered, types);
   }
   return gemm_of(isa, *choose_microkernel(isa, types, one_row), types);
 }

@@ -261,7 +261,9 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
     accumulate<Mac>(sums, rows, args.windows, args.weights);
   }
   if constexpr (HasSpills<Mac>) Mac::add_spills(sums, rows, args, row, count);
-  if constexpr (MR == tile_mr<Mac>(Vectors) || Kind == GemmKind::s16_s32) {
+  // One row of a small recurrent layer has so little to multiply that a call would show.
+  constexpr bool is_widest_row = MR == 1 && Vectors == max_tile_vectors<Mac> && Kind == GemmKind::f32;
+  if constexpr (MR == tile_mr<Mac>(Vectors) || is_widest_row || Kind == GemmKind::s16_s32) {
     finish_tile<Kind>(sums, args, row, count);
   } else {
     SumOf<Kind> stored[MR][Vectors];  // A copy, since `sums` would not stay in registers once its address is taken.
