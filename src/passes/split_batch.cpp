@@ -32,6 +32,7 @@ bool is_any(const Node& node) {
 /// For each value, its size as stored if it is the same in every run, and otherwise 0.
 std::vector<size_t> find_fixed_bytes(const Graph& graph) {
   std::vector<size_t> sizes;
+  sizes.reserve(graph.values.size());
   for (const Value& value : graph.values) sizes.push_back(value.constant ? std::max<size_t>(value.byte_size(), 1) : 0);
   for (const Node& node : graph.nodes) {
     if (node.as<LazyConstant>() != nullptr) sizes[node.output()] = sizes[node.inputs[0]];

@@ -1,5 +1,7 @@
 #include "backends/cpu/compile.h"
 
+#include <unordered_set>
+
 #include "backends/accelerator.h"
 #include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/line_step.h"
@@ -14,13 +16,15 @@ CompileState prepare(const Graph& graph, const Isa& isa, WeightCache& weights, T
   constexpr int several = -2;
   const std::vector<int> unknown(graph.values.size(), none);
   CompileState state{graph, isa, weights, pool, unknown, unknown, std::vector<bool>(graph.nodes.size())};
+  std::unordered_set<const std::byte*> counted;
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     for (const ValueId id : graph.nodes[index].inputs) {
       if (id != no_value) state.sole_consumers[id] = state.sole_consumers[id] == none ? index : several;
     }
     for (const ValueId id : graph.nodes[index].outputs) state.producers[id] = index;
     const ValueId filter = graph.nodes[index].input(1);
-    if (filter != no_value && graph[filter].constant) state.model_weights += graph[filter].shape.elements();
+    if (filter != no_value && graph[filter].constant && counted.insert(graph[filter].constant.get()).second)
+      state.model_weights += graph[filter].shape.elements();
   }
   for (const ValueId id : graph.outputs) state.sole_consumers[id] = several;
   return state;

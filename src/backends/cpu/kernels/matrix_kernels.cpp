@@ -33,7 +33,7 @@ struct AmxInstructions {
   /// Unless they are bfloat16, operands are unsigned bytes and weights are signed bytes.
   template <bool Bfloat, int Sums, int Operands, int Weights>
   JUNCO_INLINE static void multiply() {
-    if constexpr (Bfloat) {
+    if constexpr (Bfloat) {  // NOLINT(bugprone-branch-clone): the check does not compare assembly.
       asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Operands), "i"(Weights));
     } else {
       asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Operands), "i"(Weights));

@@ -193,6 +193,7 @@ template <typename Mac, int Vectors = winograd_vectors<Mac>>
     std::byte* products = row_of(args.products, position);
     for (int64_t left = args.tiles; left > 0;) {
       // The last few rows are computed in whichever tiles waste fewer.
+      // NOLINTNEXTLINE(misc-redundant-expression): it is only redundant where both tiles are the same.
       const bool is_short = mr > short_mr && left <= 2 * short_mr && (left <= short_mr || left > mr);
       is_short ? multiply_tiles<Mac, short_mr, Vectors>(args, inputs, weights, products)
                : multiply_tiles<Mac, mr, Vectors>(args, inputs, weights, products);
