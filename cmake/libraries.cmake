@@ -95,12 +95,20 @@ foreach(library junco_core junco_static)
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${library} PRIVATE junco_core_needs Threads::Threads junco_support)
 endforeach()
-# Packed relocations take a fiftieth of the space, but only glibc 2.36 and later can load them.
-include(CheckCXXSourceCompiles)
-check_cxx_source_compiles("#include <features.h>
-  static_assert(__GLIBC_PREREQ(2, 36) && __x86_64__);
-  int main() {}" JUNCO_PACKS_RELOCATIONS)
-target_link_options(junco_core PRIVATE LINKER:--gc-sections $<$<BOOL:${JUNCO_PACKS_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
+# Packed relocations take a fiftieth of the space. They need glibc 2.36, and a linker that says so, which mold 1.10 does not.
+target_link_options(junco_core PRIVATE LINKER:--gc-sections)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT CMAKE_CROSSCOMPILING)
+  include(CheckCXXSourceRuns)
+  block()
+    set(CMAKE_REQUIRED_LINK_OPTIONS -pie LINKER:-z,pack-relative-relocs)
+    check_cxx_source_runs("#include <features.h>
+      static_assert(__GLIBC_PREREQ(2, 36));
+      int main() {}" JUNCO_LOADS_PACKED_RELOCATIONS)
+  endblock()
+  if(JUNCO_LOADS_PACKED_RELOCATIONS)
+    target_link_options(junco_core PRIVATE LINKER:-z,pack-relative-relocs)
+  endif()
+endif()
 
 include(cmake/tensorflow.cmake)
 
