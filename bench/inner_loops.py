@@ -36,7 +36,8 @@ def inner_loops(table: str, architecture: str) -> list[list[str]]:
     )
     loops = []
     for function in listing.split("\n\n"):
-        if "::gemm<" not in function.partition("\n")[0]:
+        # The kernels on `pmaddubsw` have several multiplications for each MAC, which the counts here do not allow for.
+        if not re.search(r"::gemm<.*::(Float|Dot|Gemm)Mac\b", function.partition("\n")[0]):
             continue
         straight: dict[int, str] = {}
         for address, instruction in re.findall(r"^ *([0-9a-f]+):\s+(.*)", function, re.MULTILINE):
