@@ -11,8 +11,6 @@ namespace junco::cpu {
 
 namespace {
 
-constexpr ptrdiff_t only_segment = 0;
-
 /// Fewer weights than this are likely to be in the cache, where a tile of one row starts sooner than the GEMV.
 constexpr int64_t min_streamed_weights = int64_t{96} * 1024;
 

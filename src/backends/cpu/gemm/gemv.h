@@ -98,7 +98,6 @@ JUNCO_INLINE void add_four(I32& sum, const std::byte* operands, I32 bytes) {
 /// For compressed integers and integer operands. `KR` is that of the tiles, whose instruction may not be `Mac`.
 template <typename Mac, int KR, GemmKind Kind, int Bits, int Vectors>
 void compressed_gemv(const GemmArgs* panels, int count) {
-  using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
   constexpr int fields = 8 / Bits;
   // Unpacking fills the core's window of instructions, so that it does not look far enough ahead by itself.
   constexpr int prefetch_distance = 512;

@@ -20,8 +20,6 @@
 namespace junco::cpu {
 namespace {
 
-using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
-
 constexpr I16 int16_ones = I16{} + 1;
 
 /// Adds four products of bytes to each lane. As assembly, the sum stays in its register.

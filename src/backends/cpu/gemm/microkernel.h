@@ -31,6 +31,9 @@ struct Windows {
   int64_t depth = 0;  ///< The length of each run, in groups of KR operands.
 };
 
+/// What `Windows::segments` points to when each window is one run.
+constexpr ptrdiff_t only_segment = 0;
+
 /// The type of a number as a microkernel reads it, which may be wider than the tensor's.
 struct GemmElement {
   enum Encoding { ieee_float, bfloat, signed_integer, unsigned_integer };

@@ -164,9 +164,8 @@ JUNCO_INLINE void multiply_tiles(const WinogradProductArgs& args, const std::byt
     JUNCO_UNROLL
     for (int i = 0; i < MR * Vectors; ++i) sums[i / Vectors][i % Vectors] = load<Sum>(products + i * sizeof(Sum));
   }
-  static constexpr ptrdiff_t start = 0;
   const auto depth = static_cast<int64_t>(static_cast<uint64_t>(args.channels) / Mac::kr);
-  accumulate<Mac>(sums, rows, {.segments = &start, .segment_count = 1, .depth = depth}, weights);
+  accumulate<Mac>(sums, rows, {.segments = &only_segment, .segment_count = 1, .depth = depth}, weights);
   JUNCO_UNROLL
   for (int i = 0; i < MR * Vectors; ++i) store(products + i * sizeof(Sum), sums[i / Vectors][i % Vectors]);
 }

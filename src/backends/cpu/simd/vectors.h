@@ -22,6 +22,7 @@ using F32 = float __attribute__((vector_size(vector_bytes)));
 using I32 = int32_t __attribute__((vector_size(vector_bytes)));
 using U32 = uint32_t __attribute__((vector_size(vector_bytes)));
 using I16 = int16_t __attribute__((vector_size(vector_bytes)));
+using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
 using U8 = uint8_t __attribute__((vector_size(vector_bytes)));
 
 template <typename To, typename From>

@@ -35,7 +35,6 @@ class GemvStep final : public Step {
     const Rows output = rows_of(context, output_);
     const Rows operands{scratch.take<std::byte>(sizeof(int16_t) * run_ + max_simd_bytes).data()};
     stage_(rows_of(context, input_), operands, {1, run_}, flip_);
-    const ptrdiff_t only_segment = 0;
     GemmArgs args{.windows = {.first = operands.data, .segments = &only_segment, .segment_count = 1, .depth = depth_},
                   .quant = quant_};
     for (const Panel& panel : panels_) {

@@ -66,7 +66,6 @@ void Int16Gemm::pack(const std::byte* weights, bool k_major, std::byte* packed, 
 }
 
 void Int16Gemm::multiply(const Args& args, Interval columns, Scratch& scratch) const {
-  static constexpr ptrdiff_t only_segment = 0;
   static constexpr std::array<int32_t, max_simd_bytes> no_bias{};
   const Scratch::Frame frame(scratch);
   // An int32 holds 511 products of 2^15 and 2^7, or 256 of 2^15 and an unsigned byte.
