@@ -83,6 +83,7 @@ CpuInfo detect_cpu() {
   // Debian 12's cpuinfo, of June 2022, does not know Zen 4.
   cpu.has_fast_bf16_vectors = cpu.avx512_bf16 && __builtin_cpu_is("amd");
   cpu.double_pumps_avx512 = cpu.avx512 && __builtin_cpu_is("amdfam19h");
+  cpu.has_one_integer_multiplier = __builtin_cpu_is("amdfam17h");
 #else
   // Debian 12's cpuinfo has no query for i8mm, and it guesses `sdot` from the core's model, so Linux is asked instead.
   cpu.neon_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;

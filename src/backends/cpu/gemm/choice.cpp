@@ -5,11 +5,15 @@
 namespace junco::cpu {
 namespace {
 
+double cost_here(const GemmMicrokernel& row) {
+  return host_cpu().has_one_integer_multiplier && row.one_multiplier_cost > 0 ? row.one_multiplier_cost : row.cost;
+}
+
 /// The cheapest row for `types` among those that `accepts`, or null.
 template <typename Accepts>
 const GemmMicrokernel* cheapest_row(const Isa& isa, const GemmTypes& types, const Accepts& accepts) {
   const GemmMicrokernel* best = nullptr;
-  const auto cost_per_mac = [](const GemmMicrokernel& row) { return row.cost / (row.kr * row.tiles[0].nr); };
+  const auto cost_per_mac = [](const GemmMicrokernel& row) { return cost_here(row) / (row.kr * row.tiles[0].nr); };
   const GemmKind kind = types.kind();
   const GemmElement stored = types.compression.stored;
   const bool has_zero_point = types.weights.is_byte() && quant_of(types.weights).zero_point != 128;
@@ -84,8 +88,9 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
 
     const GemmMicrokernel* spilling = weights->k_major || one_row ? nullptr : cheapest_row(isa, types, spills_weights);
     if (spilling != nullptr) {
-      // At a third more steps it is no faster than `pmaddwd`.
-      if (Gemm gemm = gemm_of(isa, *spilling, types); gemm.reserve_spills(*weights, 0.3)) return gemm;
+      // With more further steps than this, it is no faster than `pmaddwd`.
+      const double share = host_cpu().has_one_integer_multiplier ? 0.15 : 0.3;
+      if (Gemm gemm = gemm_of(isa, *spilling, types); gemm.reserve_spills(*weights, share)) return gemm;
     }
     // An image whose zero point is near an end of the range has come through a ReLU, and may spill far too often.
     if (centered != nullptr && !types.is_dynamic() && std::abs(quant_of(types.input).zero_point - 128) < 64)

@@ -53,6 +53,12 @@ concept ShortSums = requires {
   Mac::widen(I32{});
 };
 
+/// `Mac::add_split` adds up to `Mac::max_split_steps` steps to two 16-bit sums, and `Mac::join` makes one 32-bit sum.
+template <typename Mac>
+concept SplitSums = requires {
+  Mac::max_split_steps;
+};
+
 template <typename Mac>
 concept HasSpills = requires {
   Mac::has_spills;
@@ -65,7 +71,7 @@ constexpr int tile_mr(int vectors) {
   if (Gemv<Mac>) return 1;
   if (PairsRows<Mac>) return vectors > 2 ? 4 : 8;
   if (ByLane<Mac>) return min((registers - vectors - 1) / (vectors + 1), 8);
-  return min((registers - vectors - 1 - Mac::spare) / vectors, 8);
+  return min((registers - vectors - 1 - Mac::spare) / (SplitSums<Mac> ? 2 * vectors : vectors), 8);
 }
 
 /// `pmaddubsw` needs so much arithmetic for each load that wider tiles gain nothing.
@@ -230,6 +236,41 @@ JUNCO_INLINE void accumulate_short(I32 (&sums)[MR][Vectors], const std::byte* co
   for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = totals[m][v]; });
 }
 
+/// The loop for `SplitSums`.
+template <typename Mac, int MR, int Vectors>
+JUNCO_INLINE void accumulate_split(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
+                                   const std::byte* weights) {
+  I32 stack[MR][Vectors];
+  auto* totals = stack;
+  asm("" : "+r"(totals));
+  for_each_sum(sums, [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = sum; });
+  for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
+    ptrdiff_t at = windows.segments[segment];
+    const ptrdiff_t last = at + windows.depth * Mac::kr;
+    do {
+      I32 low[MR][Vectors], high[MR][Vectors];
+      for_each_sum(low, [&](I32& sum, int m, int v) JUNCO_BODY {
+        sum = high[m][v] = I32{};
+        asm volatile("" : "+v"(sum));
+        asm volatile("" : "+v"(high[m][v]));
+      });
+      const ptrdiff_t end = min(last, at + Mac::max_split_steps * Mac::kr);
+      do {
+        I32 columns[Vectors];
+        JUNCO_UNROLL
+        for (int v = 0; v < Vectors; ++v, weights += vector_bytes) columns[v] = load<I32>(weights);
+        for_each_sum(low, [&](I32& sum, int m, int v) JUNCO_BODY {
+          Mac::add_split(sum, high[m][v], Mac::broadcast(rows[m] + at), columns[v]);
+        });
+      } while ((at += Mac::kr) < end);
+      for_each_sum(low, [&](I32 sum, int m, int v) JUNCO_BODY {
+        totals[m][v] = wrapping_add(totals[m][v], Mac::join(sum, high[m][v]));
+      });
+    } while (at < last);
+  }
+  for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = totals[m][v]; });
+}
+
 /// The loop for weights with a scale for each block. In the panel, NR scales come before every `min_block` weights.
 template <typename Mac, int MR, int Vectors>
 JUNCO_INLINE void accumulate_blocks(F32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR],
@@ -257,6 +298,8 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
     accumulate_blocks<Mac>(sums, rows, args.windows, args.weights);
   } else if constexpr (ShortSums<Mac>) {
     accumulate_short<Mac>(sums, rows, args.windows, args.weights);
+  } else if constexpr (SplitSums<Mac>) {
+    accumulate_split<Mac>(sums, rows, args.windows, args.weights);
   } else {
     accumulate<Mac>(sums, rows, args.windows, args.weights);
   }

@@ -21,6 +21,7 @@ namespace junco::cpu {
 namespace {
 
 constexpr I16 int16_ones = I16{} + 1;
+constexpr I16 int16_256s = I16{} + 256;
 
 /// Adds four products of bytes to each lane. As assembly, the sum stays in its register.
 JUNCO_INLINE I32 add_safe_products(I32 sum, I32 unsigned_bytes, I32 signed_bytes) {
@@ -98,6 +99,29 @@ struct NarrowMac : IntegerMac<1, 4, false> {
   JUNCO_INLINE static I32 widen(I32 sum) {
     asm("vpmaddwd %1, %0, %0" : "+v"(sum) : "m"(int16_ones));
     return sum;
+  }
+};
+
+/// `Base` for cores with one integer multiplier, where a `pmaddwd` to widen each step would take as long as the step.
+/// The 16-bit products are summed twice instead: as they are, which wraps, and without their low bytes, which does not.
+template <typename Base>
+struct SplitMac : Base {
+  /// The low bytes of this many products add up to less than 2^15.
+  static constexpr int max_split_steps = 128;
+
+  JUNCO_INLINE static void add_split(I32& wrapped, I32& high, I32 a, I32 b) {
+    constexpr bool has_signed_weights = Base::weight.encoding == GemmElement::signed_integer;
+    I32 pairs = has_signed_weights ? NarrowMac::products(a, b) : NarrowMac::products(b, a);
+    asm("vpaddw %1, %0, %0" : "+v"(wrapped) : "v"(pairs));
+    asm("vpsraw $8, %0, %0" : "+v"(pairs));
+    asm("vpaddw %1, %0, %0" : "+v"(high) : "v"(pairs));
+  }
+
+  JUNCO_INLINE static I32 join(I32 wrapped, I32 high) {
+    I32 scaled;
+    asm("vpsllw $8, %2, %1\n\tvpsubw %1, %0, %0\n\tvpmaddwd %3, %2, %1"
+        : "+v"(wrapped), "=&v"(scaled) : "v"(high), "m"(int16_256s));
+    return wrapping_add(NarrowMac::widen(wrapped), scaled);
   }
 };
 

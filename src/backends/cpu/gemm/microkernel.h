@@ -132,6 +132,9 @@ struct GemmMicrokernel {
   const Packer* packer;
   double cost;  ///< The time of one step of KR, relative to the other rows of this instruction set.
 
+  /// The cost on a core with `CpuInfo::has_one_integer_multiplier`, or 0 if it is the same.
+  double one_multiplier_cost = 0;
+
   /// A tile for each multiple of the first one's NR. All but the widest serve panels with fewer columns.
   GemmTile tiles[4] = {};
   int tile_count = 0;

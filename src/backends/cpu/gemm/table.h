@@ -76,13 +76,18 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
 }
 
 #if defined(JUNCO_HAS_MADDUBS)
-/// A step of `pmaddubsw` takes three instructions to `pmaddwd`'s two, and covers twice as much of K.
-constexpr double maddubs_cost = 1.5;
-
-template <GemmKind Kind>
-constexpr GemmMicrokernel centered(const char* prefix) {
-  GemmMicrokernel row = with_gemv<Kind, CenteredMac>(prefix, q8_packer, maddubs_cost);
-  row.center = center_operands;
+/// A step of `pmaddubsw` covers twice as much of K as one of `pmaddwd`. It takes three instructions to that one's two,
+/// and two of them multiply. With split sums it takes four, and one multiplies.
+template <GemmKind Kind, typename Mac>
+constexpr GemmMicrokernel maddubs(const char* prefix) {
+  constexpr bool centers = std::is_base_of_v<CenteredMac, Mac>;
+  GemmMicrokernel row = microkernel<Kind, Mac>(prefix, centers ? q8_packer : weight_spill_packer, 1.5);
+  if constexpr (SplitSums<Mac>) row.cost = 2;
+  row.one_multiplier_cost = SplitSums<Mac> ? 1.6 : 2;
+  if constexpr (centers) {
+    row.center = center_operands;
+    row.gemv = gemv<CenteredMac, Kind, max_tile_vectors<Mac>>;
+  }
   return row;
 }
 #endif
@@ -98,10 +103,16 @@ constexpr GemmMicrokernel gemm_table[] = {
     microkernel<GemmKind::qd8_f32, GemvMac>("qd8_f32", q8_packer, 0.5),
 #endif
 #if defined(JUNCO_HAS_MADDUBS)
-    microkernel<GemmKind::q8, WeightSpillMac>("q8_spill", weight_spill_packer, maddubs_cost),
-    microkernel<GemmKind::qd8_f32, WeightSpillMac>("qd8_f32_spill", weight_spill_packer, maddubs_cost),
-    centered<GemmKind::q8>("q8_centered"),
-    centered<GemmKind::qd8_f32>("qd8_f32_centered"),
+    maddubs<GemmKind::q8, WeightSpillMac>("q8_spill"),
+    maddubs<GemmKind::qd8_f32, WeightSpillMac>("qd8_f32_spill"),
+    maddubs<GemmKind::q8, CenteredMac>("q8_centered"),
+    maddubs<GemmKind::qd8_f32, CenteredMac>("qd8_f32_centered"),
+#if JUNCO_LANES == 8  // Every core with AVX-512 has two multipliers for these.
+    maddubs<GemmKind::q8, SplitMac<WeightSpillMac>>("q8_spill_split"),
+    maddubs<GemmKind::qd8_f32, SplitMac<WeightSpillMac>>("qd8_f32_spill_split"),
+    maddubs<GemmKind::q8, SplitMac<CenteredMac>>("q8_centered_split"),
+    maddubs<GemmKind::qd8_f32, SplitMac<CenteredMac>>("qd8_f32_centered_split"),
+#endif
 #elif JUNCO_LANES == 4 && !defined(__ARM_FEATURE_DOTPROD)  // These keep large matrices as bytes, not as 16 bits.
     compressed<GemmKind::q8, 8>("q8_qc8w"),
     compressed<GemmKind::qd8_f32, 8>("qd8_f32_qc8w"),
