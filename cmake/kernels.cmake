@@ -25,7 +25,8 @@ junco_add_kernels(vector portable -DJUNCO_PORTABLE)
 junco_add_kernels(dot portable -DJUNCO_PORTABLE)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(avx2 -mavx2 -mfma)
+  # By default g++ 12 allocates no registers for an inner loop by itself, and may then copy its sums at every step.
+  set(avx2 -mavx2 -mfma $<$<CXX_COMPILER_ID:GNU>:-fira-region=all>)
   set(avx512 ${avx2} -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   junco_add_kernels(vector avx2 ${avx2})
   junco_add_kernels(dot avx2 ${avx2})

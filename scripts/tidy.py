@@ -49,8 +49,9 @@ def with_using_declarations(entries: list[dict[str, str]]) -> list[dict[str, str
 
 
 def is_clean(entry: dict[str, str], *options: str) -> bool:
+    for_clang = entry["command"].replace(" -fira-region=all", "")
     with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
+        (Path(folder) / "compile_commands.json").write_text(json.dumps([{**entry, "command": for_clang}]))
         command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", *options, *EXTRA_ARGUMENTS]
         result = subprocess.run([*command, "-p", folder, entry["file"]], capture_output=True, text=True, check=False)
     if result.returncode != 0:

@@ -65,6 +65,9 @@ TEST(Microkernels, EveryRowEqualsAPlainLoop) {
       const bool has_blocks = row.kind == GemmKind::qd8_f32_blocks;
       const bool takes_zero_point = row.stage != nullptr ? takes_weight_zero_point(row) : has_block_scales(row);
       const int zero_point = takes_zero_point ? -7 : 0;
+      // Long enough for sums that are kept in 16 bits to be widened more than once.
+      if (row.weight.bits == 8 && !has_blocks)
+        check_microkernel(isa, row, tile, {.m = tile.mr + 1, .n = tile.nr, .run = 1100, .extreme = true});
       // Every remainder of MR, a full and a partial last vector, and K on either side of KR and of a vector.
       for (int m = 1; m <= 2 * tile.mr + 1; ++m) {
         // Compressed rows mostly share their tiles with other rows.
@@ -122,9 +125,10 @@ TEST(Microkernels, WeightsSpillOnlyWhereFewAreLarge) {
     const GemmTypes types{.weights = {DType::int8, {{1}, {0}}}};
     return std::string(plan_gemm(**avx2, types, {100, 256, 1, 256, is_matmul}, &matrix).kernel().prefix);
   };
-  EXPECT_EQ(planned(63, false), "qd8_f32_spill");
+  const std::string split = host_cpu().has_one_integer_multiplier ? "_split" : "";
+  EXPECT_EQ(planned(63, false), "qd8_f32_spill" + split);
   EXPECT_EQ(planned(64, false), "qd8_f32");
-  EXPECT_EQ(planned(64, true), "qd8_f32_centered");
+  EXPECT_EQ(planned(64, true), "qd8_f32_centered" + split);
 }
 
 }  // namespace

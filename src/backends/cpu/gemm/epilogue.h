@@ -20,15 +20,21 @@ JUNCO_INLINE void store_floats(F32 (&sums)[MR][Vectors], const FloatEpilogue& ep
       for (int v = 0; v < Vectors; ++v) body(sums[m][v], m, v);
     }
   };
+  // Calls `body(sum, address, v)` for the tile's place in `rows`.
+  const auto for_each_at = [&](Rows rows, const auto& body) JUNCO_BODY {
+    std::byte* line = row_of(rows, row) + column * ptrdiff_t{sizeof(float)};
+    for_each([&](F32& sum, int m, int v) JUNCO_BODY {
+      if (m > 0 && v == 0) opaque(line += rows.pitch);
+      body(sum, line + v * vector_bytes, v);
+    });
+  };
   if (const Rows residual = epilogue.residual; residual.data != nullptr) {
     const int64_t columns = epilogue.residual_columns - column;
     if (columns >= int64_t{Vectors} * lanes) {
-      for_each([&](F32& sum, int m, int v)
-                   JUNCO_BODY { sum += load<F32>(row_of<float>(residual, row + m) + column + v * lanes); });
+      for_each_at(residual, [](F32& sum, const std::byte* at, int /*v*/) JUNCO_BODY { sum += load<F32>(at); });
     } else {
-      for_each([&](F32& sum, int m, int v) JUNCO_BODY {
-        const int64_t left = columns - int64_t{v} * lanes;
-        if (left > 0) sum += load_some<F32>(row_of<float>(residual, row + m) + column + v * lanes, left);
+      for_each_at(residual, [&](F32& sum, const std::byte* at, int v) JUNCO_BODY {
+        if (const int64_t left = columns - int64_t{v} * lanes; left > 0) sum += load_some<F32>(at, left);
       });
     }
   }
@@ -42,9 +48,8 @@ JUNCO_INLINE void store_floats(F32 (&sums)[MR][Vectors], const FloatEpilogue& ep
     for_each([&](F32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum = clamp(sum, low, high); });
   }
   const int64_t last = extent.columns - int64_t{Vectors - 1} * lanes;
-  for_each([&](F32& sum, int m, int v) JUNCO_BODY {
-    store_some(row_of<float>(output, row + m) + column + v * lanes, sum, v + 1 < Vectors ? lanes : last);
-  });
+  for_each_at(output,
+              [&](F32 sum, std::byte* at, int v) JUNCO_BODY { store_some(at, sum, v + 1 < Vectors ? lanes : last); });
 }
 
 /// Requantization: scales, rounds, clamps and stores a tile of integer sums, whose scaled values must fit 32 bits. Four
@@ -60,6 +65,7 @@ JUNCO_INLINE void requantize_and_store(I32 (&sums)[MR][Vectors], const float* sc
     for (int m = 0; m < MR; ++m) sums[m][v] = round_to_int(to_float(sums[m][v]) * scale);
   }
   const BytePacker writer(quant);
+  std::byte* line = row_of(output, row) + column;
   JUNCO_UNROLL
   for (int m = 0; m < MR; m += rows_at_once) {
     const auto part = [&](int index) JUNCO_BODY {
@@ -69,7 +75,8 @@ JUNCO_INLINE void requantize_and_store(I32 (&sums)[MR][Vectors], const float* sc
     JUNCO_UNROLL
     for (int piece = 0; piece < rows_at_once; ++piece) {
       if (m + piece >= MR || m + piece >= extent.rows) return;
-      store_piece<rows_at_once>(row_of(output, row + m + piece) + column, bytes, piece, extent.columns);
+      if (m + piece > 0) opaque(line += output.pitch);
+      store_piece<rows_at_once>(line, bytes, piece, extent.columns);
     }
   }
 }

@@ -264,8 +264,15 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
   }
   if (has_gemv_) panels.begin += multiply_one_row(packed, args, panels);
   const ColumnZero origin{args.output, args.epilogue};
-  for (const Panel& panel : std::span(panels_).subspan(panels.begin, panels.size())) {
+  const auto start_of = [&](int64_t index) {
+    index = std::min(index, panels.end);
+    return packed + (index < panel_count() ? panels_[index].offset : packed_size_);
+  };
+  for (int64_t index = panels.begin; index < panels.end; ++index) {
+    const Panel& panel = panels_[index];
     aim_at(panel, packed, origin, args);
+    args.upcoming = start_of(index + 1);
+    args.upcoming_end = start_of(index + 2);
     if (kernel_->expand == nullptr) {
       panel.tile.run(args);
       continue;

@@ -125,7 +125,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
       _Pragma("GCC unroll 2") for (int field = 0; field < fields; ++field) {
         const std::byte* four = operands + (at + 4 * field) * Mac::size;
         if constexpr (Bits < 8) add_four<Mac>(excess, four, bits<I32>(splat(uint8_t{1 << (Bits - 1)})));
-        asm("" : "+r"(offset));  // Reading the words again for each field needs fewer registers than keeping them.
+        opaque(offset);  // Reading the words again for each field needs fewer registers than keeping them.
         for_each_sum(parts, [&](I32& part, int s, int v) JUNCO_BODY {
           const U32 word = load<U32>(streams.weights[s] + offset + v * vector_bytes);
           add_four<Mac>(part, four, Bits < 8 ? unsigned_field<Bits>(word, field) : signed_field<Bits>(word, field));

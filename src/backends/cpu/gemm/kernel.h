@@ -3,6 +3,7 @@
 // The GEMM microkernel, as one template for every type and instruction set. Output channels lie along the lanes and
 // activations are broadcast, so there is never a horizontal sum.
 
+#include "backends/cpu/gemm/prefetcher.h"
 #include "backends/cpu/gemm/tile.h"
 #include "backends/cpu/simd/mac.h"
 
@@ -23,6 +24,19 @@ class WindowCursor {
       left_ = windows_.width;
     }
     return window;
+  }
+
+  /// Rows past the first `count` repeat the first one.
+  template <int MR>
+  JUNCO_INLINE void next(const std::byte* (&rows)[MR], int64_t count) {
+    if (count == MR && left_ > MR) [[likely]] {
+      JUNCO_UNROLL
+      for (int m = 0; m < MR; ++m) rows[m] = std::exchange(at_, at_ + windows_.step);
+      left_ -= MR;
+    } else {
+      JUNCO_UNROLL
+      for (int m = 0; m < MR; ++m) rows[m] = m == 0 || m < count ? next() : rows[0];
+    }
   }
 
  private:
@@ -81,10 +95,10 @@ constexpr int max_tile_vectors = ShortSums<Mac> || HasSpills<Mac> ? 2
                                  : Mac::spare == 0                ? 3
                                                                   : 2;
 
-template <typename Mac, int MR, int Vectors>
+template <typename Mac, int MR, int Vectors, int Rate = 0>
 requires(!PairsRows<Mac>) JUNCO_INLINE
     void accumulate(typename Mac::Sum (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                    const std::byte* weights) {
+                    const std::byte* weights, Prefetcher<Rate> upcoming = Prefetcher<0>()) {
   using Operands = typename Mac::Operands;
   constexpr ptrdiff_t step = Mac::size * Mac::kr;
   const auto load_weights = [&](Operands(&into)[Vectors]) JUNCO_BODY {
@@ -96,6 +110,7 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
         into[v] = load<Operands>(weights);
       }
     }
+    opaque(weights);
   };
   const ptrdiff_t run = windows.depth * step;
   const ptrdiff_t* segment = windows.segments;
@@ -103,9 +118,11 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
   do {
     ptrdiff_t at = *segment;
     const ptrdiff_t end = at + run;
+    upcoming.start(at, end);
     Operands columns[Vectors];
     if constexpr (ByLane<Mac>) {
       for (; at + vector_bytes <= end; at += vector_bytes) {
+        upcoming.template fetch<vector_bytes>(at);
         I32 activations[MR];
         JUNCO_UNROLL
         for (int m = 0; m < MR; ++m) activations[m] = load<I32>(rows[m] + at);
@@ -125,6 +142,7 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
       if (at == end) continue;
     }
     do {
+      upcoming.template fetch<step>(at);
       load_weights(columns);
       JUNCO_UNROLL
       for (int m = 0; m < MR; ++m) {
@@ -138,9 +156,9 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
 
 #if defined(__ARM_FEATURE_MATMUL_INT8)
 /// The loop for `smmla`. Each vector holds two rows by two columns until the end, when they are sorted back into rows.
-template <PairsRows Mac, int MR, int Vectors>
+template <PairsRows Mac, int MR, int Vectors, int Rate = 0>
 JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                             const std::byte* weights) {
+                             const std::byte* weights, Prefetcher<Rate> upcoming = Prefetcher<0>()) {
   constexpr int pairs = (MR + 1) / 2;
   using Halves = int64_t __attribute__((vector_size(16)));
   Halves blocks[pairs][2 * Vectors];
@@ -153,7 +171,10 @@ JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&
     blocks[pair][2 * (i % Vectors) + 1] = zip<true>(upper, lower);
   }
   for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
-    for (ptrdiff_t at = windows.segments[segment], end = at + 8 * windows.depth; at != end; at += 8) {
+    ptrdiff_t at = windows.segments[segment];
+    const ptrdiff_t end = at + 8 * windows.depth;
+    for (upcoming.start(at, end); at != end; at += 8) {
+      upcoming.template fetch<8>(at);
       int8x16_t activations[pairs];
       JUNCO_UNROLL
       for (int pair = 0; pair < pairs; ++pair) {
@@ -212,16 +233,18 @@ JUNCO_INLINE void block_sums(I32 (&sums)[MR][Vectors], const std::byte* const (&
 /// The loop for `ShortSums`. The 16-bit sums fill the registers, so the 32-bit ones live on the stack.
 template <typename Mac, int MR, int Vectors>
 JUNCO_INLINE void accumulate_short(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                                   const std::byte* weights) {
+                                   const std::byte* weights, auto upcoming) {
   I32 stack[MR][Vectors];
   auto* totals = stack;
-  asm("" : "+r"(totals));  // Otherwise g++ 12 copies them from one place on the stack to another at every block.
+  opaque(totals);  // Otherwise g++ 12 copies them from one place on the stack to another at every block.
   for_each_sum(sums, [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = sum; });
   const auto add_to_totals = [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = wrapping_add(totals[m][v], sum); };
   const int64_t run = windows.depth * Mac::kr;
   for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
     ptrdiff_t at = windows.segments[segment];
+    upcoming.start(at, at + run);
     for (const ptrdiff_t last = at + run - min_block; at <= last; at += min_block) {
+      upcoming.template fetch<min_block>(at);
       block_sums<Mac>(sums, rows, at, weights);
       for_each_sum(sums, add_to_totals);
       weights += min_block * Vectors * lanes;
@@ -239,23 +262,24 @@ JUNCO_INLINE void accumulate_short(I32 (&sums)[MR][Vectors], const std::byte* co
 /// The loop for `SplitSums`.
 template <typename Mac, int MR, int Vectors>
 JUNCO_INLINE void accumulate_split(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                                   const std::byte* weights) {
+                                   const std::byte* weights, auto upcoming) {
   I32 stack[MR][Vectors];
   auto* totals = stack;
-  asm("" : "+r"(totals));
+  opaque(totals);
   for_each_sum(sums, [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = sum; });
   for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
     ptrdiff_t at = windows.segments[segment];
     const ptrdiff_t last = at + windows.depth * Mac::kr;
+    upcoming.start(at, last);
     do {
       I32 low[MR][Vectors], high[MR][Vectors];
       for_each_sum(low, [&](I32& sum, int m, int v) JUNCO_BODY {
-        sum = high[m][v] = I32{};
-        asm volatile("" : "+v"(sum));
-        asm volatile("" : "+v"(high[m][v]));
+        pin(sum = I32{});
+        pin(high[m][v] = I32{});
       });
       const ptrdiff_t end = min(last, at + Mac::max_split_steps * Mac::kr);
       do {
+        upcoming.template fetch<Mac::kr>(at);
         I32 columns[Vectors];
         JUNCO_UNROLL
         for (int v = 0; v < Vectors; ++v, weights += vector_bytes) columns[v] = load<I32>(weights);
@@ -263,9 +287,8 @@ JUNCO_INLINE void accumulate_split(I32 (&sums)[MR][Vectors], const std::byte* co
           Mac::add_split(sum, high[m][v], Mac::broadcast(rows[m] + at), columns[v]);
         });
       } while ((at += Mac::kr) < end);
-      for_each_sum(low, [&](I32 sum, int m, int v) JUNCO_BODY {
-        totals[m][v] = wrapping_add(totals[m][v], Mac::join(sum, high[m][v]));
-      });
+      for_each_sum(low, [&](I32 sum, int m, int v)
+                            JUNCO_BODY { totals[m][v] = wrapping_add(totals[m][v], Mac::join(sum, high[m][v])); });
     } while (at < last);
   }
   for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = totals[m][v]; });
@@ -274,9 +297,11 @@ JUNCO_INLINE void accumulate_split(I32 (&sums)[MR][Vectors], const std::byte* co
 /// The loop for weights with a scale for each block. In the panel, NR scales come before every `min_block` weights.
 template <typename Mac, int MR, int Vectors>
 JUNCO_INLINE void accumulate_blocks(F32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR],
-                                    const Windows& windows, const std::byte* weights) {
+                                    const Windows& windows, const std::byte* weights, auto upcoming) {
   const ptrdiff_t end = windows.depth * Mac::kr * Mac::size;
+  upcoming.start(0, end);
   for (ptrdiff_t at = 0; at < end; at += min_block * Mac::size) {
+    upcoming.template fetch<min_block * Mac::size>(at);
     I32 parts[MR][Vectors];
     block_sums<Mac>(parts, rows, at, weights + Vectors * vector_bytes);
     for_each_sum(sums, [&](F32& sum, int m, int v) JUNCO_BODY {
@@ -287,23 +312,22 @@ JUNCO_INLINE void accumulate_blocks(F32 (&sums)[MR][Vectors], const std::byte* c
 }
 
 template <typename Mac, GemmKind Kind, int MR, int Vectors>
-JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t row, int64_t count) {
-  // Rows past the end repeat the first one, and are not stored.
+JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t row, int64_t count, auto upcoming) {
   const std::byte* rows[MR];
-  JUNCO_UNROLL
-  for (int m = 0; m < MR; ++m) rows[m] = m == 0 || m < count ? cursor.next() : rows[0];
+  cursor.next(rows, count);
   SumOf<Kind> sums[MR][Vectors];
   start_tile<Kind>(sums, args, row, count);
   if constexpr (Kind == GemmKind::qd8_f32_blocks) {
-    accumulate_blocks<Mac>(sums, rows, args.windows, args.weights);
+    accumulate_blocks<Mac>(sums, rows, args.windows, args.weights, upcoming);
   } else if constexpr (ShortSums<Mac>) {
-    accumulate_short<Mac>(sums, rows, args.windows, args.weights);
+    accumulate_short<Mac>(sums, rows, args.windows, args.weights, upcoming);
   } else if constexpr (SplitSums<Mac>) {
-    accumulate_split<Mac>(sums, rows, args.windows, args.weights);
+    accumulate_split<Mac>(sums, rows, args.windows, args.weights, upcoming);
   } else {
-    accumulate<Mac>(sums, rows, args.windows, args.weights);
+    accumulate<Mac>(sums, rows, args.windows, args.weights, upcoming);
   }
   if constexpr (HasSpills<Mac>) Mac::add_spills(sums, rows, args, row, count);
+  opaque(row);
   // One row of a small recurrent layer has so little to multiply that a call would show.
   constexpr bool is_widest_row = MR == 1 && Vectors == max_tile_vectors<Mac> && Kind == GemmKind::f32;
   if constexpr (MR == tile_mr<Mac>(Vectors) || is_widest_row || Kind == GemmKind::s16_s32) {
@@ -322,15 +346,21 @@ void gemm(const GemmArgs& args) {
   WindowCursor cursor(args.windows);
   const int64_t rows = args.extent.rows;
   int64_t row = 0;
-  for (; row + mr <= rows; row += mr) gemm_tile<Mac, Kind, mr, Vectors>(args, cursor, row, mr);
+  constexpr int rate = mr > 1 ? prefetch_rate(Vectors * lanes) : 0;
+  const ptrdiff_t share = args.windows.segment_count * args.windows.depth * Mac::kr * Mac::size * rate;
+  for (const std::byte* upcoming = args.upcoming; row + mr <= rows; row += mr, upcoming += share) {
+    // Later tiles prefetch what is in the cache already, which is cheaper than a loop of their own.
+    const Prefetcher<rate> prefetcher(upcoming < args.upcoming_end ? upcoming : args.weights);
+    gemm_tile<Mac, Kind, mr, Vectors>(args, cursor, row, mr, prefetcher);
+  }
   if constexpr (mr > 1) {
     // Where one row has other kernels, a tile for it is not worth its code.
     constexpr bool has_one_row_tile = !ShortSums<Mac> && !HasSpills<Mac> && Kind != GemmKind::qd8_f32_blocks;
     for (; row + (has_one_row_tile ? 1 : 0) < rows; row += half) {
-      gemm_tile<Mac, Kind, half, Vectors>(args, cursor, row, min<int64_t>(rows - row, half));
+      gemm_tile<Mac, Kind, half, Vectors>(args, cursor, row, min<int64_t>(rows - row, half), Prefetcher<0>());
     }
     if constexpr (has_one_row_tile) {
-      if (row < rows) gemm_tile<Mac, Kind, 1, Vectors>(args, cursor, row, 1);
+      if (row < rows) gemm_tile<Mac, Kind, 1, Vectors>(args, cursor, row, 1, Prefetcher<0>());
     }
   }
 }

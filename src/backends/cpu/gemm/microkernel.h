@@ -89,6 +89,8 @@ struct GemmArgs {
   const Compression* compression = nullptr;
   int64_t weight_spills = 0;
   const ActivationSpills* activation_spills = nullptr;
+  const std::byte* upcoming = nullptr;  ///< Memory to prefetch meanwhile.
+  const std::byte* upcoming_end = nullptr;
 };
 
 /// What a microkernel computes, named as in XNNPACK. Kernels of one kind give the same integers.

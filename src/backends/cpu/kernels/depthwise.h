@@ -47,7 +47,7 @@ JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
         JUNCO_UNROLL
         for (int column = 0; column < (Width - 1) * Stride + Taps; ++column, input += step) {
           // Without this barrier, g++ keeps each multiple of the step in its own register, and then spills them.
-          asm("" : "+r"(input));
+          opaque(input);
           if (!inside(column)) continue;
           const auto value = load<Operands>(input);
           JUNCO_UNROLL

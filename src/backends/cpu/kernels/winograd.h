@@ -102,11 +102,11 @@ JUNCO_INLINE void transform_tile(const std::byte* tile, ptrdiff_t row_step, ptrd
   for (int column = 0; column < In; ++column, tile += column_step) {
     V values[In];
     // Without these barriers, g++ keeps a pointer for each position, and updates them all on the stack.
-    asm("" : "+r"(tile));
+    opaque(tile);
     const std::byte* at = tile;
     JUNCO_UNROLL
     for (int row = 0; row < In; ++row, at += row_step) {
-      asm("" : "+r"(at));
+      opaque(at);
       values[row] = read(at);
     }
     transform(values, result);
@@ -145,7 +145,7 @@ void winograd_input(const WinogradArgs& shared) {
             for (const V& value : values) {
               store(to, value);
               to += args.position_step;
-              asm("" : "+r"(to));
+              opaque(to);
             }
           });
     }
