@@ -38,6 +38,17 @@ struct Streams {
     }
   }
 
+  /// Prefetches for the `Bytes` at `offset` in each panel. Arithmetic fills the core's window of instructions, so that
+  /// it does not look far enough ahead by itself.
+  template <int Bytes>
+  JUNCO_INLINE void prefetch(ptrdiff_t offset) const {
+    constexpr int distance = 1024;
+    constexpr int lines = (Bytes + 63) / 64;
+    JUNCO_UNROLL
+    for (int i = 0; i < gemv_streams * lines; ++i)
+      __builtin_prefetch(weights[i / lines] + offset + distance + i % lines * 64);
+  }
+
   JUNCO_INLINE void finish() const {
     for (int s = 0; s < count; ++s) finish_gemv<Kind>(sums[s], panels[s]);
   }
@@ -71,8 +82,11 @@ void gemv(const GemmArgs* panels, int count) {
       part = Mac::add(part, operands, Weights::read(streams.weights[s] + (step * Vectors + v) * Weights::size));
     });
   };
-  for (int64_t step = 0; step < windows.depth; ++step)
+  for (int64_t step = 0; step < windows.depth; ++step) {
+    // With one instruction for each vector, prefetching only slows the hardware's own prefetcher.
+    if constexpr (HasSpills<Mac>) streams.template prefetch<Vectors * Weights::size>(step * Vectors * Weights::size);
     add_step(step, Mac::broadcast(windows.first + step * Mac::kr * Mac::size));
+  }
   if constexpr (HasSpills<Mac>) {
     const ActivationSpills& spills = *panels->activation_spills;
     for (int slot = 0; slot < spills.slot_count; ++slot)
@@ -99,14 +113,13 @@ JUNCO_INLINE void add_four(I32& sum, const std::byte* operands, I32 bytes) {
 template <typename Mac, int KR, GemmKind Kind, int Bits, int Vectors>
 void compressed_gemv(const GemmArgs* panels, int count) {
   constexpr int fields = 8 / Bits;
-  // Unpacking fills the core's window of instructions, so that it does not look far enough ahead by itself.
-  constexpr int prefetch_distance = 512;
-  constexpr int lines = (Vectors * vector_bytes + 63) / 64;
   constexpr bool has_blocks = Kind == GemmKind::qd8_f32_blocks;
   Streams<Kind, Vectors> streams(panels, count);
   const Compression layout = *panels->compression;
   const std::byte* const operands = panels->windows.first;
   const int64_t length = panels->windows.depth * KR;
+  auto* totals = streams.sums;
+  opaque(totals);
   ptrdiff_t offset = 0;
   ptrdiff_t scales = 0;
   for (int64_t at = 0, next_block = 0; at < length;) {
@@ -119,9 +132,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
     I32 excess{};
     for (const int64_t end = min(at + min_block, length); at < end;
          at += 4 * fields, offset += Vectors * vector_bytes) {
-      JUNCO_UNROLL
-      for (int i = 0; i < gemv_streams * lines; ++i)
-        __builtin_prefetch(streams.weights[i / lines] + offset + prefetch_distance + i % lines * 64);
+      streams.template prefetch<Vectors * vector_bytes>(offset);
       _Pragma("GCC unroll 2") for (int field = 0; field < fields; ++field) {
         const std::byte* four = operands + (at + 4 * field) * Mac::size;
         if constexpr (Bits < 8) add_four<Mac>(excess, four, bits<I32>(splat(uint8_t{1 << (Bits - 1)})));
@@ -138,7 +149,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
       } else {
         part -= excess;
       }
-      SumOf<Kind>& sum = streams.sums[s][v];
+      SumOf<Kind>& sum = totals[s][v];
       if constexpr (has_blocks) {
         sum = fma(to_float(part), load_scales(layout, streams.weights[s] + scales, v), sum);
       } else {

@@ -9,6 +9,9 @@ namespace {
 
 template <typename T>
 JUNCO_INLINE void copy_each(Rows input, Rows output, int64_t rows) {
+  // Stores wait for their cache lines one after another, as when a position is written to a transposed KV cache.
+  for (int64_t row = 0; output.pitch >= 1024 && row < min<int64_t>(rows, 256); ++row)
+    __builtin_prefetch(row_of(output, row), 1, 2);
   for (int64_t row = 0; row < rows; ++row) store(row_of(output, row), load<T>(row_of(input, row)));
 }
 
