@@ -17,10 +17,7 @@ JUNCO_INLINE F32 apply(F32 x, F32 alpha, F32 beta) {
     case UnaryKind::elu: return x < 0.0f ? expm1(x) : x;
     case UnaryKind::exp: return exp(x);
     case UnaryKind::floor: return floor(x);
-    case UnaryKind::gelu: {
-      const F32 tail = erfc_of_magnitude(x * 0.70710678f);
-      return 0.5f * x * (x < 0.0f ? tail : 2.0f - tail);
-    }
+    case UnaryKind::gelu: return gelu(x);
     // (1 + tanh(u)) / 2 is logistic(2u).
     case UnaryKind::gelu_tanh: return x * logistic(x * fma(x * x, splat(0.0713548163f), splat(1.59576912f)));
     case UnaryKind::hard_swish: return x * clamp(fma(x, splat(1.0f / 6), splat(0.5f)), F32{}, splat(1.0f));

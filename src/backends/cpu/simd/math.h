@@ -60,22 +60,22 @@ JUNCO_INLINE F32 exp2_of_fraction(F32 x) {
   return polynomial(x, 0.00132647259f, 0.00967151341f, 0.0555073375f, 0.240222421f, 0.693146978f, 1.0f);
 }
 
-/// 2^x, which is cheaper than exp(x). Callers scale their argument, and the rounding of that product costs a relative
-/// error of about |x| * 4e-8: nothing where large |x| makes the result vanish.
-JUNCO_INLINE F32 exp2(F32 x) {
+/// 2^x for x from -127 to 128. Those two may give zero and infinity.
+JUNCO_INLINE F32 bounded_exp2(F32 x) {
 #if JUNCO_LANES == 16
   // These two instructions split x at the integer below it, and take any x.
   const F32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
   return _mm512_scalef_ps(
       polynomial(fraction, 0.00186713218f, 0.0090170257f, 0.0557999166f, 0.240164449f, 0.693151312f, 1.0f), x);
 #else
-  // The exponent fields at these bounds stand for zero and infinity.
-  const F32 bounded = clamp(x, splat(-127.0f), splat(128.0f));
-  const F32 shifted = bounded + exponent_shifter;
-  const F32 fraction = bounded - (shifted - exponent_shifter);
-  return exp2_of_fraction(fraction) * bits<F32>(bits<U32>(shifted) << 23);
+  const F32 shifted = x + exponent_shifter;
+  return exp2_of_fraction(x - (shifted - exponent_shifter)) * bits<F32>(bits<U32>(shifted) << 23);
 #endif
 }
+
+/// 2^x, which is cheaper than exp(x). Callers scale their argument, and the rounding of that product costs a relative
+/// error of about |x| * 4e-8: nothing where large |x| makes the result vanish.
+JUNCO_INLINE F32 exp2(F32 x) { return bounded_exp2(lanes == 16 ? x : clamp(x, splat(-127.0f), splat(128.0f))); }
 
 JUNCO_INLINE F32 exp(F32 x) {
   // Near the top, 2^n itself would overflow before the result does.
@@ -111,11 +111,15 @@ JUNCO_INLINE F32 tanh(F32 x) {
   return with_sign_of(x, e / (e + 2.0f));
 }
 
-/// erfc(|x|), within 2e-7 absolutely: formula 7.1.26 of Abramowitz and Stegun.
-JUNCO_INLINE F32 erfc_of_magnitude(F32 x) {
-  const F32 t = 1.0f / fma(abs(x), splat(0.3275911f), splat(1.0f));
-  return t * polynomial(t, 1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f) *
-         exp2(x * x * -log2_e);
+/// x times the normal distribution function of x, within 3e-7 absolutely or relatively.
+JUNCO_INLINE F32 gelu(F32 x) {
+  // The polynomial is fitted to the base-2 logarithm of the distribution's tail, which is 2^-127 at this bound. It has
+  // an odd and an even part, since a core can overlap only a few chains as long as the whole.
+  const F32 size = min(abs(x), splat(12.98f));
+  const F32 square = size * size;
+  const F32 exponent = fma(polynomial(square, -0.00068933976f, -0.0530276573f, -1.15112184f), size,
+                           polynomial(square, 2.38614349e-5f, 0.00782349881f, -0.459041522f, -1.0f));
+  return fma(-size, bounded_exp2(exponent), max(F32{}, x));
 }
 
 JUNCO_INLINE F32 log(F32 x) {
