@@ -102,6 +102,16 @@ TEST(Conv, DepthwiseReusesStagedLines) {
   });
 }
 
+TEST(Conv, DepthwiseWhereOnlySomeChannelsHaveWeightsOfNineBits) {
+  for_seeds(12, [](RandomGraph& g) {
+    const int64_t channels = g.pick({100, 600});
+    const int64_t size = g.pick({3, 5});
+    const ValueId image = g.input(g.type(DType::uint8), {1, g.number(3, 8), g.number(20, 40), channels});
+    const ValueId filter = g.constant({DType::uint8, {{0.002f}, {g.pick({127, 129})}}}, {1, size, size, channels});
+    g.expect_agreement({g.add(Conv({}, true, Padding::same), {image, filter}, g.type(DType::uint8))}, {"depthwise"});
+  });
+}
+
 TEST(Conv, DepthwiseAlongOneColumn) {
   for_seeds(30, [](RandomGraph& g) {
     const DType dtype = g.dtype();

@@ -11,6 +11,7 @@ namespace junco::cpu {
 struct DepthwiseArgs {
   const std::byte* const* rows = nullptr;  ///< Column 0 of each filter row's input; null for padding.
   int64_t row_count = 0;
+  const int32_t* rows_used = nullptr;  ///< For operands of one byte: each vector's weights are zero after so many rows.
   int64_t taps = 0;
   int64_t stride = 1;
   int64_t dilation = 1;

@@ -29,15 +29,17 @@ JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
   const auto inside = [&](int64_t offset) JUNCO_BODY {
     return !Edge || is_staged<Mac> || static_cast<uint64_t>(first + offset) < columns;
   };
-  const std::byte* weights = args.weights;
+  const ptrdiff_t row_size = (Taps > 0 ? Taps : args.taps) * ptrdiff_t{sizeof(Operands)};
   const int64_t channels = args.extent.columns;
 
-  for (int64_t next = 0; next < channels; next += lanes) {
-    const int64_t channel = min(next, channels - lanes);
+  for (int64_t vector = 0; vector * lanes < channels; ++vector) {
+    const int64_t row_count = Mac::size == 1 ? args.rows_used[vector] : args.row_count;
+    const std::byte* weights = args.weights + vector * args.row_count * row_size;
+    const int64_t channel = min(vector * lanes, channels - lanes);
     Sum sums[Width][1];
     JUNCO_UNROLL
     for (auto& sum : sums) sum[0] = load<Sum>(static_cast<const int32_t*>(args.bias) + channel);
-    for (int64_t row = 0; row < args.row_count; ++row, weights += (Taps > 0 ? Taps : args.taps) * sizeof(Operands)) {
+    for (int64_t row = 0; row < row_count; ++row, weights += row_size) {
       if (args.rows[row] == nullptr) continue;
       const std::byte* input = args.rows[row] + first * step + channel * word;
       if constexpr (Taps > 0) {

@@ -39,18 +39,16 @@ void sum_windows(const Windows& windows, int64_t count, int64_t run, int32_t fac
   const auto last_ones = bits<I32>(load_some<U8>(&ones, run - whole));
   WindowCursor cursor(windows);
   for (int64_t first = 0; first < count; first += lanes) {
-    I32 totals[lanes];
-    const std::byte* window = nullptr;
-    JUNCO_UNROLL
-    for (int i = 0; i < lanes; ++i) {
-      if (first + i < count) window = cursor.next();
-      I32 total{};
-      for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
-        const std::byte* operands = window + windows.segments[segment];
-        for (int64_t at = 0; at < whole; at += vector_bytes) total = Mac::add(total, load<I32>(operands + at), ones);
-        total = Mac::add(total, load<I32>(operands + whole), last_ones);
+    const std::byte* rows[lanes];
+    cursor.next(rows, min<int64_t>(count - first, lanes));
+    I32 totals[lanes] = {};
+    for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
+      const ptrdiff_t last = windows.segments[segment] + whole;
+      for (ptrdiff_t at = windows.segments[segment]; at <= last; at += vector_bytes) {
+        const I32 weights = at == last ? last_ones : ones;
+        JUNCO_UNROLL
+        for (int i = 0; i < lanes; ++i) totals[i] = Mac::add(totals[i], load<I32>(rows[i] + at), weights);
       }
-      totals[i] = total;
     }
     // A transposing reduction, which leaves each window's total in its own lane.
     JUNCO_UNROLL

@@ -68,6 +68,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
 
  private:
   /// Weights minus their zero point need nine bits. For 8-bit operands, each is split into parts that add up to it.
+  /// Few weights are that large, so most vectors need only the first part.
   template <typename Operand>
   void pack(std::span<int64_t> filter) {
     constexpr int64_t low = std::numeric_limits<Operand>::min();
@@ -75,16 +76,19 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     const auto [least, most] = std::ranges::minmax(filter);
     parts_ = std::max({divide_up(-least, -low), divide_up(most, high), int64_t{1}});
     weights_ = Buffer<std::byte>(lines_per_staging_ * vectors() * vector_size());
+    rows_used_.assign(vectors(), static_cast<int32_t>(groups_));
     for (int64_t index = 0; index < lines_per_staging_ * vectors(); ++index) {
       const int64_t channel = first_channel(index % vectors());
+      int32_t& used = rows_used_[index % vectors()];
       for (int64_t tap = 0; tap < filter_height * taps_; ++tap) {
         const int64_t row = tap / taps_ + index / vectors() * window_y.stride;
         auto* first = reinterpret_cast<Operand*>(weights_.data() + index * vector_size()) +
-                      (row / group_ * parts_ * taps_ + tap % taps_) * lanes_ * group_ + row % group_;
+                      (row / group_ * taps_ + tap % taps_) * lanes_ * group_ + row % group_;
         for (int64_t lane = 0; lane < lanes_; ++lane) {
-          int64_t rest = filter[tap * channels_ + channel + lane];
-          for (int64_t part = 0; part < parts_; ++part) {
-            rest -= first[(part * taps_ * lanes_ + lane) * group_] = static_cast<Operand>(std::clamp(rest, low, high));
+          for (int64_t part = 0, rest = filter[tap * channels_ + channel + lane]; rest != 0; ++part) {
+            const auto weight = static_cast<Operand>(std::clamp(rest, low, high));
+            rest -= first[(part * groups_ * taps_ * lanes_ + lane) * group_] = weight;
+            used = std::max(used, static_cast<int32_t>((part + 1) * groups_));
           }
         }
       }
@@ -141,7 +145,8 @@ class ByteDepthwiseStep final : public DepthwiseStep {
       words = scratch.take<std::byte>(line_size).data();
       fill_with_zeros(words, strip.inside.begin * strip.channels);
     }
-    DepthwiseArgs args{.columns = width,
+    DepthwiseArgs args{.rows_used = &rows_used_[block.columns.begin / lanes_],
+                       .columns = width,
                        .pixel_step = pitch,
                        .extent = block.extent(),
                        .bias = &bias_[block.columns.begin],
@@ -160,7 +165,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
           stage(input, strip, window_y.source(line, group * group_), {staged[group], pitch});
         }
         for (int64_t below = 0; below < lines_per_staging_ && line < lines.end; ++below, line += step) {
-          for (int64_t group = 0; group < groups_; ++group) std::fill_n(&rows[group * parts_], parts_, staged[group]);
+          for (int64_t part = 0; part < parts_; ++part) std::ranges::copy(staged, &rows[part * groups_]);
           args.weights = weights + below * weights_size;
           args.output = from(output, line * target.width + block.rows.begin);
           run_row(dot_.depthwise, args, rows);
@@ -180,6 +185,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
   int64_t kept_groups_ = 0;  // How many of the last groups of one staging are the first of the next.
   Buffer<std::byte> zeros_;  // A line of padding, as the input stores it.
   Buffer<std::byte> weights_;
+  std::vector<int32_t> rows_used_;
   Buffer<int32_t> bias_;
   Buffer<float> scales_;
   int64_t block_channels_ = 0;
