@@ -66,6 +66,12 @@ inline int64_t task_count(const StepContext& context, int64_t units, int64_t cyc
   return std::clamp<int64_t>(std::min(cycles / min_task_cycles, units), 1, most);
 }
 
+/// The most tasks that leave each at least `least` of `total`, as a multiple of the threads.
+inline int64_t most_tasks(const StepContext& context, int64_t total, int64_t least) {
+  const int64_t threads = context.pool.threads();
+  return std::max<int64_t>(total / (least * threads), 1) * threads;
+}
+
 /// Calls `body(range, scratch)` for pieces of [0, total), split at multiples of `grain`, on as many threads as help.
 template <typename Body>
 void parallel_for(const StepContext& context, int64_t total, int64_t cycles, int64_t grain, const Body& body) {

@@ -43,18 +43,18 @@ class TiledStep final : public Step {
     for (size_t index = stages_.size(); index-- > 0;) {
       const LineStep& stage = *stages_[index];
       if (&stage != &last) bytes_per_line += lines_per_line * stage.target.line_size();
-      strip_height_ = std::max(strip_height_, divide_up(stage.min_pixels, lines_per_line * stage.target.width));
+      min_lines_ = std::max(min_lines_, divide_up(stage.min_pixels, lines_per_line * stage.target.width));
       lines_per_line = std::min(lines_per_line * stage.window_y.stride, stage.source.height);
     }
-    strip_height_ = std::min(std::max(strip_height_, cache_budget().l2 / bytes_per_line), last.target.height);
+    strip_height_ = std::min(std::max(min_lines_, cache_budget().l2 / bytes_per_line), last.target.height);
   }
 
   void run(const StepContext& context) const override {
     const ImageLayout& target = stages_.back()->target;
     const int64_t total = target.images * target.height;
     // Each split costs a halo that is computed twice, so a single short image is split only once for each thread.
-    const int64_t units = target.images > 1 || total > 128 ? total : std::min<int64_t>(total, context.pool.threads());
-    const int64_t tasks = task_count(context, units, cycles);
+    const int64_t units = most_tasks(context, total, target.images > 1 || total > 128 ? min_lines_ : total);
+    const int64_t tasks = task_count(context, std::min(units, total), cycles);
     context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
       for_each_group(split_range(total, tasks, task), target.height,
                      [&](int64_t image, Interval lines) { run_lines(context, image, lines, scratch); });
@@ -107,7 +107,8 @@ class TiledStep final : public Step {
   }
 
   Stages stages_;
-  int64_t strip_height_ = 1;  // In lines of the last stage.
+  int64_t min_lines_ = 1;  // Of the last stage, as is the height.
+  int64_t strip_height_ = 1;
 };
 
 /// Whether the steps are a spatial filter and a pointwise layer, with weights that are small beside the image. Tiling

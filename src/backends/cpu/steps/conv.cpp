@@ -107,8 +107,13 @@ class ConvStep final : public LineStep {
                        {0, target.pixels()});
       });
     } else {
-      parallel_for(context, target.pixels(), cycles, gemm_.mr(), [&](Interval part, Scratch& scratch) {
-        compute_pixels({context, input, output, quants, {0, panels}, scratch}, part);
+      // Each task reads all the weights.
+      const int64_t tiles = divide_up(target.pixels(), gemm_.mr());
+      const int64_t tasks =
+          task_count(context, std::min(tiles, most_tasks(context, target.pixels(), min_pixels)), cycles);
+      context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
+        compute_pixels({context, input, output, quants, {0, panels}, scratch},
+                       split_range(target.pixels(), tasks, task, gemm_.mr()));
       });
     }
   }
