@@ -131,5 +131,21 @@ TEST(Microkernels, WeightsSpillOnlyWhereFewAreLarge) {
   EXPECT_EQ(planned(64, true), "qd8_f32_centered" + split);
 }
 
+TEST(Microkernels, ActivationsAreCappedOrCenteredByTheirZeroPoint) {
+  const auto avx2 = std::ranges::find(supported_isas(), "avx2", &Isa::name);
+  if (avx2 == supported_isas().end()) GTEST_SKIP() << "this CPU has no AVX2";
+  const auto planned = [&](int32_t zero_point) {
+    const std::vector<int8_t> weights(size_t{256} * 256, 100);
+    const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), 256};
+    const ElementType bytes{DType::int8, {{1}, {0}}};
+    const GemmTypes types{{DType::int8, {{1}, {zero_point}}}, bytes, bytes};
+    return std::string(plan_gemm(**avx2, types, {100, 256, 1, 256}, &matrix).kernel().prefix);
+  };
+  const std::string split = host_cpu().has_one_integer_multiplier ? "_split" : "";
+  EXPECT_EQ(planned(-128), "q8_capped" + split);
+  EXPECT_EQ(planned(5), "q8_centered" + split);
+  EXPECT_EQ(planned(120), "q8");
+}
+
 }  // namespace
 }  // namespace junco::cpu

@@ -1,5 +1,7 @@
 // Chooses a layer's instruction set and microkernel.
 
+#include <optional>
+
 #include "backends/cpu/gemm/gemm.h"
 
 namespace junco::cpu {
@@ -36,8 +38,31 @@ bool suits_amx_tiles(int64_t run) {
   return false;
 }
 
-bool centers(const GemmMicrokernel& row) { return row.center != nullptr; }
+bool caps(const GemmMicrokernel& row) { return row.center != nullptr && !centers(row); }
 bool spills_weights(const GemmMicrokernel& row) { return row.packer == &weight_spill_packer; }
+
+/// A GEMM on one of maddubs.h's kernels, if `isa` has them and the layer is likely to spill little.
+std::optional<Gemm> plan_with_spills(const Isa& isa, const GemmTypes& types, const GemmShape& shape,
+                                     const WeightMatrix& weights) {
+  const bool one_row = shape.rows == 1;
+  const auto gemm_if = [&](bool suits, bool (*accepts)(const GemmMicrokernel&)) -> std::optional<Gemm> {
+    const GemmMicrokernel* row = suits ? cheapest_row(isa, types, accepts) : nullptr;
+    if (row == nullptr) return std::nullopt;
+    return Gemm(isa, *row, types, shape.columns, shape.segments, shape.run, one_row);
+  };
+  // Centring and capping take a pass over the activations, which enough columns must share.
+  const bool is_wide = shape.columns >= 128 && shape.run >= 96 && shape.segments == 1;
+  if (shape.is_matmul && is_wide && shape.run * shape.columns >= int64_t{32} * 1024) return gemm_if(true, centers);
+
+  // A zero point near the least value follows a ReLU or the like. One near the greatest suits neither kind.
+  const int zero_point = types.is_dynamic() ? 255 : quant_of(types.input).zero_point;
+  const bool may_cap = zero_point <= 32 && shape.columns >= 64 && shape.run >= 64 && !one_row;
+  // With a greater share of further steps than this, it is no faster than capping, or than `pmaddwd`.
+  const double share = may_cap ? 0.1 : host_cpu().has_one_integer_multiplier ? 0.15 : 0.3;
+  std::optional<Gemm> spilling = gemm_if(!weights.k_major && !one_row, spills_weights);
+  if (spilling && spilling->reserve_spills(weights, share)) return spilling;
+  return may_cap ? gemm_if(true, caps) : gemm_if(is_wide && std::abs(zero_point - 128) < 64, centers);
+}
 
 }  // namespace
 
@@ -52,7 +77,7 @@ const Isa& isa_for_columns(const Isa& widest, int64_t columns) {
 
 const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row) {
   return cheapest_row(isa, types, [&](const GemmMicrokernel& row) {
-    return (one_row || row.tiles[0].mr > 1) && !centers(row) && !spills_weights(row);
+    return (one_row || row.tiles[0].mr > 1) && row.center == nullptr && !spills_weights(row);
   });
 }
 
@@ -79,22 +104,7 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
     const GemmMicrokernel* bytes = choose_microkernel(isa, as_bytes);
     if (bytes != nullptr && types.weights.dtype == DType::int8 && shape.is_matmul && is_large && !weights->k_major)
       return gemm_of(isa, *bytes, as_bytes);
-
-    // Centring takes a pass over the activations, which enough columns must share.
-    const GemmMicrokernel* centered =
-        shape.columns >= 128 && shape.run >= 96 && shape.segments == 1 ? cheapest_row(isa, types, centers) : nullptr;
-    if (centered != nullptr && shape.is_matmul && depth * shape.columns >= int64_t{32} * 1024)
-      return gemm_of(isa, *centered, types);
-
-    const GemmMicrokernel* spilling = weights->k_major || one_row ? nullptr : cheapest_row(isa, types, spills_weights);
-    if (spilling != nullptr) {
-      // With more further steps than this, it is no faster than `pmaddwd`.
-      const double share = host_cpu().has_one_integer_multiplier ? 0.15 : 0.3;
-      if (Gemm gemm = gemm_of(isa, *spilling, types); gemm.reserve_spills(*weights, share)) return gemm;
-    }
-    // An image whose zero point is near an end of the range has come through a ReLU, and may spill far too often.
-    if (centered != nullptr && !types.is_dynamic() && std::abs(quant_of(types.input).zero_point - 128) < 64)
-      return gemm_of(isa, *centered, types);
+    if (std::optional<Gemm> gemm = plan_with_spills(isa, types, shape, *weights)) return *std::move(gemm);
   }
   return gemm_of(isa, *choose_microkernel(isa, types, one_row), types);
 }

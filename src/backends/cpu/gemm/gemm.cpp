@@ -174,11 +174,9 @@ void Gemm::stage_zeros(std::byte* operands, int64_t count, const DynamicQuantPar
 
 // After a ReLU the zero point is the least value. A centre nearer the middle makes fewer spills of the large values,
 // and still none of two zeros.
-int32_t Gemm::center_for(int32_t zero_point) const {
-  return kernel_->center == nullptr ? 0 : std::clamp(zero_point, 48, 207);
-}
+int32_t Gemm::center_for(int32_t zero_point) const { return centers(*kernel_) ? std::clamp(zero_point, 48, 207) : 0; }
 
-/// Replaces the windows with centred copies, and adds their spills and the corrections for the zero points.
+/// Replaces the windows with centred or capped copies, and adds their spills and the corrections for the zero points.
 void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
   const int64_t rows = args.extent.rows;
   const int64_t run_bytes = depth_ * kernel_->kr;

@@ -53,6 +53,11 @@ inline bool subtracts_weight_zero_point(const GemmMicrokernel& row) {
   return row.stored.bits == 0 && (row.weight.bits > 8 || row.packer == &weight_spill_packer);
 }
 
+/// Whether activations are made signed, about their zero point.
+inline bool centers(const GemmMicrokernel& row) {
+  return row.center != nullptr && row.weight.encoding == GemmElement::unsigned_integer;
+}
+
 inline bool takes_weight_zero_point(const GemmMicrokernel& row) {
   return subtracts_weight_zero_point(row) || row.sum_windows != nullptr || row.center != nullptr;
 }

@@ -10,6 +10,8 @@
 //                    whole panel a step. It suits weights with one scale for the tensor, which are mostly small.
 //   CenteredMac      The activations are signed, and centred on about their zero point. Their excess is moved at run
 //                    time, and each row has its own further steps. It suits wide layers.
+//   CappedMac        The weights are signed, and a pair is also safe, whatever they are, if its unsigned bytes add up
+//                    to no more than 256. Their excess is moved as for CenteredMac. It suits what follows a ReLU.
 //   NarrowMac        Weights of four bits or fewer never saturate, and eight steps of them fit 16 bits.
 
 #include "backends/cpu/gemm/kernel.h"
@@ -54,13 +56,16 @@ struct WeightSpillMac : IntegerMac<1, 4, false> {
   }
 };
 
-/// Operands are staged as unsigned bytes, and `center` then makes signed ones of them.
-struct CenteredMac : IntegerMac<1, 4, false> {
-  static constexpr GemmElement weight = operand;
+/// Operands are staged as unsigned bytes. If `Centered`, then `center` makes signed ones of them.
+template <bool Centered>
+struct ActivationSpillMac : IntegerMac<1, 4, false> {
+  static constexpr GemmElement weight = Centered ? operand : IntegerMac::weight;
   static constexpr int spare = 1;
   static constexpr bool has_spills = true;
 
-  JUNCO_INLINE static I32 add(I32 sum, I32 a, I32 b) { return add_safe_products(sum, b, a); }
+  JUNCO_INLINE static I32 add(I32 sum, I32 a, I32 b) {
+    return Centered ? add_safe_products(sum, b, a) : add_safe_products(sum, a, b);
+  }
 
   template <int MR, int Vectors>
   JUNCO_INLINE static void add_spills(I32 (&sums)[MR][Vectors], const std::byte* const (&/*rows*/)[MR],
@@ -78,6 +83,9 @@ struct CenteredMac : IntegerMac<1, 4, false> {
     }
   }
 };
+
+using CenteredMac = ActivationSpillMac<true>;
+using CappedMac = ActivationSpillMac<false>;
 
 struct NarrowMac : IntegerMac<1, 4, false> {
   static constexpr int spare = 1;
@@ -120,7 +128,8 @@ struct SplitMac : Base {
   JUNCO_INLINE static I32 join(I32 wrapped, I32 high) {
     I32 scaled;
     asm("vpsllw $8, %2, %1\n\tvpsubw %1, %0, %0\n\tvpmaddwd %3, %2, %1"
-        : "+v"(wrapped), "=&v"(scaled) : "v"(high), "m"(int16_256s));
+        : "+v"(wrapped), "=&v"(scaled)
+        : "v"(high), "m"(int16_256s));
     return wrapping_add(NarrowMac::widen(wrapped), scaled);
   }
 };
@@ -157,31 +166,55 @@ JUNCO_INLINE void append_spills(const void* words, uint64_t found, int64_t step,
   }
 }
 
-inline int32_t center_operands(const std::byte* operands, int64_t count, int center, std::byte* centered,
-                               ActivationSpills& spills, int64_t row, int32_t step) {
-  const U8 center_bytes = splat(static_cast<uint8_t>(center));
-  const I16 centers = splat(static_cast<int16_t>(center));
-  I32 total{};
+/// Calls `split(at, count)` for each vector of operands, which returns their excess, and gives `row` that as spills.
+JUNCO_INLINE void collect_spills(int64_t count, ActivationSpills& spills, int64_t row, int32_t step,
+                                 const auto& split) {
   // Spills are collected for 64 steps at a time, since a branch for each would often be mispredicted.
   constexpr int64_t piece = 256;
   for (int64_t first = 0; first < count; first += piece) {
     I32 excess[piece / vector_bytes];
     uint64_t found = 0;
     for_each_chunk<vector_bytes>(min(count - first, piece), [&](int64_t at, int64_t left) JUNCO_BODY {
-      // Past the end, this gives the centre.
-      const U8 bytes = load_some<U8>(operands + first + at, left) + center_bytes - load_some<U8>(&center_bytes, left);
-      I16 even = bits<I16>(bits<U16>(bytes) & 0xff) - centers;
-      I16 odd = bits<I16>(bits<U16>(bytes) >> 8) - centers;
-      total = Int16Mac::add(total, bits<I32>(even + odd), bits<I32>(int16_ones));
-      store(centered + first + at, take_pairs(even, odd));
-      found |= nonzero_lanes(excess[at / vector_bytes] = take_pairs(even, odd)) << (at / 4);
-      while (nonzero_lanes(bits<I32>(even | odd)) != 0) {
-        const I32 more = take_pairs(even, odd);
-        append_spills(&more, nonzero_lanes(more), step + (first + at) / 4, spills, row);
-      }
+      found |= nonzero_lanes(excess[at / vector_bytes] = split(first + at, left)) << (at / 4);
     });
     append_spills(excess, found, step + first / 4, spills, row);
   }
+}
+
+inline int32_t center_operands(const std::byte* operands, int64_t count, int center, std::byte* centered,
+                               ActivationSpills& spills, int64_t row, int32_t step) {
+  const U8 center_bytes = splat(static_cast<uint8_t>(center));
+  const I16 centers = splat(static_cast<int16_t>(center));
+  I32 total{};
+  collect_spills(count, spills, row, step, [&](int64_t at, int64_t left) JUNCO_BODY {
+    // Past the end, this gives the centre.
+    const U8 bytes = load_some<U8>(operands + at, left) + center_bytes - load_some<U8>(&center_bytes, left);
+    I16 even = bits<I16>(bits<U16>(bytes) & 0xff) - centers;
+    I16 odd = bits<I16>(bits<U16>(bytes) >> 8) - centers;
+    total = Int16Mac::add(total, bits<I32>(even + odd), bits<I32>(int16_ones));
+    store(centered + at, take_pairs(even, odd));
+    const I32 excess = take_pairs(even, odd);
+    while (nonzero_lanes(bits<I32>(even | odd)) != 0) {
+      const I32 more = take_pairs(even, odd);
+      append_spills(&more, nonzero_lanes(more), step + at / 4, spills, row);
+    }
+    return excess;
+  });
+  return reduce_lanes(total, wrapping_add)[0];
+}
+
+/// The centre is 0. A pair's excess is less than either of its bytes, so it is taken from the first.
+inline int32_t cap_operands(const std::byte* operands, int64_t count, int /*center*/, std::byte* capped,
+                            ActivationSpills& spills, int64_t row, int32_t step) {
+  I32 total{};
+  collect_spills(count, spills, row, step, [&](int64_t at, int64_t left) JUNCO_BODY {
+    const auto bytes = bits<I32>(load_some<U8>(operands + at, left));
+    const I32 pairs = NarrowMac::products(bytes, bits<I32>(splat(uint8_t{1})));
+    total += NarrowMac::widen(pairs);
+    const I16 excess = max(bits<I16>(pairs), int16_256s) - int16_256s;
+    store(capped + at, bits<U16>(bytes) - bits<U16>(excess));
+    return bits<I32>(excess);
+  });
   return reduce_lanes(total, wrapping_add)[0];
 }
 

@@ -80,11 +80,12 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
 /// and two of them multiply. With split sums it takes four, and one multiplies.
 template <GemmKind Kind, typename Mac>
 constexpr GemmMicrokernel maddubs(const char* prefix) {
-  constexpr bool centers = std::is_base_of_v<CenteredMac, Mac>;
-  GemmMicrokernel row = microkernel<Kind, Mac>(prefix, centers ? q8_packer : weight_spill_packer, 1.5);
+  constexpr bool spills_weights = std::is_base_of_v<WeightSpillMac, Mac>;
+  GemmMicrokernel row = microkernel<Kind, Mac>(prefix, spills_weights ? weight_spill_packer : q8_packer, 1.5);
   if constexpr (SplitSums<Mac>) row.cost = 2;
   row.one_multiplier_cost = SplitSums<Mac> ? 1.6 : 2;
-  if constexpr (centers) {
+  if constexpr (std::is_base_of_v<CappedMac, Mac>) row.center = cap_operands;
+  if constexpr (std::is_base_of_v<CenteredMac, Mac>) {
     row.center = center_operands;
     row.gemv = gemv<CenteredMac, Kind, max_tile_vectors<Mac>>;
   }
@@ -107,11 +108,13 @@ constexpr GemmMicrokernel gemm_table[] = {
     maddubs<GemmKind::qd8_f32, WeightSpillMac>("qd8_f32_spill"),
     maddubs<GemmKind::q8, CenteredMac>("q8_centered"),
     maddubs<GemmKind::qd8_f32, CenteredMac>("qd8_f32_centered"),
+    maddubs<GemmKind::q8, CappedMac>("q8_capped"),
 #if JUNCO_LANES == 8  // Every core with AVX-512 has two multipliers for these.
     maddubs<GemmKind::q8, SplitMac<WeightSpillMac>>("q8_spill_split"),
     maddubs<GemmKind::qd8_f32, SplitMac<WeightSpillMac>>("qd8_f32_spill_split"),
     maddubs<GemmKind::q8, SplitMac<CenteredMac>>("q8_centered_split"),
     maddubs<GemmKind::qd8_f32, SplitMac<CenteredMac>>("qd8_f32_centered_split"),
+    maddubs<GemmKind::q8, SplitMac<CappedMac>>("q8_capped_split"),
 #endif
 #elif JUNCO_LANES == 4 && !defined(__ARM_FEATURE_DOTPROD)  // These keep large matrices as bytes, not as 16 bits.
     compressed<GemmKind::q8, 8>("q8_qc8w"),
