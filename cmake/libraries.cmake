@@ -67,8 +67,9 @@ endif()
 # size, unless the build is for debugging. It is linked last, so that inline functions come from the faster objects.
 set(setup_paths
   backends/delegate/ backends/nnapi/ backends/vulkan/ formats/tensorflow/ formats/tflite/legalize
-  formats/tflite/ops/ formats/tflite/.*_writer runtime/convert runtime/devices runtime/stem passes/fuse_ passes/trace_view
-  passes/cancel_transposes passes/static_shapes passes/group_variable_ops passes/hoist_input_projections)
+  formats/tflite/ops/ formats/tflite/.*_writer runtime/convert runtime/devices runtime/stem passes/fuse_
+  passes/trace_view passes/cancel_transposes passes/static_shapes passes/group_variable_ops
+  passes/hoist_input_projections)
 list(JOIN setup_paths "|" setup_pattern)
 set(setup_pattern "/src/(${setup_pattern})")
 set(setup_sources ${core_sources})

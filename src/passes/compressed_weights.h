@@ -8,8 +8,7 @@ namespace junco {
 /// Nodes keep their positions.
 void keep_weights_compressed(Graph& graph);
 
-/// Runs after the other passes. Expands those weights whose readers cannot take them as stored after all, and drops
-/// Hadamard matrices, which no kernel needs to read.
+/// Runs after the other passes. Expands those weights whose readers cannot take them as stored after all.
 void expand_unread_weights(Graph& graph);
 
 /// `fold_constants`, except for those weights. The `Decompress` nodes that remain fold as usual in later rewrites.

@@ -12,7 +12,7 @@ struct CpuInfo {
   bool amx = false;  ///< For int8 and bfloat16, in a version of Linux that supports it. See `request_amx`.
   bool has_fast_bf16_vectors =
       false;  ///< AMD's `vdpbf16ps` does twice the work of FMA in the same time; Intel's does not.
-  bool double_pumps_avx512 = false;  ///< Zen 4 runs a 512-bit instruction as two halves.
+  bool double_pumps_avx512 = false;         ///< Zen 4 runs a 512-bit instruction as two halves.
   bool has_one_integer_multiplier = false;  ///< For vectors, as in Zen to Zen 2. Later cores have two.
   bool neon_dot = false;
   bool neon_i8mm = false;

@@ -134,7 +134,7 @@ TEST(Conv, Pointwise) {
 TEST(Conv, WideLayersOfBytesAfterARelu) {
   for_seeds(16, [](RandomGraph& g) {
     ElementType type = g.type(g.pick({DType::int8, DType::uint8}));
-    type.quantization.zero_points = {static_cast<int32_t>(integer_range(type.dtype).min + g.pick({0, 20}))};
+    type.quantization.zero_points = {(type.dtype == DType::int8 ? -128 : 0) + g.pick({0, 20})};
     const ValueId image = g.input(type, {1, g.number(3, 9), g.number(3, 9), g.number(64, 300)});
     g.expect_agreement({add_conv(g, image, g.number(64, 90), g.pick({1, 3}), 2)}, {"direct"});
   });

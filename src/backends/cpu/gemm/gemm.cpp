@@ -50,9 +50,9 @@ bool GemmTypes::is_supported(int64_t depth, const std::byte* bias, int64_t chann
   return true;
 }
 
-Gemm::Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t segments, int64_t run, bool one_row)
-    : Gemm(isa_for_columns(widest, columns), *choose_microkernel(isa_for_columns(widest, columns), types, one_row),
-           types, columns, segments, run, one_row) {}
+Gemm::Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t segments, int64_t run)
+    : Gemm(isa_for_columns(widest, columns), *choose_microkernel(isa_for_columns(widest, columns), types), types,
+           columns, segments, run) {}
 
 Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64_t columns, int64_t segments,
            int64_t run, bool one_row)

@@ -74,7 +74,7 @@ class Gemm {
        bool one_row = false);
 
   /// Chooses the instruction set and the microkernel.
-  Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t segments, int64_t run, bool one_row = false);
+  Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t segments, int64_t run);
 
   /// Makes room for the spills of `weights`, which `weight_spill_packer` needs before it packs them. Gives up, and
   /// returns false, if they add more than `share` to the steps.

@@ -148,8 +148,8 @@ struct GemmMicrokernel {
   /// For operands of one byte: gives `factor` times the sum of each window's operands, `run` in each segment.
   void (*sum_windows)(const Windows&, int64_t count, int64_t run, int32_t factor, int32_t* sums) = nullptr;
 
-  /// For tiles that take spills of activations. It writes `count` staged operands less `center`, padded with zeros to
-  /// whole vectors, and returns their sum. They are those of `row` from `step` on.
+  /// For tiles that take spills of activations. It writes `count` staged operands less `center` and less their spills,
+  /// padded with zeros to whole vectors, and returns their sum. They are those of `row` from `step` on.
   int32_t (*center)(const std::byte* operands, int64_t count, int center, std::byte* centered, ActivationSpills&,
                     int64_t row, int32_t step) = nullptr;
 
