@@ -27,7 +27,7 @@ def opencv_with_litert(model: Path, photo: Path, threads: int) -> Run:
     _, height, width, _ = image["shape"]
 
     def run() -> object:
-        pixels = cv2.imread(str(photo))
+        pixels = np.asarray(cv2.imread(str(photo)))
         small = cv2.cvtColor(cv2.resize(pixels, (width, height)), cv2.COLOR_BGR2RGB)
         interpreter.set_tensor(image["index"], small[None])
         interpreter.invoke()

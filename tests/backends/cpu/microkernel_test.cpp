@@ -66,7 +66,7 @@ TEST(Microkernels, EveryRowEqualsAPlainLoop) {
       const bool takes_zero_point = row.stage != nullptr ? takes_weight_zero_point(row) : has_block_scales(row);
       const int zero_point = takes_zero_point ? -7 : 0;
       // Long enough for sums that are kept in 16 bits to be widened more than once.
-      if (row.weight.bits == 8 && !has_blocks)
+      if (row.center != nullptr || row.packer == &weight_spill_packer)
         check_microkernel(isa, row, tile, {.m = tile.mr + 1, .n = tile.nr, .run = 1100, .extreme = true});
       // Every remainder of MR, a full and a partial last vector, and K on either side of KR and of a vector.
       for (int m = 1; m <= 2 * tile.mr + 1; ++m) {
