@@ -106,7 +106,9 @@ void time_microkernel(const Isa& isa, const GemmMicrokernel& row, const GemmTile
   // Expanding a panel is shared by the rows, and centring the rows by the panels.
   const int64_t m = tile.mr == 1 ? 1 : (row.expand != nullptr ? 12 : 2) * tile.mr;
   const int64_t n = (tile.nr == row.tiles[row.tile_count - 1].nr ? 16 : 1) * tile.nr;
-  GemmProblem problem(isa, row, {.m = m, .n = n, .run = k, .block = min_block, .limit = 48});
+  const int input_shift = caps(row) ? -80 : 0;  // As after a ReLU.
+  GemmProblem problem(isa, row,
+                      {.m = m, .n = n, .run = k, .block = min_block, .limit = 48, .input_shift = input_shift});
   const double rate = gmacs_per_second(static_cast<double>(repeats * m * n * k), [&] {
     for (int i = 0; i < repeats; ++i) problem.multiply();
   });

@@ -43,6 +43,7 @@ class GemmProblem {
     int32_t weight_zero_point = 0;
     int64_t block = 0;     ///< For a microkernel that takes scales by block; 0 means `run`.
     int limit = 128;       ///< Of the magnitude of 8-bit numbers. Real ones are mostly small, and so seldom spill.
+    int input_shift = 0;   ///< Added to 8-bit activations, which must still fit.
     bool extreme = false;  ///< Whether 8-bit and narrower numbers are only the least and the greatest.
   };
 
@@ -80,7 +81,7 @@ class GemmProblem {
     if (kernel.stage == nullptr) {
       operands_ = random_rows(types.input.dtype, runs, sizes.run, stored_run, input_);
     } else {
-      const Buffer<std::byte> bytes = random_rows(DType::int8, runs, sizes.run, sizes.run, input_);
+      const Buffer<std::byte> bytes = random_rows(DType::int8, runs, sizes.run, sizes.run, input_, sizes.input_shift);
       operands_ = Buffer<std::byte>(runs * run_bytes + max_simd_bytes);
       kernel.stage({bytes.data(), sizes.run}, {operands_.data(), run_bytes}, {runs, sizes.run}, 0x80 ^ gemm_.flip());
     }
@@ -179,11 +180,12 @@ class GemmProblem {
   }
 
   /// Rows of `count` random numbers, padded with zeros to `pitch` elements. `numbers` gets them without the padding.
-  Buffer<std::byte> random_rows(DType dtype, int64_t rows, int64_t count, int64_t pitch, std::vector<int>& numbers) {
+  Buffer<std::byte> random_rows(DType dtype, int64_t rows, int64_t count, int64_t pitch, std::vector<int>& numbers,
+                                int shift = 0) {
     const size_t size = size_of(dtype);
     Buffer<std::byte> stored(rows * pitch * size + max_simd_bytes);
     for (int64_t i = 0; i < rows * count; ++i) {
-      const int number = numbers.emplace_back(random_number(dtype == DType::int16 ? 12 : 8));
+      const int number = numbers.emplace_back(random_number(dtype == DType::int16 ? 12 : 8) + shift);
       const int bits = dtype == DType::float32 ? std::bit_cast<int>(static_cast<float>(number)) : number;
       std::memcpy(&stored[(i / count * pitch + i % count) * size], &bits, size);
     }

@@ -38,7 +38,6 @@ bool suits_amx_tiles(int64_t run) {
   return false;
 }
 
-bool caps(const GemmMicrokernel& row) { return row.center != nullptr && !centers(row); }
 bool spills_weights(const GemmMicrokernel& row) { return row.packer == &weight_spill_packer; }
 
 /// A GEMM on one of maddubs.h's kernels, if `isa` has them and the layer is likely to spill little.

@@ -184,9 +184,10 @@ void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
   std::byte* const centered = scratch.take<std::byte>(rows * pitch + max_simd_bytes).data();
   const std::span<int32_t> offsets = scratch.take<int32_t>(rows);
   const std::span<DynamicQuantParams> quants = scratch.take<DynamicQuantParams>(rows);
-  // A pair can add up to 414, which takes three further steps. Only the slots that are needed are ever touched.
+  // A pair can add up to 414, so a step may need three further ones.
   ActivationSpills& spills = scratch.take<ActivationSpills>(1)[0];
-  spills = {scratch.take<ActivationSpill>(3 * rows * pitch / 2).data(), scratch.take<int32_t>(rows).data(), rows};
+  spills = {scratch.take<ActivationSpill>(3 * rows * segments_ * depth_).data(), scratch.take<int32_t>(rows).data(),
+            rows};
   const DynamicQuantParams fixed{1, types_.is_dynamic() ? 0 : quant_of(types_.input).zero_point};
   const DynamicQuantParams* given = types_.is_dynamic() ? args.dynamic : &fixed;
   const ptrdiff_t given_step = types_.is_dynamic() ? args.dynamic_step : 0;

@@ -58,6 +58,9 @@ inline bool centers(const GemmMicrokernel& row) {
   return row.center != nullptr && row.weight.encoding == GemmElement::unsigned_integer;
 }
 
+/// Whether they stay unsigned, and only pairs that are too large spill.
+inline bool caps(const GemmMicrokernel& row) { return row.center != nullptr && !centers(row); }
+
 inline bool takes_weight_zero_point(const GemmMicrokernel& row) {
   return subtracts_weight_zero_point(row) || row.sum_windows != nullptr || row.center != nullptr;
 }
