@@ -37,7 +37,8 @@ def inner_loops(table: str, architecture: str) -> list[list[str]]:
     loops = []
     for function in listing.split("\n\n"):
         # The kernels on `pmaddubsw` have several multiplications for each MAC, which the counts here do not allow for.
-        if not re.search(r"::gemm<.*::(Float|Dot|Gemm)Mac\b", function.partition("\n")[0]):
+        # Nor do they allow for the scaling of blocks, in the kind numbered 3.
+        if not re.search(r"::gemm<.*::(Float|Dot|Gemm)Mac, \([\w:]+\)[^3]", function.partition("\n")[0]):
             continue
         straight: dict[int, str] = {}
         for address, instruction in re.findall(r"^ *([0-9a-f]+):\s+(.*)", function, re.MULTILINE):

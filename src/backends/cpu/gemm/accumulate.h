@@ -57,7 +57,6 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
         into[v] = load<Operands>(weights);
       }
     }
-    opaque(weights);
   };
   const ptrdiff_t run = windows.depth * step;
   const ptrdiff_t* segment = windows.segments;
@@ -69,7 +68,6 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
     Operands columns[Vectors];
     if constexpr (ByLane<Mac>) {
       for (; at + vector_bytes <= end; at += vector_bytes) {
-        upcoming.template fetch<vector_bytes>(at);
         I32 activations[MR];
         JUNCO_UNROLL
         for (int m = 0; m < MR; ++m) activations[m] = load<I32>(rows[m] + at);
@@ -91,6 +89,7 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
     do {
       upcoming.template fetch<step>(at);
       load_weights(columns);
+      if constexpr (!ByLane<Mac>) opaque(weights);
       JUNCO_UNROLL
       for (int m = 0; m < MR; ++m) {
         const Operands activations = Mac::broadcast(rows[m] + at);
@@ -103,9 +102,9 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
 
 #if defined(__ARM_FEATURE_MATMUL_INT8)
 /// The loop for `smmla`. Each vector holds two rows by two columns until the end, when they are sorted back into rows.
-template <PairsRows Mac, int MR, int Vectors, int Rate = 0>
+template <PairsRows Mac, int MR, int Vectors>
 JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                             const std::byte* weights, Prefetcher<Rate> upcoming = Prefetcher<0>()) {
+                             const std::byte* weights, Prefetcher<0> /*upcoming*/ = Prefetcher<0>()) {
   constexpr int pairs = (MR + 1) / 2;
   using Halves = int64_t __attribute__((vector_size(16)));
   Halves blocks[pairs][2 * Vectors];
@@ -118,10 +117,7 @@ JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&
     blocks[pair][2 * (i % Vectors) + 1] = zip<true>(upper, lower);
   }
   for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
-    ptrdiff_t at = windows.segments[segment];
-    const ptrdiff_t end = at + 8 * windows.depth;
-    for (upcoming.start(at, end); at != end; at += 8) {
-      upcoming.template fetch<8>(at);
+    for (ptrdiff_t at = windows.segments[segment], end = at + 8 * windows.depth; at != end; at += 8) {
       int8x16_t activations[pairs];
       JUNCO_UNROLL
       for (int pair = 0; pair < pairs; ++pair) {

@@ -34,8 +34,13 @@ class Prefetcher {
   const std::byte* origin_ = nullptr;
 };
 
+#if defined(__x86_64__)
 /// The rate at which three or four tiles cover a panel of `nr` columns.
 constexpr int prefetch_rate(int nr) { return nr > 32 ? 16 : nr > 16 ? 8 : nr > 8 ? 4 : 2; }
+#else
+/// By llvm-mca, prefetching costs Arm's loops up to 6%, and what it gains there has not been timed.
+constexpr int prefetch_rate(int /*nr*/) { return 0; }
+#endif
 
 }  // namespace
 }  // namespace junco::cpu
