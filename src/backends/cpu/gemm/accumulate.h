@@ -31,7 +31,8 @@ concept ShortSums = requires {
   Mac::widen(I32{});
 };
 
-/// `Mac::add_split` adds up to `Mac::max_split_steps` steps to two 16-bit sums, and `Mac::join` makes one 32-bit sum.
+/// After `Mac::clear`, `Mac::add_split` adds up to `Mac::max_split_steps` steps to two 16-bit sums, and `Mac::join`
+/// makes one 32-bit sum.
 template <typename Mac>
 concept SplitSums = requires {
   Mac::max_split_steps;
@@ -173,15 +174,23 @@ JUNCO_INLINE void block_sums(I32 (&sums)[MR][Vectors], const std::byte* const (&
   }
 }
 
-/// The loop for `ShortSums`. The 16-bit sums fill the registers, so the 32-bit ones live on the stack.
-template <typename Mac, int MR, int Vectors>
-JUNCO_INLINE void accumulate_short(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                                   const std::byte* weights, auto upcoming) {
+/// Calls `loop(add)`, where `add(part, row, vector)` adds to `sums`. Those live on the stack meanwhile, which leaves
+/// the registers to the loop's 16-bit sums.
+template <int MR, int Vectors>
+JUNCO_INLINE void with_sums_on_stack(I32 (&sums)[MR][Vectors], const auto& loop) {
   I32 stack[MR][Vectors];
   auto* totals = stack;
   opaque(totals);  // Otherwise g++ 12 copies them from one place on the stack to another at every block.
   for_each_sum(sums, [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = sum; });
-  const auto add_to_totals = [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = wrapping_add(totals[m][v], sum); };
+  loop([&](I32 part, int m, int v) JUNCO_BODY { totals[m][v] = wrapping_add(totals[m][v], part); });
+  for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = totals[m][v]; });
+}
+
+/// The loop for `ShortSums`.
+template <typename Mac, int MR, int Vectors>
+JUNCO_INLINE void accumulate_short(const std::byte* const (&rows)[MR], const Windows& windows, const std::byte* weights,
+                                   auto upcoming, const auto& add_to_totals) {
+  I32 sums[MR][Vectors];
   const int64_t run = windows.depth * Mac::kr;
   for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
     ptrdiff_t at = windows.segments[segment];
@@ -199,17 +208,12 @@ JUNCO_INLINE void accumulate_short(I32 (&sums)[MR][Vectors], const std::byte* co
       weights += rest * Vectors * lanes;
     }
   }
-  for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = totals[m][v]; });
 }
 
-/// The loop for `SplitSums`, whose 32-bit sums live on the stack too.
+/// The loop for `SplitSums`.
 template <typename Mac, int MR, int Vectors>
-JUNCO_INLINE void accumulate_split(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                                   const std::byte* weights, auto upcoming) {
-  I32 stack[MR][Vectors];
-  auto* totals = stack;
-  opaque(totals);
-  for_each_sum(sums, [&](I32 sum, int m, int v) JUNCO_BODY { totals[m][v] = sum; });
+JUNCO_INLINE void accumulate_split(const std::byte* const (&rows)[MR], const Windows& windows, const std::byte* weights,
+                                   auto upcoming, const auto& add_to_totals) {
   for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
     ptrdiff_t at = windows.segments[segment];
     const ptrdiff_t last = at + windows.depth * Mac::kr;
@@ -217,8 +221,8 @@ JUNCO_INLINE void accumulate_split(I32 (&sums)[MR][Vectors], const std::byte* co
     do {
       I32 low[MR][Vectors], high[MR][Vectors];
       for_each_sum(low, [&](I32& sum, int m, int v) JUNCO_BODY {
-        pin(sum = I32{});
-        pin(high[m][v] = I32{});
+        Mac::clear(sum);
+        Mac::clear(high[m][v]);
       });
       const ptrdiff_t end = min(last, at + Mac::max_split_steps * Mac::kr);
       do {
@@ -230,11 +234,9 @@ JUNCO_INLINE void accumulate_split(I32 (&sums)[MR][Vectors], const std::byte* co
           Mac::add_split(sum, high[m][v], Mac::broadcast(rows[m] + at), columns[v]);
         });
       } while ((at += Mac::kr) < end);
-      for_each_sum(low, [&](I32 sum, int m, int v)
-                            JUNCO_BODY { totals[m][v] = wrapping_add(totals[m][v], Mac::join(sum, high[m][v])); });
+      for_each_sum(low, [&](I32 sum, int m, int v) JUNCO_BODY { add_to_totals(Mac::join(sum, high[m][v]), m, v); });
     } while (at < last);
   }
-  for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY { sum = totals[m][v]; });
 }
 
 /// The loop for weights with a scale for each block. In the panel, NR scales come before every `min_block` weights.

@@ -69,9 +69,13 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
   if constexpr (Kind == GemmKind::qd8_f32_blocks) {
     accumulate_blocks<Mac>(sums, rows, args.windows, args.weights, upcoming);
   } else if constexpr (ShortSums<Mac>) {
-    accumulate_short<Mac>(sums, rows, args.windows, args.weights, upcoming);
+    with_sums_on_stack(sums, [&](const auto& add) JUNCO_BODY {
+      accumulate_short<Mac, MR, Vectors>(rows, args.windows, args.weights, upcoming, add);
+    });
   } else if constexpr (SplitSums<Mac>) {
-    accumulate_split<Mac>(sums, rows, args.windows, args.weights, upcoming);
+    with_sums_on_stack(sums, [&](const auto& add) JUNCO_BODY {
+      accumulate_split<Mac, MR, Vectors>(rows, args.windows, args.weights, upcoming, add);
+    });
   } else {
     accumulate<Mac>(sums, rows, args.windows, args.weights, upcoming);
   }

@@ -117,6 +117,12 @@ struct SplitMac : Base {
   /// The low bytes of this many products add up to less than 2^15.
   static constexpr int max_split_steps = 128;
 
+  /// Also gives the sum a register of its own. Otherwise g++ 12 may copy it at every step.
+  JUNCO_INLINE static void clear(I32& sum) {
+    sum = I32{};
+    asm volatile("" : "+v"(sum));
+  }
+
   JUNCO_INLINE static void add_split(I32& wrapped, I32& high, I32 a, I32 b) {
     constexpr bool has_signed_weights = Base::weight.encoding == GemmElement::signed_integer;
     I32 pairs = has_signed_weights ? NarrowMac::products(a, b) : NarrowMac::products(b, a);

@@ -34,15 +34,6 @@ JUNCO_INLINE To bits(From value) {
 /// and then spills the results.
 JUNCO_INLINE void opaque(auto& value) { asm("" : "+r"(value)); }
 
-/// Gives a vector a register of its own from here on. Without this before a loop, g++ 12 may copy sums at every step.
-JUNCO_INLINE void pin(auto& vector) {
-#if defined(__x86_64__)
-  asm volatile("" : "+v"(vector));
-#else
-  asm volatile("" : "+w"(vector));
-#endif
-}
-
 /// A vector as the x86 intrinsics' integer type, `__m128i`, `__m256i` or `__m512i`.
 using Raw = long long __attribute__((vector_size(vector_bytes)));
 JUNCO_INLINE Raw raw(auto value) { return bits<Raw>(value); }
