@@ -61,20 +61,34 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# Installs the cross compiler and qemu, and unpacks Debian's AArch64 build of cpuinfo in build/arm_root. apt is given
-# lists of its own there, so the machine's settings stay as they are.
-need_arm_packages() {
-  need_packages "${arm_packages[@]}"
-  [[ ! -d build/arm_root ]] || return 0
-  local stage=$PWD/build/arm_root.partial package
+# Unpacks Debian's AArch64 packages in the folder $1, unless it exists. apt is given lists of its own there, so the
+# machine's settings stay as they are.
+unpack_arm_packages() {
+  [[ ! -d $1 ]] || return 0
+  local stage=$PWD/$1.partial package
   local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
     -o Dir::State::Lists="$stage/apt" -o Dir::State::Status=/dev/null -o Dir::Cache="$stage/apt")
   rm -rf "$stage"
   mkdir -p "$stage/apt/partial"
-  (cd "$stage/apt" && "${apt[@]}" update && "${apt[@]}" download libcpuinfo-dev libcpuinfo0) >&2
+  (cd "$stage/apt" && "${apt[@]}" update && "${apt[@]}" download "${@:2}") >&2
   for package in "$stage"/apt/*.deb; do dpkg-deb --extract "$package" "$stage"; done
   rm -rf "$stage/apt"
-  mv "$stage" build/arm_root
+  mv "$stage" "$1"
+}
+
+# Installs the cross compiler and qemu, and puts cpuinfo for AArch64 in build/arm_root.
+need_arm_packages() {
+  need_packages "${arm_packages[@]}"
+  unpack_arm_packages build/arm_root libcpuinfo-dev libcpuinfo0
+}
+
+# Puts Python for AArch64, with NumPy and LiteRT's wheel, in build/arm_python.
+need_arm_python() {
+  unpack_arm_packages build/arm_python python3.11-minimal libpython3.11-{minimal,stdlib} libc6 libstdc++6 libgcc-s1 \
+    libexpat1 libffi8 libssl3 zlib1g
+  [[ -d build/arm_python/packages ]] || "$venv/bin/pip" install --quiet --target build/arm_python/packages \
+    --only-binary :all: --python-version 3.11 --platform=manylinux{2014,_2_27,_2_28}_aarch64 \
+    "$(grep ai-edge-litert bench/requirements.txt)" >&2
 }
 
 # Configures a CMake preset if that has not been done, and builds it. Progress goes to stderr.
