@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,11 @@ Run = Callable[[], object]
 Loader = Callable[[Path, int, Inputs], Run]
 
 INTERPRETERS = {"junco": "junco.interpreter", "litert": "ai_edge_litert.interpreter"}
+
+
+def name_and_version(package: str) -> str:
+    distribution = packages_distributions().get(package, [None])[0]
+    return f"{distribution} {version(distribution)}" if distribution else package
 
 
 def _stored(values: NDArray[Any], detail: dict[str, Any]) -> NDArray[Any]:
@@ -100,7 +106,12 @@ def load_onnxruntime(path: Path, threads: int, inputs: Inputs) -> Run:
     # Between runs its threads would keep spinning, on the cores that the next engine is timed on.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    feed = {info.name: values for info, values in zip(session.get_inputs(), inputs, strict=True)}
+    feed = {}
+    for info, values in zip(session.get_inputs(), inputs, strict=True):
+        # The same model may take an image with its channels first, and as floats.
+        is_transposed = values.ndim == 4 and info.shape[1] == values.shape[3] != values.shape[1]
+        dtype = np.float32 if info.type == "tensor(float)" else values.dtype
+        feed[info.name] = (values.transpose(0, 3, 1, 2) if is_transposed else values).astype(dtype, order="C")
     return lambda: session.run(None, feed)
 
 

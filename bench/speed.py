@@ -44,7 +44,7 @@ def start_those_that_can(
 def fastest_litert(path: Path, threads: int, inputs: peers.Inputs) -> peers.Run:
     runs = start_those_that_can(peers.LITERT, path, threads, inputs)
     if not runs:
-        raise SystemExit(f"LiteRT cannot run {path}")
+        raise RuntimeError(f"LiteRT cannot run {path}")
     trial: dict[str, float] = {}
     for _ in range(3):
         trial |= {name: min(time_burst(run), trial.get(name, math.inf)) for name, run in runs.items()}
