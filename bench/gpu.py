@@ -39,7 +39,7 @@ def load_litert(path: Path, float16: bool, inputs: peers.Inputs) -> peers.Run:
 
 def check(path: Path, device: str, float16: bool) -> tuple[bool, float]:
     """The verdict of `junco check`, and the distance of the worst output."""
-    command = [str(COMMAND), "check", str(path), "--device", device, "--json", *["--float16"] * float16]
+    command = [str(COMMAND), "check", str(path), "--device", device, "--json", *["--precision=half"] * float16]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if not result.stdout:
         raise SystemExit(result.stderr.strip())
@@ -51,7 +51,7 @@ def measure(path: Path, device: str, float16: bool, rounds: int) -> bool:
     """Prints a model's row, and tells whether it agrees."""
     agrees, distance = check(path, device, float16)
     inputs = peers.random_inputs(path)
-    engine = junco.Engine(path, device=device, gpu=junco.GpuOptions(float16=float16))
+    engine = junco.Engine(path, device=device, precision="half" if float16 else "full")
     runs: dict[str, peers.Run] = {"junco": lambda: engine.run(inputs)}
     try:
         runs["litert"] = load_litert(path, float16, inputs)

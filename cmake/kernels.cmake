@@ -41,12 +41,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     junco_add_kernels(matrix amx ${avx512} -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  # g++'s scheduling before register allocation hoists every load of a tile, and then spills it.
-  set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  # Code that is scheduled for the in-order Cortex-A55 suits the other cores too. g++ must mind the registers meanwhile,
+  # or it hoists every load of a tile and then spills it.
+  set(neon -mtune=cortex-a55 $<$<CXX_COMPILER_ID:GNU>:-fsched-pressure>)
   junco_add_kernels(vector neon ${neon})
   junco_add_kernels(dot neon ${neon})
   junco_add_kernels(dot neondot ${neon} -march=armv8.2-a+dotprod)
-  junco_add_kernels(dot neoni8mm ${neon} -march=armv8.2-a+dotprod+i8mm)
+  junco_add_kernels(float16 neonfp16 ${neon} -march=armv8.2-a+fp16)
+  junco_add_kernels(dot neoni8mm $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns> -march=armv8.2-a+dotprod+i8mm)
 else()
   message(FATAL_ERROR "Junco needs a 64-bit x86 or Arm system, not ${CMAKE_SYSTEM_PROCESSOR}")
 endif()

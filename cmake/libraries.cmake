@@ -67,7 +67,8 @@ endif()
 # size, unless the build is for debugging. It is linked last, so that inline functions come from the faster objects.
 set(setup_paths
   backends/delegate/ backends/nnapi/ backends/vulkan/ formats/tensorflow/ formats/tflite/legalize
-  formats/tflite/ops/ formats/tflite/.*_writer runtime/convert runtime/devices runtime/stem passes/fuse_
+  formats/tflite/ops/ formats/tflite/.*_writer runtime/convert runtime/device runtime/precision runtime/stem platform/cores backends/cpu/half_precision
+  passes/fuse_
   passes/trace_view passes/cancel_transposes passes/static_shapes passes/group_variable_ops
   passes/hoist_input_projections)
 list(JOIN setup_paths "|" setup_pattern)
@@ -75,6 +76,7 @@ set(setup_pattern "/src/(${setup_pattern})")
 set(setup_sources ${core_sources})
 list(FILTER setup_sources INCLUDE REGEX ${setup_pattern})
 list(FILTER core_sources EXCLUDE REGEX ${setup_pattern})
+set_source_files_properties(src/runtime/device_timing.cpp PROPERTIES COMPILE_DEFINITIONS JUNCO_VERSION="${PROJECT_VERSION}")
 add_custom_target(junco_schemas DEPENDS ${generated}/tflite_generated.h)
 add_library(junco_objects OBJECT ${core_sources})
 add_library(junco_setup_objects OBJECT ${setup_sources} ${shader_files})

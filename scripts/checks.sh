@@ -1,7 +1,7 @@
 # The test suites and the linters. Sourced by ./run, after setup.sh. docs/testing.md says what each suite covers.
 
 quick_suites=(cpp python dev arm lint)
-slow_suites=(long gpu tensorflow xnnpack manual packages ray sanitize threads aarch64)
+slow_suites=(long gpu tensorflow xnnpack manual packages ray sanitize threads aarch64 cores)
 
 # Where the slow Python tests of these suites are. `long` has all the others.
 declare -A slow_tests=(
@@ -11,6 +11,7 @@ declare -A slow_tests=(
   [manual]=tests/project/test_manual.py
   [packages]=tests/project/test_install.py
   [ray]=tests/python/test_ray.py
+  [cores]=tests/models/test_arm_cores.py
 )
 
 lint() {
@@ -69,6 +70,7 @@ run_suite() {
     *)
       need_packages "${slow_test_packages[@]}"
       [[ $1 != ray ]] || need_requirements tests/slow_requirements.txt
+      [[ $1 != cores ]] || need_emulated_cores
       "$venv/bin/pytest" -m slow ${slow_tests[$1]}
       ;;
   esac

@@ -82,8 +82,11 @@ need_arm_packages() {
   unpack_arm_packages build/arm_root libcpuinfo-dev libcpuinfo0
 }
 
-# Puts Python for AArch64, with NumPy and LiteRT's wheel, in build/arm_python.
-need_arm_python() {
+# What bench/estimator needs: Junco for AArch64, and in build/arm_python a Python with NumPy and LiteRT's wheel.
+need_emulated_cores() {
+  need_packages llvm-22:llvm-mca-22 "${dev_packages[@]}"
+  need_arm_packages
+  build_preset aarch64 tensorflowlite_c
   unpack_arm_packages build/arm_python python3.11-minimal libpython3.11-{minimal,stdlib} libc6 libstdc++6 libgcc-s1 \
     libexpat1 libffi8 libssl3 zlib1g
   [[ -d build/arm_python/packages ]] || "$venv/bin/pip" install --quiet --target build/arm_python/packages \

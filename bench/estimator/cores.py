@@ -46,9 +46,9 @@ class Core:
         if self.architecture != "aarch64":
             return [*qemu, sys.executable]
         system = BUILD / "arm_python"
-        environment = f"PYTHONHOME={system}/usr,PYTHONPATH={system}/packages,OPENBLAS_NUM_THREADS=1"
-        libraries = f"LD_LIBRARY_PATH={BUILD}/arm_root/usr/lib/aarch64-linux-gnu"
-        return [*qemu, "-L", str(self._root(system)), "-E", environment, "-E", libraries, f"{system}/usr/bin/python3.11"]
+        variables = f"PYTHONHOME={system}/usr,PYTHONPATH={system}/packages,OPENBLAS_NUM_THREADS=1"
+        variables += f",LD_LIBRARY_PATH={BUILD}/arm_root/usr/lib/aarch64-linux-gnu"
+        return [*qemu, "-L", str(self._root(system)), "-E", variables, f"{system}/usr/bin/python3.11"]
 
     def _root(self, system: Path) -> Path:
         """A file system that describes four of these cores, since both engines choose kernels by the core's model."""

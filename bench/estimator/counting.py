@@ -43,7 +43,8 @@ class Symbols:
 
     def __init__(self, maps: str) -> None:
         fields = [line.split() for line in maps.splitlines()]
-        self._files = [(int(row[0].split("-")[0], 16), row[5]) for row in fields if len(row) > 5 and int(row[2], 16) == 0]
+        firsts = [row for row in fields if len(row) > 5 and int(row[2], 16) == 0]
+        self._files = [(int(row[0].split("-")[0], 16), row[5]) for row in firsts]
 
     def __getitem__(self, address: int) -> str:
         start, binary = self._files[bisect.bisect(self._files, address, key=lambda file: file[0]) - 1]
@@ -69,9 +70,8 @@ def count_blocks(core: Core, engine: str, version: str, models: list[Path], warm
     if new := [model for model in models if not kept_at(model).exists()]:
         with tempfile.TemporaryDirectory() as folder:
             python = core.python("-plugin", f"{plugin()},folder={folder}")
-            done = subprocess.run(
-                [*python, HERE / "guest.py", engine, folder, str(warm_ups), *new], capture_output=True, text=True
-            )
+            command = [*python, "-m", "estimator.guest", engine, folder, str(warm_ups), *map(str, new)]
+            done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True)
             if done.returncode != 0:
                 raise SystemExit(f"{engine} failed under qemu with status {done.returncode}:\n{done.stderr}")
             symbols = Symbols(Path(folder, "maps").read_text())

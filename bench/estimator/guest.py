@@ -1,10 +1,11 @@
 """Runs models inside qemu, and tells block_counter.cpp which run to count.
 
-usage: guest.py ENGINE FOLDER WARM_UPS MODEL...     ENGINE is a configuration of LiteRT, or the path of Junco's C library
+usage: python -m estimator.guest ENGINE FOLDER WARM_UPS MODEL...
+
+ENGINE is a configuration of LiteRT, or the path of Junco's C library
 """
 
 import contextlib
-import ctypes
 import os
 import sys
 from collections.abc import Callable
@@ -14,9 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from estimator.c_engine import CEngine
+
 SIGNAL_DESCRIPTOR = 0x4A554E43
 LITERT = ("xnnpack", "xnnpack-latest", "built-in")
-TFLITE_TYPES = {1: "float32", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16", 9: "int8", 10: "float16"}
 
 Run = Callable[[], object]
 
@@ -51,30 +53,11 @@ def load_litert(configuration: str, model: str) -> Run:
     return run
 
 
-def load_junco(path: str, model: str) -> Run:
-    library = ctypes.CDLL(path)
-
-    def call(name: str, *arguments: object) -> ctypes.c_void_p:
-        function = getattr(library, f"TfLite{name}")
-        function.restype = ctypes.c_void_p
-        return ctypes.c_void_p(function(*arguments))
-
-    options = call("InterpreterOptionsCreate")
-    call("InterpreterOptionsSetNumThreads", options, 1)
-    interpreter = call("InterpreterCreate", call("ModelCreateFromFile", model.encode()), options)
-    if not interpreter or library.TfLiteInterpreterAllocateTensors(interpreter) != 0:
-        raise RuntimeError(f"Junco cannot load {model}")
-    for position in range(library.TfLiteInterpreterGetInputTensorCount(interpreter)):
-        tensor = call("InterpreterGetInputTensor", interpreter, position)
-        dtype = np.dtype(TFLITE_TYPES[library.TfLiteTensorType(tensor)])
-        values = noise(library.TfLiteTensorByteSize(tensor) // dtype.itemsize, dtype)
-        ctypes.memmove(call("TensorData", tensor), values.ctypes.data, values.nbytes)
-
-    def run() -> None:
-        if library.TfLiteInterpreterInvoke(interpreter) != 0:
-            raise RuntimeError(f"Junco cannot run {model}")
-
-    return run
+def load_junco(library: str, model: str) -> Run:
+    engine = CEngine(library, model)
+    for tensor in engine.tensors("Input"):
+        tensor[:] = noise(tensor.size, tensor.dtype)
+    return engine.run
 
 
 def main(engine: str, folder: str, warm_ups: str, *models: str) -> None:

@@ -30,8 +30,9 @@ def simulate(core: Core, codes: list[str]) -> list[float]:
     """The cycles of each block when it is repeated, with all its data in the L1 cache."""
     texts = [in_order.corrected(text) if core.is_corrected else text for text in disassemble(core, codes)]
     listing = "".join(f"# LLVM-MCA-BEGIN\n{text}# LLVM-MCA-END\n" for text in texts)
-    options = [f"-iterations={ITERATIONS}", f"-dispatch={core.dispatch_width}", "-call-latency=1", "-all-views=false", "-summary-view"]
-    options.append("-skip-unsupported-instructions=lack-sched")  # The A55's model has no atomics.
+    options = [f"-iterations={ITERATIONS}", f"-dispatch={core.dispatch_width}", "-call-latency=1"]
+    # The A55's model has no atomics.
+    options += ["-skip-unsupported-instructions=lack-sched", "-all-views=false", "-summary-view"]
     command = ["llvm-mca-22", f"-mtriple={core.architecture}", f"-mcpu={core.mca_cpu}", *options]
     done = subprocess.run(command, input=listing, capture_output=True, text=True)
     totals = re.findall(r"Total Cycles: +(\d+)", done.stdout)

@@ -48,8 +48,9 @@ class JUNCO_API Variables {
 struct EngineOptions {
   static constexpr int max_threads = 1024;
 
-  /// "cpu", "gpu[:N]", "edgetpu[:NAME]", "nnapi[:NAME]", or "auto" for the best that is present. The CPU runs what the
-  /// device leaves. Empty is the CPU, or an Edge TPU if the model or its twin was compiled for one.
+  /// "cpu", "gpu[:N]", "edgetpu[:NAME]", "nnapi[:NAME]", "accelerator" for the first of those that works, or "auto" for
+  /// the fastest. The CPU runs what the device leaves. Empty is the CPU, or an Edge TPU if the model or its twin was
+  /// compiled for one.
   std::string device = {};
   int threads = 1;
   std::string signature = {};                ///< The entry point to run; the main graph when empty.
@@ -64,7 +65,9 @@ struct EngineOptions {
   /// NAME_edgetpu.tflite beside the model, if that exists. An empty path turns this off.
   std::optional<std::filesystem::path> twin = {};
   GpuOptions gpu = {};
-  Precision precision = Precision::full;  ///< Of the CPU. One that has no faster 16-bit arithmetic ignores `half`.
+
+  /// By default it is `full`, unless the model's metadata declares `reduced_precision_support`.
+  std::optional<Precision> precision = {};
 };
 
 /// One step of an engine's plan: a node, or several fused ones.

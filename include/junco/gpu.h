@@ -9,9 +9,6 @@ namespace junco {
 
 /// How an engine uses a GPU. Other devices ignore it.
 struct GpuOptions {
-  /// Stores weights and activations as float16, which halves their memory and bandwidth but costs precision.
-  bool float16 = false;
-
   /// A pipeline cache file, which keeps compiled shaders between processes. One that is missing, damaged or from
   /// another driver is replaced. A file that is not a cache is left alone, and nothing is then cached.
   std::filesystem::path cache = {};

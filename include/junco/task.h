@@ -38,9 +38,9 @@ struct TaskOptions {
   std::vector<Delegate> delegates = {};
   std::optional<std::filesystem::path> twin = {};
   GpuOptions gpu = {};
-  std::string pixels = {};                ///< The pixel range: "0..1", "-1..1", "0..255", "imagenet" or "caffe".
-  std::optional<bool> antialias = {};     ///< Whether to antialias when shrinking a picture.
-  Precision precision = Precision::full;  ///< As in `EngineOptions`.
+  std::string pixels = {};                  ///< The pixel range: "0..1", "-1..1", "0..255", "imagenet" or "caffe".
+  std::optional<bool> antialias = {};       ///< Whether to antialias when shrinking a picture.
+  std::optional<Precision> precision = {};  ///< As in `EngineOptions`.
 };
 
 /// Something that a task has worked out about its model.

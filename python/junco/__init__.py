@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 from junco import edgetpu
 from junco._convert import convert
-from junco._devices import Delegate, DeviceInfo, GpuOptions, devices
+from junco._devices import Delegate, DeviceInfo, devices
 from junco._engine import Engine, StepProfile, Variables
 from junco._error import Error
+from junco._gpu import GpuOptions
 from junco._inference import InferenceEngine
 from junco._junco import __version__, available_isas
 from junco._model import Model, Node, Signature, Subgraph

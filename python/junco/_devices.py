@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from junco import _junco
+from junco import _gpu, _junco
 from junco._model import PathLike
 
 
@@ -19,12 +19,10 @@ class DeviceInfo(NamedTuple):
 
 
 class GpuOptions(NamedTuple):
-    """How an engine uses a GPU. Other devices ignore it."""
+    """The options as pickles of version 1 store them, under this name. Today's are in _gpu.py."""
 
-    float16: bool = False
-    """Stores weights and activations as float16."""
-    cache: PathLike = ""
-    """A file that caches compiled shaders between processes."""
+    float16: bool
+    cache: PathLike
 
 
 class Delegate:
@@ -46,13 +44,12 @@ class Delegate:
         vars(self).update(state, _native=_junco.Delegate.load(*state["_arguments"]))
 
 
-DeviceFields = tuple[list[_junco.Delegate], PathLike | None, bool, PathLike]
+DeviceFields = tuple[list[_junco.Delegate], PathLike | None, PathLike]
 
 
-def device_fields(delegates: Sequence[Delegate], twin: PathLike | None, gpu: GpuOptions | None) -> DeviceFields:
+def device_fields(delegates: Sequence[Delegate], twin: PathLike | None, gpu: _gpu.GpuOptions | None) -> DeviceFields:
     """Packs the device options of an engine or a task for the native modules."""
-    gpu = gpu or GpuOptions()
-    return [delegate._native for delegate in delegates], twin, bool(gpu.float16), gpu.cache
+    return [delegate._native for delegate in delegates], twin, gpu.cache if gpu else ""
 
 
 def devices() -> list[DeviceInfo]:

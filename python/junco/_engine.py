@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from junco import _junco
-from junco._devices import Delegate, DeviceInfo, GpuOptions, device_fields
+from junco._devices import Delegate, DeviceInfo, device_fields
 from junco._error import Error
 from junco._fork import fork_safe_lock
+from junco._gpu import GpuOptions
 from junco._model import Model, PathLike, Source
 from junco._tensor import Array, Shape, Tensor, TensorInfo, info_from, tensor_from
 
@@ -72,11 +73,12 @@ class Engine:
     shapes, as a dict by name or a list of all. `keep` lists the indices of inner tensors to keep for `tensor`, or is
     True for all. Pass `variables` to share them with other engines of the same `Model`; by default each has its own.
 
-    `device` is "cpu", "gpu[:N]", "edgetpu[:NAME]", "nnapi[:NAME]", or "auto" for the best available. The default is the
-    CPU, or an Edge TPU if the model or its `twin` (the same model compiled for the Edge TPU) can use one. `delegates`
-    get the first choice of ops. See docs/devices.md.
+    `device` is "cpu", "gpu[:N]", "edgetpu[:NAME]", "nnapi[:NAME]", "accelerator" for the first of those that works, or
+    "auto" for the fastest. The default is the CPU, or an Edge TPU if the model or its `twin` (the same model compiled
+    for the Edge TPU) can use one. `delegates` get the first choice of ops. See docs/devices.md.
 
-    `precision="half"` lets the CPU multiply floats in 16 bits, if that is faster on it. See docs/numerics.md.
+    `precision="half"` lets a GPU use 16-bit floats, and the CPU if that is faster. The default is "full", unless the
+    model's metadata asks for half. See docs/numerics.md.
     """
 
     def __init__(
@@ -92,7 +94,7 @@ class Engine:
         delegates: Sequence[Delegate] = (),
         twin: PathLike | None = None,
         gpu: GpuOptions | None = None,
-        precision: Precision = "full",
+        precision: Precision | None = None,
     ) -> None:
         model = model if isinstance(model, Model) else Model(model)
         by_name = {name: _sizes(shape) for name, shape in shapes.items()} if isinstance(shapes, Mapping) else {}

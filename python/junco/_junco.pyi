@@ -97,7 +97,7 @@ class Engine:
         keep_all: bool,
         variables: Variables | None,
         devices: DeviceFields,
-        precision: str,
+        precision: str | None,
         /,
     ) -> None: ...
     def inputs(self) -> list[TensorFields]: ...

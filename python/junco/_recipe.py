@@ -5,11 +5,12 @@ import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from junco import _vision
-from junco._devices import Delegate, GpuOptions, device_fields
+from junco import _devices, _vision
+from junco._devices import Delegate, device_fields
 from junco._error import Error
+from junco._gpu import GpuOptions
 from junco._luggage import Deferred, unpacked
 from junco._model import Model, PathLike
 
@@ -42,8 +43,12 @@ class Recipe:
         return self._build_from_copies("" if self.refusal else kind, model)
 
     def _migrate_version_1(self, kind: str, model: Model, findings: Sequence[tuple[str, str, bool]]) -> None:
-        """Version 1 lacked two options, and its tasks guessed the pixel range and the meaning of the outputs."""
-        self._options = {**self._options, "pixels": "", "antialias": None}
+        """Version 1 lacked three options, had `float16`, and guessed the pixel range and the outputs' meaning."""
+        self._options = {**self._options, "pixels": "", "antialias": None, "precision": None}
+        if isinstance(stored := cast(object, self._gpu), _devices.GpuOptions):
+            self._gpu = GpuOptions(stored.cache)
+            if stored.float16 and self._options["device"].startswith("gpu"):
+                self._options["precision"] = "half"
         try:
             task = self._build_from_copies(kind, model)
         except Error as error:
@@ -75,7 +80,7 @@ class Recipe:
 
     def _build(self, kind: str, model: Model, labels: PathLike, twin: PathLike | None) -> _vision.Task:
         devices = device_fields(self._delegates, twin, self._gpu)
-        options = {"precision": "full", **self._options, "labels": labels, "devices": devices}
+        options = {**self._options, "labels": labels, "devices": devices}
         return _vision.Task(kind, model._native, options)
 
     def _twin_of(self, model: Model) -> Path | None:

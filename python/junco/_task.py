@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from junco import _run_queue, _vision
-from junco._devices import Delegate, GpuOptions
+from junco._devices import Delegate
 from junco._engine import Engine, Precision, StepProfile
 from junco._error import Error
+from junco._gpu import GpuOptions
 from junco._image import Image, ImageLike, Region, Size, as_image, position_of
 from junco._model import Model, PathLike, Source
 from junco._recipe import Recipe
@@ -135,7 +136,7 @@ class VisionTask(abc.ABC, Generic[Result]):
         delegates: Sequence[Delegate] = (),
         twin: PathLike | None = None,
         gpu: GpuOptions | None = None,
-        precision: Precision = "full",
+        precision: Precision | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else Model(model)
         options: dict[str, object] = {

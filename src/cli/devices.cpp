@@ -1,4 +1,4 @@
-// The commands that list devices, and check one against the CPU.
+// The commands that list devices, and check one, or half precision, against the CPU at full precision.
 
 #include <fmt/format.h>
 
@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "runtime/precision.h"
 
 namespace junco::cli {
 namespace {
@@ -43,7 +44,7 @@ struct Distance {
 double default_tolerance(const Engine& engine, const EngineOptions& options) {
   const auto is_quantized = [](const TensorInfo& info) { return !info.quantization.empty(); };
   if (std::ranges::any_of(engine.model().tensors(options.signature), is_quantized)) return 0.2;
-  return options.gpu.float16 ? 0.05 : 1e-3;
+  return engine.precision() == Precision::half ? 0.05 : 1e-3;
 }
 
 /// The raw boxes and scores that go into an SSD's NMS op. Empty for other models.
@@ -70,7 +71,9 @@ struct ComparedEngine {
 
 /// The device's engine, and then the CPU's.
 std::pair<ComparedEngine, ComparedEngine> engines_to_compare(const Model& model, EngineOptions options) {
-  if (options.device.empty() && options.delegates.empty()) options.device = "auto";
+  // Half precision is checked where it would run. Otherwise the point is an accelerator, even a slow one.
+  const bool is_half = choose_precision(model, options).cpu == Precision::half;
+  if (options.device.empty() && options.delegates.empty() && !is_half) options.device = "accelerator";
   EngineOptions on_cpu = options;
   on_cpu.device = "cpu";
   on_cpu.delegates.clear();
@@ -125,7 +128,8 @@ void check(const CommonOptions& common, const CheckOptions& options) {
   }
   auto [device, cpu] = engines_to_compare(model, common.engine);
   const Engine& engine = device.engine;
-  if (engine.placement().size() == 1) {
+  const bool is_on_cpu = engine.placement().size() == 1;
+  if (is_on_cpu && (engine.precision() == Precision::full || !engine.fallback_reason().empty())) {
     const std::string& reason = engine.fallback_reason();
     refuse("there is nothing to check, as the CPU runs all of " + common.model + (reason.empty() ? "" : ": " + reason));
   }
@@ -134,19 +138,22 @@ void check(const CommonOptions& common, const CheckOptions& options) {
   const std::vector<Distance> distances = compare(device, cpu, options.runs);
   const bool agrees =
       std::ranges::all_of(distances, [&](const Distance& distance) { return distance.relative() <= tolerance; });
+  const char* reference = is_on_cpu ? "full precision" : "the CPU";
   Json json = device_json(engine);
   json.update({{"tolerance", tolerance}, {"agrees", agrees}, {"outputs", Json::array()}});
   if (!common.json) print_device(engine);
   for (const Distance& distance : distances) {
     json["outputs"].push_back({{"name", distance.name}, {"distance", distance.relative()}});
-    if (!common.json) fmt::print("{}: {:.3g} from the CPU's answer\n", printable(distance.name), distance.relative());
+    if (!common.json)
+      fmt::print("{}: {:.3g} from {}'s answer\n", printable(distance.name), distance.relative(), reference);
   }
   if (common.json) print_json(json);
+  const std::string subject = is_on_cpu ? "half precision" : std::string(engine.device());
   if (!agrees) {
     throw Error(ErrorCategory::runtime,
-                fmt::format("{} is more than {:g} from the CPU's answers", engine.device(), tolerance));
+                fmt::format("{} is more than {:g} from {}'s answers", subject, tolerance, reference));
   }
-  if (!common.json) fmt::print("{} agrees with the CPU to within {:g}\n", printable(engine.device()), tolerance);
+  if (!common.json) fmt::print("{} agrees with {} to within {:g}\n", printable(subject), reference, tolerance);
 }
 
 }  // namespace junco::cli

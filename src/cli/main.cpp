@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
-#include "platform/cpu.h"
+#include "platform/cores.h"
 #include "platform/file.h"
 
 namespace junco::cli {
@@ -71,14 +71,15 @@ void add_choice(CLI::App& command, const char* name, Target& target, const std::
 void add_device_options(CLI::App& command, EngineOptions& options) {
   const auto group = [](CLI::Option* option, const char* form) { return option->type_name(form)->group("Devices"); };
   const auto set_twin = [&](const std::string& path) { options.twin = path; };
-  group(command.add_option("--device", options.device, "cpu, gpu[:N], edgetpu[:NAME], nnapi[:NAME] or auto"), "NAME");
+  group(
+      command.add_option("--device", options.device, "cpu, gpu[:N], edgetpu[:NAME], nnapi[:NAME], accelerator or auto"),
+      "NAME");
   group(
       command.add_option_function<std::string>("--twin", set_twin, "The Edge TPU model (default: NAME_edgetpu.tflite)"),
       "FILE");
   group(command.add_option("--delegate", "Load a TFLite delegate; may be repeated"), "LIB")->take_all();
   group(command.add_option("--delegate-option", "An option for the preceding --delegate; may be repeated"), "KEY=VALUE")
       ->take_all();
-  group(command.add_flag("--float16", options.gpu.float16, "Let the GPU compute in float16"), "");
   group(command.add_option("--gpu-cache", options.gpu.cache, "Cache compiled GPU shaders in this file"), "FILE");
 }
 
@@ -106,12 +107,14 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Comm
   command->add_option("MODEL", common.model, "A .tflite file, SavedModel or frozen graph, or its folder or archive")
       ->required();
   command->add_flag("--json", common.json, "Print JSON");
-  command->add_option("--threads", common.engine.threads, "The number of CPU threads")
+  command
+      ->add_option("--threads", common.engine.threads,
+                   "The number of CPU threads; by default one for each big core, up to 4")
       ->capture_default_str()
       ->check(CLI::Range(1, EngineOptions::max_threads));
-  add_choice<Precision>(*command, "--precision", common.engine.precision,
-                        {{"full", Precision::full}, {"half", Precision::half}},
-                        "half lets the CPU multiply floats in 16 bits, where that is faster (default: full)");
+  add_choice<Precision>(
+      *command, "--precision", common.engine.precision, {{"full", Precision::full}, {"half", Precision::half}},
+      "half lets the CPU and the GPU use 16-bit floats (default: full, unless the model asks for half)");
   add_device_options(*command, common.engine);
   command->add_option("--signature", common.engine.signature, "The signature (entry point) to run")->type_name("KEY");
   add_list(*command, "--tags", common.tags, "TAG,...", "The tags of the SavedModel graph to load");

@@ -63,7 +63,8 @@ void print_device(const Engine& engine) {
 }
 
 void warn_of_fallback(const Engine& engine, const EngineOptions& options) {
-  const bool is_named = !options.delegates.empty() || (!options.device.empty() && options.device != "auto");
+  const bool is_named = !options.delegates.empty() ||
+                        (!options.device.empty() && options.device != "auto" && options.device != "accelerator");
   if (is_named && !engine.fallback_reason().empty()) print_error(engine.fallback_reason());
 }
 

@@ -178,6 +178,7 @@ void Interpreter::add_delegate(const DelegateConfig& delegate) {
   if (!delegate.device.empty() && options->device == "cpu") {
     options->device = delegate.device;
     options->gpu = delegate.gpu;
+    options->precision = delegate.precision;
   }
   try {
     if (subgraph(0).is_allocated() || delegate.external || !delegate.device.empty()) subgraph(0).allocate_with(options);

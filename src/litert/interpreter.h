@@ -32,6 +32,7 @@ struct DelegateConfig {
   int threads = 0;          ///< From the XNNPACK delegate, which selects the CPU back end. Ignored unless positive.
   std::string device = {};  ///< From the GPU and NNAPI delegates.
   GpuOptions gpu = {};
+  std::optional<Precision> precision = {};
   std::optional<Delegate> external = {};  ///< A delegate from another library.
   std::string error = {};                 ///< If not empty, why the delegate cannot be used.
 };

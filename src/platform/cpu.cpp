@@ -1,7 +1,6 @@
 #include "platform/cpu.h"
 
 #include <cpuinfo.h>
-#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,9 +12,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <filesystem>
-#include <fstream>
-#include <string>
+
+#include "platform/cores.h"
 
 namespace junco {
 namespace {
@@ -70,6 +68,7 @@ CpuInfo detect_cpu() {
     };
     cpu.l1_bytes = per_core(first->cache.l1d, cpu.l1_bytes);
     cpu.l2_bytes = per_core(first->cache.l2, cpu.l2_bytes);
+    cpu.name = first->package->name;
   }
 #if defined(__x86_64__)
 // Where cpuinfo cannot run, the compiler's runtime still finds the fast kernels.
@@ -85,22 +84,16 @@ CpuInfo detect_cpu() {
   cpu.double_pumps_avx512 = cpu.avx512 && __builtin_cpu_is("amdfam19h");
   cpu.has_one_integer_multiplier = __builtin_cpu_is("amdfam17h");
 #else
+  // For Arm, cpuinfo only guesses the caches from the core's model.
+  if (const int bytes = host_topology().cache_bytes(1); bytes > 0) cpu.l1_bytes = bytes;
+  if (const int bytes = host_topology().cache_bytes(2); bytes > 0) cpu.l2_bytes = bytes;
   // Debian 12's cpuinfo has no query for i8mm, and it guesses `sdot` from the core's model, so Linux is asked instead.
   cpu.neon_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
   cpu.neon_i8mm = cpu.neon_dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  cpu.neon_float16 = cpu.neon_dot && (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0;
+  cpu.splits_vector_loads = has_cpuinfo && cpuinfo_get_core(0)->uarch == cpuinfo_uarch_cortex_a55;
 #endif
   return cpu;
-}
-
-/// The whole cores that the cgroup in `folder` may use. Without a quota its files say "max" or -1.
-int64_t cgroup_quota(const std::filesystem::path& folder) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
-    std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder / "cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? quota / period : INT64_MAX;
 }
 
 }  // namespace
@@ -122,23 +115,6 @@ bool request_amx() {
 #else
   return false;
 #endif
-}
-
-// cpuinfo counts the machine's cores, and knows neither affinity masks nor quotas.
-int usable_cores() {
-  cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
-  // The quotas of the process's cgroups and of their ancestors all apply. In a container only the root may exist.
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string id, controllers, path;
-       std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path);) {
-    std::filesystem::path folder = std::filesystem::path("/sys/fs/cgroup") / controllers;
-    cores = std::min(cores, cgroup_quota(folder));
-    for (const auto& name : std::filesystem::path(path).relative_path()) {
-      cores = std::min(cores, cgroup_quota(folder /= name));
-    }
-  }
-  return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
 }  // namespace junco

@@ -3,6 +3,8 @@
 namespace junco {
 
 struct CpuInfo {
+  const char* name = "";
+
   // Each feature includes those that it builds on.
   bool avx2 = false;    ///< With FMA.
   bool avx512 = false;  ///< F, BW, DQ and VL, with BMI2.
@@ -16,6 +18,8 @@ struct CpuInfo {
   bool has_one_integer_multiplier = false;  ///< For vectors, as in Zen to Zen 2. Later cores have two.
   bool neon_dot = false;
   bool neon_i8mm = false;
+  bool neon_float16 = false;         ///< Arithmetic, not just conversion.
+  bool splits_vector_loads = false;  ///< The Cortex-A55 overlaps 64-bit loads with arithmetic, but not 128-bit ones.
 
   // One core's share of each data cache, or a common size where the real one is unknown.
   int l1_bytes = 32 << 10;
@@ -29,8 +33,5 @@ const CpuInfo& host_cpu();
 /// children. It makes signal frames 8 KiB larger, so Linux refuses it while a thread has a small `sigaltstack`, and
 /// rejects such a stack afterwards. For that reason it is not requested until a kernel needs it.
 bool request_amx();
-
-/// How many cores the affinity mask and the container's CPU quota allow this process. It is at least 1.
-int usable_cores();
 
 }  // namespace junco

@@ -1,5 +1,6 @@
 #include "platform/thread_pool.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
@@ -89,9 +90,14 @@ class alignas(buffer_alignment) TaskQueue {
 
 class ThreadPool::Workers {
  public:
-  explicit Workers(int threads) : queues_(threads) {
+  Workers(int threads, const CpuSet& cpus) : queues_(threads) {
     try {
-      for (int thread = 1; thread < threads; ++thread) threads_.emplace_back([this, thread] { worker_loop(thread); });
+      for (int thread = 1; thread < threads; ++thread) {
+        threads_.emplace_back([this, thread, cpus] {
+          if (!cpus.empty()) run_only_on(cpus);
+          worker_loop(thread);
+        });
+      }
     } catch (const std::system_error& error) {
       stop();
       fail(ErrorCategory::runtime, "cannot start {} threads: {}; ask for fewer", threads, error.what());
@@ -186,6 +192,12 @@ class ThreadPool::Workers {
 ThreadPool::Lease::Lease(ThreadPool& pool, SharedScratch& shared) : pool_(pool) {
   if (pool.lease_mutex_.is_abandoned()) pool.reset_after_fork();
   lock_ = std::unique_lock(pool.lease_mutex_);
+  if (!pool.big_cpus_.empty() && !is_running_on(pool.big_cpus_)) {
+    callers_mask_ = allowed_cpus();
+    CpuSet both;
+    std::ranges::set_intersection(callers_mask_, pool.big_cpus_, std::back_inserter(both));
+    if (!both.empty()) run_only_on(both);
+  }
   if (shared.is_lent.test_and_set(std::memory_order_acquire)) return;
   if (std::ssize(shared.by_thread) < pool.threads_) shared.by_thread.resize(pool.threads_);
   borrowed_ = &shared;
@@ -193,16 +205,29 @@ ThreadPool::Lease::Lease(ThreadPool& pool, SharedScratch& shared) : pool_(pool) 
 }
 
 ThreadPool::Lease::~Lease() {
+  if (!callers_mask_.empty()) run_only_on(callers_mask_);
   if (borrowed_ == nullptr) return;
   pool_.scratch_ = pool_.own_scratch_.data();
   borrowed_->is_lent.clear(std::memory_order_release);
 }
 
-ThreadPool::ThreadPool(int threads)
-    : own_scratch_(threads),
-      scratch_(own_scratch_.data()),
-      threads_(threads),
-      workers_(threads > 1 ? std::make_unique<Workers>(threads) : nullptr) {}
+ThreadPool::ThreadPool(int threads) : own_scratch_(threads), scratch_(own_scratch_.data()), threads_(threads) {
+  // Linux itself moves a single busy thread to a big core.
+  if (threads > 1) start_workers(host_topology(), allowed_cpus());
+}
+
+ThreadPool::ThreadPool(int threads, const Topology& topology, const CpuSet& allowed)
+    : own_scratch_(threads), scratch_(own_scratch_.data()), threads_(threads) {
+  start_workers(topology, allowed);
+}
+
+void ThreadPool::start_workers(const Topology& topology, const CpuSet& allowed) {
+  if (const CpuSet big = topology.big_cpus(allowed); big != allowed) {
+    is_uneven_ = threads_ > topology.big_core_count(allowed);
+    if (!is_uneven_) big_cpus_ = big;
+  }
+  workers_ = std::make_unique<Workers>(threads_, big_cpus_);
+}
 
 ThreadPool::~ThreadPool() {
   // The child of a fork has none of the workers, and joining them would hang.

@@ -6,6 +6,7 @@
 
 #include "base/scratch.h"
 #include "junco/fork.h"
+#include "platform/cores.h"
 
 namespace junco {
 
@@ -14,6 +15,8 @@ namespace junco {
 /// Each thread starts on its own range of consecutive tasks, so from layer to layer it tends to get the rows that are
 /// in its cache, and then steals work from the others. The caller waits for tasks, never for workers: a worker that is
 /// asleep, descheduled, or gone after a `fork` delays nothing.
+///
+/// On a CPU with big and little cores, the threads keep to the big ones if there are enough for all.
 class ThreadPool {
  public:
   /// Held during one inference. The pool borrows `shared`, or uses its own scratch memory if another pool has that. A
@@ -29,14 +32,20 @@ class ThreadPool {
     ThreadPool& pool_;
     std::unique_lock<ForkSafeMutex> lock_;
     SharedScratch* borrowed_ = nullptr;
+    CpuSet callers_mask_;  // To restore, if the caller was moved off a little core.
   };
 
   explicit ThreadPool(int threads);
+  ThreadPool(int threads, const Topology& topology, const CpuSet& allowed);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   int threads() const { return threads_; }
+
+  /// How many tasks to cut a step into, at least. With some threads on little cores there are several for each, so that
+  /// the others take over most of those threads' shares.
+  int least_tasks() const { return is_uneven_ ? 4 * threads_ : threads_; }
 
   /// The calling thread's scratch memory.
   Scratch& scratch() { return *scratch_; }
@@ -59,12 +68,15 @@ class ThreadPool {
  private:
   class Workers;
 
+  void start_workers(const Topology& topology, const CpuSet& allowed);
   void reset_after_fork();
   void run_parallel(int64_t count, const void* task, void (*invoke)(const void*, int64_t, Scratch&));
 
   std::vector<Scratch> own_scratch_;
   Scratch* scratch_;  // One for each thread.
   int threads_;
+  CpuSet big_cpus_;  // Empty unless the threads keep to them.
+  bool is_uneven_ = false;
   std::unique_ptr<Workers> workers_;
   ForkSafeMutex lease_mutex_;
 };

@@ -33,10 +33,10 @@ nb::list list_of(const Range& items, const Convert& convert) {
   return list;
 }
 
-inline Precision precision_from(std::string_view name) {
+inline std::optional<Precision> precision_from(const std::optional<std::string>& name) {
+  if (!name) return std::nullopt;
   if (name != "full" && name != "half") {
-    throw Error(ErrorCategory::invalid_argument,
-                "the precision must be 'full' or 'half', not '" + std::string(name) + "'");
+    throw Error(ErrorCategory::invalid_argument, "the precision must be 'full' or 'half', not '" + *name + "'");
   }
   return name == "half" ? Precision::half : Precision::full;
 }

@@ -8,14 +8,13 @@
 
 namespace junco {
 
-/// Delegates, twin, GPU float16 and GPU cache, as `device_fields` in python/junco/_devices.py returns them.
-using DeviceFields =
-    std::tuple<std::vector<Delegate>, std::optional<std::filesystem::path>, bool, std::filesystem::path>;
+/// Delegates, twin and GPU cache, as `device_fields` in python/junco/_devices.py returns them.
+using DeviceFields = std::tuple<std::vector<Delegate>, std::optional<std::filesystem::path>, std::filesystem::path>;
 
 /// `Options` are those of an engine or of a task.
 template <typename Options>
 void set_device_fields(Options& options, const DeviceFields& fields) {
-  std::tie(options.delegates, options.twin, options.gpu.float16, options.gpu.cache) = fields;
+  std::tie(options.delegates, options.twin, options.gpu.cache) = fields;
 }
 
 inline nb::tuple device_info_fields(const DeviceInfo& info) {

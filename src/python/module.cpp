@@ -203,7 +203,8 @@ void bind_engine(nb::module_& module) {
           [](SharedEngine* self, const Model& model, const std::string& device, int threads,
              const std::string& signature, const std::map<std::string, Sizes>& shapes,
              const std::vector<Sizes>& input_shapes, const std::vector<int>& keep, bool keep_all,
-             const std::optional<Variables>& variables, const DeviceFields& devices, std::string_view precision) {
+             const std::optional<Variables>& variables, const DeviceFields& devices,
+             const std::optional<std::string>& precision) {
             EngineOptions options{device, threads, signature, {}, {}, keep, keep_all, variables};
             set_device_fields(options, devices);
             options.precision = precision_from(precision);
@@ -212,7 +213,7 @@ void bind_engine(nb::module_& module) {
             without_gil([&] { new (self) SharedEngine(std::make_shared<Engine>(model, options)); });
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-          nb::arg(), nb::arg(),
+          nb::arg(), nb::arg().none(),
           // A delegate may be borrowed from a Python object.
           nb::keep_alive<1, 11>())
       .def("inputs", [](SharedEngine& self) { return fields_of(locked(&Engine::inputs)(self), self.mutex()); })

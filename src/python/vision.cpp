@@ -80,7 +80,7 @@ TaskOptions options_from(const nb::dict& given) {
   take("bgr", options.bgr);
   take("overlap", options.overlap);
   take("normalize", options.normalize);
-  std::string precision;
+  std::optional<std::string> precision;
   take("precision", precision);
   options.precision = precision_from(precision);
   DeviceFields devices;

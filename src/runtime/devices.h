@@ -31,6 +31,7 @@ class DeviceChooser {
 
   /// Each returns whether the device took any node. `attempt` also records an error as a fallback reason.
   bool attempt(std::string_view kind, const std::function<bool()>& use);
+  bool use_gpu(size_t index);
   bool use_edgetpu(std::string_view which);
   bool use(const Model& model, std::shared_ptr<Accelerator> device);
 

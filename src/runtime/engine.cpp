@@ -9,17 +9,16 @@
 #include "runtime/devices.h"
 #include "runtime/execution.h"
 #include "runtime/io_lookup.h"
+#include "runtime/precision.h"
 
 namespace junco {
 
 struct Engine::State {
-  State(DeviceChoice choice, const EngineOptions& options)
+  State(DeviceChoice choice, const EngineOptions& options, const PrecisionChoice& precision)
       : model(std::move(choice.model)),
         data(*model.data_),
-        key{.graph = data.graph_index(options.signature),
-            .kept = options.keep,
-            .isa = &cpu::chosen_isa(options.precision)},
-        precision(options.precision),
+        key{.graph = data.graph_index(options.signature), .kept = options.keep, .isa = &cpu::chosen_isa(precision.cpu)},
+        precision(precision.wanted),
         imported(data.imported.graphs[key.graph]),
         input_lookup(data, key.graph, true),
         output_lookup(data, key.graph, false),
@@ -166,8 +165,9 @@ Engine::Engine(const Model& model, const EngineOptions& options) {
     fail(ErrorCategory::invalid_argument, "the number of threads must be from 1 to {}, not {}",
          EngineOptions::max_threads, options.threads);
   }
+  const PrecisionChoice precision = choose_precision(model, options);
   const auto build = [&](DeviceChoice choice) {
-    state_ = std::make_unique<State>(std::move(choice), options);
+    state_ = std::make_unique<State>(std::move(choice), options, precision);
     return placement();
   };
   const std::string reason = DeviceChooser(model, options, build).choose();

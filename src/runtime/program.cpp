@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backends/cpu/compile.h"
+#include "backends/cpu/half_precision.h"
 #include "base/cancellation.h"
 #include "base/fail.h"
 #include "graph/lazy_constant.h"
@@ -89,6 +90,7 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, 
   program.parts = split_batch(graph);
   if (!accelerators.empty() && program.parts == 1) program.sole_readers = find_sole_readers(graph);
   if (memory == Memory::borrowed) program.in_place_updates = find_in_place_updates(graph);
+  cpu::convert_to_float16(graph, isa);
   program.steps = cpu::compile(graph, isa, weights, pool);
   program.memory = plan_memory(graph, program.steps, program.parts, memory);
   for (const auto& step : program.steps) program.cycles += program.parts * step->cycles;

@@ -14,7 +14,9 @@ PIXELS = np.uint8([[[0, 100, 255], [255, 30, 0]]])
 def reopened(task, pixels="as they are", kind=None, **options):
     """The task as that version stored it, opened, pickled again and opened."""
     stored = {**task._recipe._options, **options}
-    task._recipe._options = {name: value for name, value in stored.items() if name not in ("pixels", "antialias")}
+    task._recipe._options = {
+        name: value for name, value in stored.items() if name not in ("pixels", "antialias", "precision")
+    }
     task.findings = [junco.Finding("pixels", pixels, True)]
     task.__class__ = kind or type(task)
     return pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))))
@@ -43,3 +45,12 @@ def test_a_task_whose_model_is_now_refused_opens_and_says_why():
     assert opened.model.data == content
     with pytest.raises(junco.Error, match="picture"):
         opened.run(PIXELS)
+
+
+@pytest.mark.parametrize(("device", "precision"), [("gpu", "half"), ("cpu", "full")])
+def test_float16_becomes_half_precision_on_a_gpu(tmp_path, monkeypatch, device, precision):
+    task = junco.Embedder(mirror((1, 1, 2, 3), np.float32), pixels="0..1")
+    task._recipe._gpu = pickle.loads(b"cjunco._devices\nGpuOptions\n(I01\nVshaders.cache\ntR.")
+    monkeypatch.chdir(tmp_path)
+    opened = reopened(task, device=device, mean=[0], deviation=[255])
+    assert (opened._recipe._gpu, opened.engine.precision) == (junco.GpuOptions("shaders.cache"), precision)

@@ -29,15 +29,15 @@ class Devices : public testing::Test {
   std::vector<const char*> variables_;
 };
 
-TEST_F(Devices, AutoKeepsWhyADeviceFailedToCompile) {
+TEST_F(Devices, AcceleratorKeepsWhyADeviceFailedToCompile) {
   set("VK_ICD_FILENAMES", "/nonexistent");
   set("JUNCO_NNAPI_LIBRARY", JUNCO_DOUBLES "/libneuralnetworks_30.so");
-  Engine engine(model, {.device = "auto"});
+  Engine engine(model, {.device = "accelerator"});
   EXPECT_EQ(engine.device(), "nnapi:double-npu");
   EXPECT_GT(engine.placement().at("nnapi"), 0);
 
   set("NNAPI_DOUBLE_FAILS", "ANeuralNetworksCompilation_finish");
-  const Engine fallen(model, {.device = "auto"});
+  const Engine fallen(model, {.device = "accelerator"});
   EXPECT_EQ(fallen.device(), "cpu");
   EXPECT_NE(fallen.fallback_reason().find("ANeuralNetworksCompilation_finish"), std::string::npos);
   expect_error(ErrorCategory::runtime, "ANeuralNetworksCompilation_finish", [&] {

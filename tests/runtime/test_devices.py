@@ -28,6 +28,7 @@ ONES = np.ones((1, 3), np.float32)
 def with_a_model_and_its_twin(tmp_path, monkeypatch, doubles):
     """The twin's answer differs, which tells which of them has run."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     Path("alone.tflite").write_bytes(dense(1))
     Path("model.tflite").write_bytes(dense(1))
     Path("model_edgetpu.tflite").write_bytes(compiled(dense(2)))
@@ -81,9 +82,9 @@ def test_a_device_that_is_named_and_missing_is_an_error(device, category, cause)
     assert re.search(cause, line)
 
 
-def test_auto_takes_the_best_that_works_and_keeps_the_reasons(doubles):
+def test_accelerator_takes_the_first_that_works_and_keeps_the_reasons(doubles):
     def chosen():
-        engine = junco.Engine("model.tflite", device="auto")
+        engine = junco.Engine("model.tflite", device="accelerator")
         return engine.device, answer(engine), engine.fallback_reason
 
     device, value, reason = chosen()
@@ -100,6 +101,39 @@ def test_auto_takes_the_best_that_works_and_keeps_the_reasons(doubles):
     assert chosen()[:2] == ("nnapi:double-npu", 3)
     doubles.edgetpu(USB)
     assert chosen() == ("edgetpu:usb:0", 6, "")
+
+
+def test_auto_times_a_device_once_and_then_goes_by_what_it_remembers(doubles):
+    def chosen(*options):
+        found = report("bench", "alone.tflite", "--device", "auto", "--runs", 1, *options)
+        return found["device"], found["fallback_reason"]
+
+    doubles.nnapi(devices="double-npu")
+    device, _ = chosen()
+    (remembered,) = Path("cache/junco/device-times").iterdir()
+    device_ms, cpu_ms = map(float, remembered.read_text().split())
+    assert 0 < device_ms < 1000
+    assert device == ("nnapi:double-npu" if device_ms < cpu_ms else "cpu")
+    remembered.write_text("1 2")
+    assert chosen()[0] == "nnapi:double-npu"
+    remembered.write_text("11 2")
+    assert chosen()[0] == "cpu"
+    assert chosen()[1].endswith("nnapi: a run takes 11 ms there, and 2 ms on the CPU")
+    remembered.write_text("damaged")
+    chosen()
+    assert len(remembered.read_text().split()) == 2
+    chosen("--shape", "x=5,3")
+    assert len(list(remembered.parent.iterdir())) == 2
+
+
+def test_auto_needs_no_cache_and_leaves_a_device_that_fails_its_trial(doubles):
+    Path("cache").write_text("a file in the folder's place")
+    doubles.nnapi(devices="double-npu", refuses="FULLY_CONNECTED")
+    assert junco.Engine("alone.tflite", device="auto").fallback_reason.endswith("it takes none of the model's ops")
+    doubles.nnapi(refuses="", fails="ANeuralNetworksExecution_setInput")
+    assert "could not be timed" in junco.Engine("alone.tflite", device="auto").fallback_reason
+    doubles.nnapi(fails="")
+    assert answer(junco.Engine("alone.tflite", device="auto")) == 3
 
 
 def test_a_named_device_that_takes_nothing_says_so(doubles):

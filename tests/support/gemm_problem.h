@@ -63,7 +63,7 @@ class GemmProblem {
     const GemmTypes& types = gemm_.types();
     // 16-bit operands and weights come from Winograd's transforms, which pad them to a multiple of KR.
     const int64_t stored_run = kernel.kind == GemmKind::s16_s32 ? gemm_.depth() * kernel.kr : sizes.run;
-    const DType bias_type = types.input.is_float() ? DType::float32 : DType::int32;
+    const DType bias_type = is_floating(types.input.dtype) ? types.input.dtype : DType::int32;
     const Buffer<std::byte> bias = random_rows(bias_type, 1, sizes.n, sizes.n, bias_);
     if (kernel.stored.bits > 0) {
       pack_compressed(bias.data());
@@ -139,6 +139,7 @@ class GemmProblem {
       case GemmKind::qd8_f32_blocks:
       case GemmKind::qd8_f32: return {.weights = weights};
       case GemmKind::s16_s32: return {{DType::int16}, {DType::int16}, {DType::int32}};
+      case GemmKind::f16: return {{DType::float16}, {DType::float16}, {DType::float16}};
       case GemmKind::f32: break;
     }
     return {};
@@ -185,8 +186,15 @@ class GemmProblem {
     const size_t size = size_of(dtype);
     Buffer<std::byte> stored(rows * pitch * size + max_simd_bytes);
     for (int64_t i = 0; i < rows * count; ++i) {
-      const int number = numbers.emplace_back(random_number(dtype == DType::int16 ? 12 : 8) + shift);
-      const int bits = dtype == DType::float32 ? std::bit_cast<int>(static_cast<float>(number)) : number;
+      // float16 holds whole numbers up to 2,048.
+      int number = random_number(dtype == DType::int16 ? 12 : dtype == DType::float16 ? 2 : 8) + shift;
+      // `plan_gemm` gives this packer no weights with two of -128 in a pair.
+      const bool is_paired = &numbers == &weights_ && gemm_.kernel().packer == &byte_pair_packer && i % count % 4 >= 2;
+      numbers.push_back(number = is_paired ? std::max(number, -INT8_MAX) : number);
+      const auto real = static_cast<float>(number);
+      const int bits = dtype == DType::float32   ? std::bit_cast<int>(real)
+                       : dtype == DType::float16 ? to_float16(real)
+                                                 : number;
       std::memcpy(&stored[(i / count * pitch + i % count) * size], &bits, size);
     }
     return stored;

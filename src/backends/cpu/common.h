@@ -20,8 +20,8 @@ inline Rows from(Rows rows, int64_t row, ptrdiff_t offset = 0) {
 
 /// The epilogue for a kernel whose output starts `row` rows and `column` columns further on.
 inline FloatEpilogue offset_by(FloatEpilogue params, int64_t row, int64_t column) {
-  if (params.residual.data != nullptr) params.residual = from(params.residual, row, column * ptrdiff_t{sizeof(float)});
-  if (params.slopes != nullptr) params.slopes += column;
+  if (params.residual.data != nullptr) params.residual = from(params.residual, row, column * params.element_size);
+  if (params.slopes != nullptr) params.slopes += column * params.element_size;
   params.residual_columns -= column;
   return params;
 }
@@ -62,14 +62,15 @@ inline int64_t task_count(const StepContext& context, int64_t units, int64_t cyc
   constexpr int64_t large_task_cycles = 100000;
   const int64_t threads = context.pool.threads();
   if (threads == 1) return 1;
-  const int64_t most = threads * std::clamp<int64_t>(cycles / (threads * large_task_cycles), 1, 4);
+  const int64_t most = std::max<int64_t>(threads * std::min<int64_t>(cycles / (threads * large_task_cycles), 4),
+                                         context.pool.least_tasks());
   return std::clamp<int64_t>(std::min(cycles / min_task_cycles, units), 1, most);
 }
 
 /// The most tasks that leave each at least `least` of `total`, as a multiple of the threads.
 inline int64_t most_tasks(const StepContext& context, int64_t total, int64_t least) {
   const int64_t threads = context.pool.threads();
-  return std::max<int64_t>(total / (least * threads), 1) * threads;
+  return std::max<int64_t>(total / (least * threads) * threads, context.pool.least_tasks());
 }
 
 /// Calls `body(range, scratch)` for pieces of [0, total), split at multiples of `grain`, on as many threads as help.

@@ -84,7 +84,8 @@ PackedWeights Fusion::packed_weights(std::string_view layout, const std::functio
     const Node* source = id == no_value ? nullptr : producer(id);
     if (source != nullptr && source->as<Decompress>() != nullptr) sources.push_back(source);
   }
-  const std::string target = std::string(isa().name) + (isa().half != nullptr ? " half " : " full ");
+  const std::string target =
+      std::string(isa().name) + (isa().half != nullptr || isa().float16 != nullptr ? " half " : " full ");
   return state_.weights.find_or_pack({graph(), node(), sources, target + std::string(layout)}, pack);
 }
 
@@ -107,6 +108,7 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
       step->macs += node.as<Primitive>()->macs(Operands(graph, node), graph[node.output()].shape);
     }
     step->shape = graph[step->outputs[0]].shape;
+    if (step->macs > 0 && graph[step->outputs[0]].dtype() == DType::float16) step->kernel += ", float16";
     // Steps without an estimate of their own mostly move memory.
     const int64_t elements = std::max(step->shape.elements(), graph[step->inputs[0]].shape.elements());
     if (step->cycles == 0 && step->aliases.empty()) step->cycles = elements / 8 + step->macs / 16;

@@ -12,7 +12,7 @@
 namespace junco::cpu {
 
 // cmake/kernels.cmake compiles these.
-extern const VectorKernels vector_portable, vector_avx2, vector_avx512, vector_neon;
+extern const VectorKernels vector_portable, vector_avx2, vector_avx512, vector_neon, float16_neonfp16;
 extern const DotKernels dot_portable, dot_avx2, dot_avxvnni, dot_avx512, dot_avx512vnni, dot_avx512vnni256, dot_neon,
     dot_neondot, dot_neoni8mm;
 extern const MatrixKernels matrix_amx;
@@ -39,6 +39,11 @@ constexpr Isa neon{"neon", &vector_neon, &dot_neon};
 constexpr Isa neondot{"neondot", &vector_neon, &dot_neondot, &CpuInfo::neon_dot};
 constexpr Isa neoni8mm{"neoni8mm", &vector_neon, &dot_neoni8mm, &CpuInfo::neon_i8mm};
 constexpr std::array isas{&portable, &neon, &neondot, &neoni8mm};
+
+constexpr Isa with_float16(Isa isa, const Isa& float16) {
+  isa.float16 = &float16;
+  return isa;
+}
 #endif
 
 #if defined(__x86_64__) && !defined(JUNCO_FUZZ)
@@ -66,6 +71,12 @@ const Isa& at_half_precision(const Isa& full) {
   if (&full == &avx512vnni && host_cpu().has_fast_bf16_vectors) {
     static constexpr Isa half = with_half(avx512vnni, half_avx512bf16);
     return half;
+  }
+#elif defined(__aarch64__)
+  static constexpr Isa float16{"neonfp16", &float16_neonfp16, &dot_neondot};
+  static constexpr Isa halves[] = {with_float16(neondot, float16), with_float16(neoni8mm, float16)};
+  for (const Isa& half : halves) {
+    if (half.dot == full.dot && host_cpu().neon_float16) return half;
   }
 #endif
   return full;

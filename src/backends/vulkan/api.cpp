@@ -14,7 +14,7 @@ PFN_vkVoidFunction required(PFN_vkVoidFunction function, const char* name) {
 std::string cause_of(VkResult result) {
   switch (result) {
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
-      return "the GPU is out of memory; close other engines, or use float16, a smaller input or the CPU";
+      return "the GPU is out of memory; close other engines, or use half precision, a smaller input or the CPU";
     case VK_ERROR_OUT_OF_HOST_MEMORY: return "the GPU's driver is out of memory";
     case VK_ERROR_DEVICE_LOST: return "the GPU was lost, as when its driver resets it; build the engine again";
     default: return text("the GPU's driver returned VkResult {}", static_cast<int>(result));

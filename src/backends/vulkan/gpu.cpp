@@ -18,9 +18,10 @@ std::string selector_of(size_t index) { return text("gpu:{}", index); }
 
 class VulkanAccelerator final : public Accelerator {
  public:
-  VulkanAccelerator(std::shared_ptr<Device> device, std::string selector, const GpuOptions& options)
+  VulkanAccelerator(std::shared_ptr<Device> device, std::string selector, const GpuOptions& options,
+                    Precision precision)
       : info_(describe(device->properties, std::move(selector)).info),
-        context_(std::make_shared<GpuContext>(std::move(device), options)) {}
+        context_(std::make_shared<GpuContext>(std::move(device), options, precision)) {}
 
   DeviceInfo info() const override { return info_; }
 
@@ -74,13 +75,13 @@ std::vector<Gpu> list_gpus() {
 }
 
 std::shared_ptr<Accelerator> make_accelerator(std::shared_ptr<Device> device, std::string selector,
-                                              const GpuOptions& options) {
-  return std::make_shared<VulkanAccelerator>(std::move(device), std::move(selector), options);
+                                              const GpuOptions& options, Precision precision) {
+  return std::make_shared<VulkanAccelerator>(std::move(device), std::move(selector), options, precision);
 }
 
-std::shared_ptr<Accelerator> open_gpu(size_t index, const GpuOptions& options) {
-  if (options.lent) return make_accelerator(borrow_device(*options.lent), "gpu", options);
-  return make_accelerator(shared_device(index), selector_of(index), options);
+std::shared_ptr<Accelerator> open_gpu(size_t index, const GpuOptions& options, Precision precision) {
+  if (options.lent) return make_accelerator(borrow_device(*options.lent), "gpu", options, precision);
+  return make_accelerator(shared_device(index), selector_of(index), options, precision);
 }
 
 }  // namespace junco::vulkan

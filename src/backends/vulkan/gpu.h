@@ -7,6 +7,7 @@
 
 #include "backends/accelerator.h"
 #include "junco/gpu.h"
+#include "junco/precision.h"
 
 namespace junco::vulkan {
 
@@ -22,10 +23,10 @@ struct Gpu {
 std::vector<Gpu> list_gpus();
 
 /// Opens the device at `index` in that list, or the application's if `options.lent` is set. Throws if there is none.
-std::shared_ptr<Accelerator> open_gpu(size_t index, const GpuOptions& options);
+std::shared_ptr<Accelerator> open_gpu(size_t index, const GpuOptions& options, Precision precision);
 
 /// Wraps a device, whether Junco or the application opened it. `selector` becomes its `DeviceInfo::device`.
 std::shared_ptr<Accelerator> make_accelerator(std::shared_ptr<Device> device, std::string selector,
-                                              const GpuOptions& options);
+                                              const GpuOptions& options, Precision precision);
 
 }  // namespace junco::vulkan

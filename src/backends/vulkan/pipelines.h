@@ -6,6 +6,7 @@
 
 #include "backends/vulkan/device.h"
 #include "junco/gpu.h"
+#include "junco/precision.h"
 
 namespace junco::vulkan {
 
@@ -45,9 +46,9 @@ class Pipelines {
 
 /// What all of one engine's programs on a GPU share.
 struct GpuContext {
-  GpuContext(std::shared_ptr<Device> device, const GpuOptions& options)
+  GpuContext(std::shared_ptr<Device> device, const GpuOptions& options, Precision precision = Precision::full)
       : device(std::move(device)),
-        float16(options.float16),
+        float16(precision == Precision::half),
         is_lent(options.lent.has_value()),
         pipelines(*this->device, options.cache) {}
 

@@ -21,17 +21,17 @@ TfLiteDelegate* create(const MakeConfig& make_config) {
   return Reporter().or_null([&] { return new BuiltinDelegate{{.prepare = prepare}, make_config()}; });
 }
 
-GpuOptions gpu_options(const TfLiteGpuDelegateOptionsV2& given) {
+DelegateConfig gpu_config(const TfLiteGpuDelegateOptionsV2& given) {
   constexpr int by_priorities = -1;
   constexpr int max_precision = 1;
-  GpuOptions options{.float16 = given.is_precision_loss_allowed == by_priorities
-                                    ? given.inference_priority1 != max_precision
-                                    : given.is_precision_loss_allowed != 0};
+  const bool allows_loss = given.is_precision_loss_allowed == by_priorities ? given.inference_priority1 != max_precision
+                                                                            : given.is_precision_loss_allowed != 0;
+  DelegateConfig config{.device = "gpu", .precision = allows_loss ? Precision::half : Precision::full};
   constexpr int64_t enable_serialization = 1 << 3;
   if ((given.experimental_flags & enable_serialization) != 0 && given.serialization_dir && given.model_token) {
-    options.cache = std::filesystem::path(given.serialization_dir) / (std::string(given.model_token) + ".shaders");
+    config.gpu.cache = std::filesystem::path(given.serialization_dir) / (std::string(given.model_token) + ".shaders");
   }
-  return options;
+  return config;
 }
 
 Delegate load(const TfLiteExternalDelegateOptions* given) {
@@ -105,7 +105,7 @@ TFLITE_C_API TfLiteGpuDelegateOptionsV2 TfLiteGpuDelegateOptionsV2Default() {
 }
 
 TFLITE_C_API TfLiteDelegate* TfLiteGpuDelegateV2Create(const TfLiteGpuDelegateOptionsV2* options) {
-  return create([&] { return DelegateConfig{.device = "gpu", .gpu = options ? gpu_options(*options) : GpuOptions()}; });
+  return create([&] { return gpu_config(options ? *options : TfLiteGpuDelegateOptionsV2Default()); });
 }
 
 TFLITE_C_API void TfLiteGpuDelegateV2Delete(TfLiteDelegate* delegate) { destroy(delegate); }

@@ -112,6 +112,32 @@ TEST(Conv, DepthwiseWhereOnlySomeChannelsHaveWeightsOfNineBits) {
   });
 }
 
+TEST(Conv, DepthwiseRowsOfEveryWidth) {
+  for_seeds(8, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const int64_t side = g.pick({3, 3, 5});
+    const int64_t stride = g.number(1, 2);
+    std::vector<ValueId> results;
+    for (int64_t width = 1; width <= 18 * stride; ++width)
+      results.push_back(add_conv(g, g.input(g.type(dtype), {1, 3, width, g.number(8, 21)}), 0, side, stride));
+    g.expect_agreement(results, {"depthwise"});
+  });
+}
+
+TEST(Conv, SumsAndScalesOfAnySize) {
+  for_seeds(40, [](RandomGraph& g) {
+    // Either side of the limits of `is_small_sum`.
+    const bool depthwise = g.chance();
+    const ValueId image = g.input({DType::int8, {{1}, {g.pick({-128, 0, 127})}}}, {1, 4, 9, 16});
+    const ValueId filter = g.constant({DType::int8, {{1}, {0}}}, depthwise ? Shape{1, 3, 3, 16} : Shape{16, 1, 1, 16});
+    std::vector<int32_t> bias(16);
+    const int64_t most = g.pick({1000, 3800000, 4300000});
+    for (int32_t& number : bias) number = static_cast<int32_t>(g.chance() ? g.number(-most, most) : 0);
+    const ElementType type{DType::int8, {{g.pick({0.5f, 9.0f, 130.0f, 40000.0f})}, {g.pick({-128, 3})}}};
+    g.expect_agreement({g.add(Conv({}, depthwise, Padding::same), {image, filter, g.integers(bias)}, type)}, {});
+  });
+}
+
 TEST(Conv, DepthwiseAlongOneColumn) {
   for_seeds(30, [](RandomGraph& g) {
     const DType dtype = g.dtype();

@@ -33,8 +33,9 @@ void expect_plain_gemm(const GemmProblem& problem, const GemmProblem::Sizes& siz
   for (int64_t row = 0; row <= sizes.m; ++row) {
     const std::span<const std::byte> output = problem.output_row(row);
     for (int64_t column = 0; row < sizes.m && column < sizes.n; ++column) {
-      T actual{};
-      std::memcpy(&actual, &output[column * sizeof(T)], sizeof(T));
+      T stored{};
+      std::memcpy(&stored, &output[column * sizeof(T)], sizeof(T));
+      const double actual = std::is_same_v<T, uint16_t> ? double{from_float16(stored)} : stored;
       ASSERT_EQ(actual, plain_gemm_element(problem, sizes, row, column)) << "row " << row << ", column " << column;
     }
     const auto padding = output.subspan(row < sizes.m ? written_columns * sizeof(T) : 0);
@@ -52,6 +53,7 @@ void check_microkernel(const Isa& isa, const GemmMicrokernel& row, const GemmTil
   switch (row.kind) {
     case GemmKind::q8: return expect_plain_gemm<int8_t>(problem, sizes, sizes.n);
     case GemmKind::s16_s32: return expect_plain_gemm<int32_t>(problem, sizes, tile.nr);
+    case GemmKind::f16: return expect_plain_gemm<uint16_t>(problem, sizes, sizes.n);
     case GemmKind::f32:
     case GemmKind::qd8_f32_blocks:
     case GemmKind::qd8_f32: return expect_plain_gemm<float>(problem, sizes, sizes.n);
@@ -59,7 +61,10 @@ void check_microkernel(const Isa& isa, const GemmMicrokernel& row, const GemmTil
 }
 
 TEST(Microkernels, EveryRowEqualsAPlainLoop) {
-  for (const Isa& isa : isas_to_test()) {
+  std::vector<Isa> isas = isas_to_test();
+  static constexpr DotKernels no_integers{};
+  if (const Isa* half = chosen_isa(Precision::half).float16) isas.push_back({half->name, half->vector, &no_integers});
+  for (const Isa& isa : isas) {
     for_each_microkernel(isa, [&](const GemmMicrokernel& row, const GemmTile& tile, const std::string& name) {
       SCOPED_TRACE(name);
       const bool has_blocks = row.kind == GemmKind::qd8_f32_blocks;
@@ -114,6 +119,22 @@ TEST(Microkernels, ByteWeightsServeOneRowUnlessTheyHaveAZeroPoint) {
   EXPECT_EQ(chosen({DType::int8, {{1}, {0}}}, true), "qd8_f32_1x32c2_avx2");
   EXPECT_EQ(chosen({DType::uint8, {{1}, {128}}}, true), "qd8_f32_1x32c2_avx2");
   EXPECT_EQ(chosen({DType::int8, {{1}, {1}}}, true), "qd8_f32_6x16c2_avx2");
+}
+
+TEST(Microkernels, BytesArePairedUnlessTheirSumCanOverflow) {
+  const auto neon = std::ranges::find(supported_isas(), "neon", &Isa::name);
+  if (neon == supported_isas().end()) GTEST_SKIP() << "this CPU has no NEON";
+  const auto planned = [&](bool k_major, size_t distance) {
+    std::vector<int8_t> weights(size_t{16} * 16, 127);
+    weights[16] = weights[16 + distance] = -128;
+    const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), 16, k_major};
+    const GemmTypes types{.weights = {DType::int8, {{1}, {0}}}};
+    return std::string(plan_gemm(**neon, types, {100, 16, 1, 16}, &matrix).kernel().prefix);
+  };
+  EXPECT_EQ(planned(false, 1), "qd8_f32_pairs");
+  EXPECT_EQ(planned(false, 2), "qd8_f32");
+  EXPECT_EQ(planned(true, 2), "qd8_f32_pairs");
+  EXPECT_EQ(planned(true, 32), "qd8_f32");
 }
 
 TEST(Microkernels, WeightsSpillOnlyWhereFewAreLarge) {

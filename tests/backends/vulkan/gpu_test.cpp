@@ -224,7 +224,7 @@ TEST(Vulkan, ArithmeticOnPositionsAndGatheringByThem) {
   };
   const ValueId positions = g.add(Concat(1), {column(BinaryKind::floor_divide), column(BinaryKind::floor_modulo)});
   const ValueId negated = g.add(Binary(BinaryKind::subtract), {g.integers({5}), best});
-  RandomGraph::Expectation expectation = all_on(validated_device(), {.float16 = true});
+  RandomGraph::Expectation expectation = all_on(validated_device(), Precision::half);
   expectation.steps = 0;
   g.expect_agreement({g.add(GatherNd(), {g.input({}, {48, 48, 3}), positions}), g.add(Gather(0, 0), {scores, best}),
                       g.add(Gather(1, 0), {scores, g.integers({3, 16, 3})}),
@@ -259,7 +259,7 @@ TEST(Vulkan, Float16) {
     const ValueId wide = g.add_epilogue(add_conv(g, g.input({}, {1, 5, 6, g.channels()}), 24, 3), 2);
     const ValueId odd = g.add(Slice(g[wide].shape).along(3, 1, 13), {wide});
     const ValueId joined = g.add(Concat(3), {add_conv(g, odd, g.pick({7, 8}), 1), wide});
-    RandomGraph::Expectation expectation = all_on(validated_device(Guise::desktop), {.float16 = true});
+    RandomGraph::Expectation expectation = all_on(validated_device(Guise::desktop), Precision::half);
     expectation.tolerance = 4e-3f;
     g.expect_agreement({add_conv(g, joined, 5, 1)}, expectation);
   });
@@ -295,7 +295,7 @@ TEST(VulkanCache, IsUsedOnlyIfWholeAndFromTheSameDriver) {
   };
   const auto is_used = [&] {
     Graph graph = negation();
-    make_accelerator(device, "gpu:0", {.cache = file})->claim_nodes(graph);
+    make_accelerator(device, "gpu:0", {.cache = file}, Precision::full)->claim_nodes(graph);
     return given > 0;
   };
   EXPECT_FALSE(is_used());

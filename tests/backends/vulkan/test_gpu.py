@@ -63,7 +63,7 @@ def test_the_suite_is_placed_on_the_gpu(corpus, name):
         (results.test_yolo_finds_the_person_and_the_tie, ["yolov8n_hybrid", None]),
     ],
 )
-@pytest.mark.parametrize("options", [[], ["--float16"]], ids=["float32", "float16"])
+@pytest.mark.parametrize("options", [[], ["--precision=half"]], ids=["float32", "float16"])
 def test_quantized_models_give_the_task_results(corpus, monkeypatch, test, arguments, options):
     monkeypatch.setattr(results, "json_lines", lambda *given: validated(*given, *options))
     test(corpus, *arguments)
@@ -74,7 +74,7 @@ def test_float16_and_the_cache_through_the_command(tmp_path):
     expected = json.loads(run_command(*arguments, "--json").stdout)["classes"][0]
     cache = tmp_path / "shaders"
     for _ in range(2):
-        (result,) = validated(*arguments, "--float16", "--gpu-cache", cache)
+        (result,) = validated(*arguments, "--precision=half", "--gpu-cache", cache)
         assert result["classes"][0] == expected | {"score": pytest.approx(expected["score"], abs=0.01)}
         assert cache.read_bytes().startswith(b"Junco GPU cache")
         cache.write_bytes(cache.read_bytes()[:20])

@@ -106,10 +106,10 @@ std::shared_ptr<Device> validated_device(Guise guise) {
   return device;
 }
 
-RandomGraph::Expectation all_on(std::shared_ptr<Device> device, const GpuOptions& options) {
+RandomGraph::Expectation all_on(std::shared_ptr<Device> device, Precision precision) {
   return {.kernel = "gpu",
           .most_steps = 1,
-          .accelerators = {make_accelerator(std::move(device), "gpu:0", options)},
+          .accelerators = {make_accelerator(std::move(device), "gpu:0", {}, precision)},
           .steps = 1};
 }
 

@@ -18,6 +18,6 @@ enum class Guise {
 std::shared_ptr<Device> validated_device(Guise guise = Guise::itself);
 
 /// That the whole graph is one program on `device`, and gives the reference kernels' results.
-RandomGraph::Expectation all_on(std::shared_ptr<Device> device, const GpuOptions& options = {});
+RandomGraph::Expectation all_on(std::shared_ptr<Device> device, Precision precision = Precision::full);
 
 }  // namespace junco::vulkan

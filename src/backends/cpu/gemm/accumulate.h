@@ -6,18 +6,12 @@
 #include "backends/cpu/gemm/tile.h"
 #include "backends/cpu/simd/mac.h"
 
+#if defined(JUNCO_NEON)
+#include "backends/cpu/gemm/neon_accumulate.h"
+#endif
+
 namespace junco::cpu {
 namespace {
-
-template <typename Mac>
-concept ByLane = requires {
-  Mac::steps_per_load;
-};
-
-template <typename Mac>
-concept PairsRows = requires {
-  Mac::pairs_rows;
-};
 
 template <typename Mac>
 concept Gemv = requires {
@@ -43,10 +37,11 @@ concept HasSpills = requires {
   Mac::has_spills;
 };
 
+#if !defined(JUNCO_NEON)
 template <typename Mac, int MR, int Vectors, int Rate = 0>
-requires(!PairsRows<Mac>) JUNCO_INLINE
-    void accumulate(typename Mac::Sum (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                    const std::byte* weights, Prefetcher<Rate> upcoming = Prefetcher<0>()) {
+JUNCO_INLINE void accumulate(typename Mac::Sum (&sums)[MR][Vectors], const std::byte* const (&rows)[MR],
+                             const Windows& windows, const std::byte* weights,
+                             Prefetcher<Rate> upcoming = Prefetcher<0>()) {
   using Operands = typename Mac::Operands;
   constexpr ptrdiff_t step = Mac::size * Mac::kr;
   const auto load_weights = [&](Operands(&into)[Vectors]) JUNCO_BODY {
@@ -67,30 +62,10 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
     const ptrdiff_t end = at + run;
     upcoming.start(at, end);
     Operands columns[Vectors];
-    if constexpr (ByLane<Mac>) {
-      for (; at + vector_bytes <= end; at += vector_bytes) {
-        I32 activations[MR];
-        JUNCO_UNROLL
-        for (int m = 0; m < MR; ++m) activations[m] = load<I32>(rows[m] + at);
-        const auto one_step = [&]<int Step>() JUNCO_BODY {
-          load_weights(columns);
-          JUNCO_UNROLL
-          for (int i = 0; i < MR * Vectors; ++i) {
-            auto& sum = sums[i / Vectors][i % Vectors];
-            sum = Mac::template add_step<Step>(sum, activations[i / Vectors], columns[i % Vectors]);
-          }
-        };
-        [&]<int... Step>(std::integer_sequence<int, Step...>) JUNCO_BODY {
-          (one_step.template operator()<Step>(), ...);
-        }
-        (std::make_integer_sequence<int, Mac::steps_per_load>());
-      }
-      if (at == end) continue;
-    }
     do {
       upcoming.template fetch<step>(at);
       load_weights(columns);
-      if constexpr (!ByLane<Mac>) opaque(weights);
+      opaque(weights);
       JUNCO_UNROLL
       for (int m = 0; m < MR; ++m) {
         const Operands activations = Mac::broadcast(rows[m] + at);
@@ -99,48 +74,6 @@ requires(!PairsRows<Mac>) JUNCO_INLINE
       }
     } while ((at += step) < end);
   } while (++segment != last);
-}
-
-#if defined(__ARM_FEATURE_MATMUL_INT8)
-/// The loop for `smmla`. Each vector holds two rows by two columns until the end, when they are sorted back into rows.
-template <PairsRows Mac, int MR, int Vectors>
-JUNCO_INLINE void accumulate(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], const Windows& windows,
-                             const std::byte* weights, Prefetcher<0> /*upcoming*/ = Prefetcher<0>()) {
-  constexpr int pairs = (MR + 1) / 2;
-  using Halves = int64_t __attribute__((vector_size(16)));
-  Halves blocks[pairs][2 * Vectors];
-  JUNCO_UNROLL
-  for (int i = 0; i < pairs * Vectors; ++i) {
-    const int pair = i / Vectors;
-    const auto upper = bits<Halves>(sums[2 * pair][i % Vectors]);
-    const auto lower = bits<Halves>(sums[min(2 * pair + 1, MR - 1)][i % Vectors]);
-    blocks[pair][2 * (i % Vectors)] = zip<false>(upper, lower);
-    blocks[pair][2 * (i % Vectors) + 1] = zip<true>(upper, lower);
-  }
-  for (int64_t segment = 0; segment < windows.segment_count; ++segment) {
-    for (ptrdiff_t at = windows.segments[segment], end = at + 8 * windows.depth; at != end; at += 8) {
-      int8x16_t activations[pairs];
-      JUNCO_UNROLL
-      for (int pair = 0; pair < pairs; ++pair) {
-        activations[pair] =
-            vcombine_s8(load<int8x8_t>(rows[2 * pair] + at), load<int8x8_t>(rows[min(2 * pair + 1, MR - 1)] + at));
-      }
-      JUNCO_UNROLL
-      for (int column = 0; column < 2 * Vectors; ++column, weights += 16) {
-        JUNCO_UNROLL
-        for (int pair = 0; pair < pairs; ++pair) {
-          Halves& block = blocks[pair][column];
-          block = bits<Halves>(vmmlaq_s32(bits<int32x4_t>(block), activations[pair], load<int8x16_t>(weights)));
-        }
-      }
-    }
-  }
-  JUNCO_UNROLL
-  for (int i = 0; i < MR * Vectors; ++i) {
-    const Halves* block = &blocks[i / Vectors / 2][2 * (i % Vectors)];
-    sums[i / Vectors][i % Vectors] =
-        bits<I32>(i / Vectors % 2 == 0 ? zip<false>(block[0], block[1]) : zip<true>(block[0], block[1]));
-  }
 }
 #endif
 

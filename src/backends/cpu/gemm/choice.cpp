@@ -8,6 +8,7 @@ namespace junco::cpu {
 namespace {
 
 double cost_here(const GemmMicrokernel& row) {
+  if (host_cpu().splits_vector_loads && row.in_order_cost > 0) return row.in_order_cost;
   return host_cpu().has_one_integer_multiplier && row.one_multiplier_cost > 0 ? row.one_multiplier_cost : row.cost;
 }
 
@@ -39,6 +40,8 @@ bool suits_amx_tiles(int64_t run) {
 }
 
 bool spills_weights(const GemmMicrokernel& row) { return row.packer == &weight_spill_packer; }
+
+bool pairs_bytes(const GemmMicrokernel& row) { return row.packer == &byte_pair_packer; }
 
 /// A GEMM on one of maddubs.h's kernels, if `isa` has them and the layer is likely to spill little.
 std::optional<Gemm> plan_with_spills(const Isa& isa, const GemmTypes& types, const GemmShape& shape,
@@ -76,7 +79,7 @@ const Isa& isa_for_columns(const Isa& widest, int64_t columns) {
 
 const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row) {
   return cheapest_row(isa, types, [&](const GemmMicrokernel& row) {
-    return (one_row || row.tiles[0].mr > 1) && row.center == nullptr && !spills_weights(row);
+    return (one_row || row.tiles[0].mr > 1) && row.center == nullptr && !spills_weights(row) && !pairs_bytes(row);
   });
 }
 
@@ -94,6 +97,10 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
   if (widest.half != nullptr && types.weights.is_float() && is_plain && gains_from_half &&
       (widest.feature != &CpuInfo::amx || suits_amx_tiles(shape.run)))
     return gemm_of(widest, widest.half->rows[0], types);
+
+  if (const GemmMicrokernel* row = cheapest_row(isa, types, pairs_bytes);
+      row != nullptr && weights != nullptr && !overflows_byte_pairs(types, shape, *weights))
+    return gemm_of(isa, *row, types);
 
   // A small model's weights stay in the cache even as 16 bits, and one row then has no time for any preparation.
   const bool is_large = depth * shape.columns >= (shape.model_weights > (1 << 21) ? 32 : 256) * int64_t{1024};

@@ -38,24 +38,15 @@ JUNCO_INLINE I32 signed_field(U32 word, int field) {
 /// Calls `body(step, weights)` for the steps of `Mac` that make up four signed bytes in each lane.
 template <typename Mac, typename Body>
 JUNCO_INLINE void for_each_step(I32 bytes, const Body& body) {
-  if constexpr (Mac::kr == 4) {
+  if constexpr (PairsBytes<Mac>) {
+    body(0, Mac::arrange(bytes));
+  } else if constexpr (Mac::kr == 4) {
     body(0, bytes);
-  } else if constexpr (Mac::kr == 2) {
+  } else {
     const auto even = bits<U32>(bits<I16>(bits<U32>(bytes) << 8) >> 8);
     const auto odd = bits<U32>(bits<I16>(bytes) >> 8);
     body(0, bits<I32>((even & 0xffff) | odd << 16));
     body(1, bits<I32>(even >> 16 | (odd & 0xffff0000)));
-  } else {
-#if defined(__aarch64__) && !defined(JUNCO_PORTABLE)
-    const int8x16_t by_step =
-        vqtbl1q_s8(bits<int8x16_t>(bytes), U8{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
-    const int16x8_t halves[] = {vmovl_s8(vget_low_s8(by_step)), vmovl_high_s8(by_step)};
-    JUNCO_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      body(2 * half, vget_low_s16(halves[half]));
-      body(2 * half + 1, vget_high_s16(halves[half]));
-    }
-#endif
   }
 }
 

@@ -27,14 +27,14 @@ int32_t packed_zero_point(const GemmMicrokernel& kernel, const ElementType& weig
 }  // namespace
 
 GemmKind GemmTypes::kind() const {
-  if (weights.is_float()) return GemmKind::f32;
+  if (has_float_weights()) return weights.is_float() ? GemmKind::f32 : GemmKind::f16;
   if (!weights.is_byte()) return GemmKind::s16_s32;
   if (compression.block > 0) return GemmKind::qd8_f32_blocks;
   return is_dynamic() ? GemmKind::qd8_f32 : GemmKind::q8;
 }
 
 bool GemmTypes::is_supported(int64_t depth, const std::byte* bias, int64_t channels) const {
-  if (weights.is_float()) return true;
+  if (has_float_weights()) return true;
   if (!input.is_float() && !(input.is_byte() && output.is_byte())) return false;
   const Quantization& scales = weights.quantization;
   if (std::ranges::count(scales.zero_points, scales.zero_point()) != std::ssize(scales.zero_points)) return false;
@@ -141,7 +141,7 @@ bool Gemm::reads_in_place() const {
 
 void Gemm::stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const {
   if (!stages_operands()) {
-    run_flat(input, 1, operands, 1, {extent.rows, extent.columns * 4}, isa_->vector->copy);
+    run_flat(input, 1, operands, 1, {extent.rows, extent.columns * operand_size()}, isa_->vector->copy);
     return;
   }
   const Scratch::Frame frame(scratch);
@@ -162,9 +162,9 @@ void Gemm::stage(Rows input, Rows operands, Extent extent, const DynamicQuantPar
 }
 
 void Gemm::stage_zeros(std::byte* operands, int64_t count, const DynamicQuantParams& quant) const {
-  const int32_t zero = types_.weights.is_float() ? 0
-                       : types_.is_dynamic()     ? quant.zero_point
-                                                 : quant_of(types_.input).zero_point - flip_;
+  const int32_t zero = types_.has_float_weights() ? 0
+                       : types_.is_dynamic()      ? quant.zero_point
+                                                  : quant_of(types_.input).zero_point - flip_;
   if (operand_size() == 2) {
     std::fill_n(reinterpret_cast<int16_t*>(operands), count, zero);
   } else if (count > 0) {
@@ -218,11 +218,12 @@ void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
 inline void Gemm::aim_at(const Panel& panel, const std::byte* packed, const ColumnZero& origin, GemmArgs& args) const {
   const int64_t column = panel.columns.begin;
   const bool has_bytes = kernel_->kind == GemmKind::q8;
+  const ptrdiff_t size = types_.sum_size();
   args.weights = packed + panel.offset;
   args.weight_spills = panel.spills;
   args.extent.columns = panel.columns.size();
-  args.output = from(origin.output, 0, has_bytes ? column : column * 4);
-  args.bias = packed + column * 4;
+  args.output = from(origin.output, 0, has_bytes ? column : column * size);
+  args.bias = packed + column * size;
   args.scales = reinterpret_cast<const float*>(packed + array_size()) + column;
   args.column_sums = reinterpret_cast<const int32_t*>(packed + 2 * array_size()) + column;
   if (!has_bytes) args.epilogue = offset_by(origin.epilogue, 0, column);

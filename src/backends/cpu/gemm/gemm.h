@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cmath>
+
 #include "backends/cpu/common.h"
 #include "backends/cpu/gemm/microkernel.h"
+#include "ops/numbers.h"
 
 namespace junco::cpu {
 
@@ -16,11 +19,22 @@ struct GemmTypes {
 
   /// Whether float activations meet 8-bit weights, and so are quantised at run time.
   bool is_dynamic() const { return input.is_float() && !weights.is_float(); }
+  bool has_float_weights() const { return is_floating(weights.dtype); }
+
+  /// Of a sum, a bias, and an output unless that is a byte.
+  ptrdiff_t sum_size() const { return output.dtype == DType::float16 ? 2 : 4; }
   GemmKind kind() const;
 
   /// Whether the kernels give exactly the reference's integers for sums of `depth` products plus `bias`.
   bool is_supported(int64_t depth, const std::byte* bias, int64_t channels) const;
 };
+
+/// Whether `SmallSumRequantizer` can requantize every sum of `bias` and of 8-bit activations times weights whose
+/// magnitudes add up to `magnitudes`: it must be below 2^22, and fit 16 bits when it is scaled.
+inline bool is_small_sum(int32_t bias, int64_t magnitudes, float scale) {
+  const double largest = std::abs(static_cast<double>(bias)) + UINT8_MAX * static_cast<double>(magnitudes);
+  return largest < 0x1p22 && largest * std::abs(scale) < INT16_MAX - 1;
+}
 
 /// Weights before packing.
 struct WeightMatrix {
@@ -116,9 +130,11 @@ class Gemm {
   /// Names all that decides the packed bytes besides the weights and the types, for `Fusion::packed_weights`.
   std::string layout(const WeightMatrix& weights) const;
 
-  /// The parts of `pack` that fill the arrays. `sum` is that of a column's 8-bit weights, less their zero point.
+  /// The parts of `pack` that fill the arrays. `sum` is that of a column's 8-bit weights, less their zero point, and
+  /// `magnitudes` is at least that of their magnitudes.
   void pack_bias(const WeightMatrix& weights, std::byte* packed) const;
-  void pack_column(int64_t column, int64_t channel, int64_t sum, std::byte* packed) const;
+  void pack_column(int64_t column, int64_t channel, int64_t sum, std::byte* packed,
+                   int64_t magnitudes = INT32_MAX) const;
 
   /// The parameters that map [min, max], which contains zero, onto the operands' range.
   DynamicQuantParams dynamic_quant(float min, float max) const;
@@ -173,6 +189,9 @@ struct GemmShape {
 
 /// The fastest GEMM for a layer. `weights` is null if they are not one matrix that is known in advance.
 Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape, const WeightMatrix* weights);
+
+/// Whether the weights rule out `byte_pair_packer`, since two that share a 16-bit sum are both -128.
+bool overflows_byte_pairs(const GemmTypes& types, const GemmShape& shape, const WeightMatrix& weights);
 
 /// How many further steps `weight_spill_packer` needs for a panel.
 int64_t count_weight_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, Scratch& scratch);

@@ -49,7 +49,8 @@ template <typename Mac>
 constexpr int tile_mr(int vectors) {
   if (Gemv<Mac>) return 1;
   if (PairsRows<Mac>) return vectors > 2 ? 4 : 8;
-  if (ByLane<Mac>) return min((registers - vectors - 1) / (vectors + 1), 8);
+  if (PairsBytes<Mac>) return vectors > 2 ? 4 : 6;
+  if (ByLane<Mac>) return vectors > 2 ? 6 : 8;
   return min((registers - vectors - 1 - Mac::spare) / (SplitSums<Mac> ? 2 * vectors : vectors), 8);
 }
 
@@ -61,11 +62,12 @@ constexpr int max_tile_vectors = ShortSums<Mac> || HasSpills<Mac> ? 2
                                                                   : 2;
 
 template <typename Mac, GemmKind Kind, int MR, int Vectors>
-JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t row, int64_t count, auto upcoming) {
+JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t row, int64_t count, auto upcoming,
+                            const PanelSetup<Kind, Vectors>* setup = nullptr) {
   const std::byte* rows[MR];
   cursor.next(rows, count);
   SumOf<Kind> sums[MR][Vectors];
-  start_tile<Kind>(sums, args, row, count);
+  start_tile<Kind>(sums, args, row, count, setup);
   if constexpr (Kind == GemmKind::qd8_f32_blocks) {
     accumulate_blocks<Mac>(sums, rows, args.windows, args.weights, upcoming);
   } else if constexpr (ShortSums<Mac>) {
@@ -84,7 +86,7 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
   // One row of a small recurrent layer has so little to multiply that a call would show.
   constexpr bool is_widest_row = MR == 1 && Vectors == max_tile_vectors<Mac> && Kind == GemmKind::f32;
   if constexpr (MR == tile_mr<Mac>(Vectors) || is_widest_row || Kind == GemmKind::s16_s32) {
-    finish_tile<Kind>(sums, args, row, count);
+    finish_tile<Kind>(sums, args, row, count, setup);
   } else {
     SumOf<Kind> stored[MR][Vectors];  // A copy, since `sums` would not stay in registers once its address is taken.
     for_each_sum(sums, [&](SumOf<Kind> sum, int m, int v) JUNCO_BODY { stored[m][v] = sum; });
@@ -98,13 +100,14 @@ void gemm(const GemmArgs& args) {
   constexpr int half = (mr + 1) / 2;
   WindowCursor cursor(args.windows);
   const int64_t rows = args.extent.rows;
+  const PanelSetup<Kind, Vectors> setup(args);
   int64_t row = 0;
   constexpr int rate = mr > 1 ? prefetch_rate(Vectors * lanes) : 0;
   const ptrdiff_t share = args.windows.segment_count * args.windows.depth * Mac::kr * Mac::size * rate;
   for (const std::byte* upcoming = args.upcoming; row + mr <= rows; row += mr, upcoming += share) {
     // Later tiles prefetch what is in the cache already, which is cheaper than a loop of their own.
     const Prefetcher<rate> prefetcher(upcoming < args.upcoming_end ? upcoming : args.weights);
-    gemm_tile<Mac, Kind, mr, Vectors>(args, cursor, row, mr, prefetcher);
+    gemm_tile<Mac, Kind, mr, Vectors>(args, cursor, row, mr, prefetcher, &setup);
   }
   if constexpr (mr > 1) {
     // Where one row has other kernels, a tile for it is not worth its code.

@@ -83,7 +83,7 @@ struct GemmArgs {
   FloatEpilogue epilogue;
   QuantParams quant;
   const int32_t* row_offsets = nullptr;  ///< Added to each integer sum of a row, for the weights' zero point.
-  const int32_t* column_sums = nullptr;  ///< The sums of the weights, for dynamic quantisation.
+  const int32_t* column_sums = nullptr;  ///< Of the weights; for `q8`, 0 if the column passes `is_small_sum`.
   const DynamicQuantParams* dynamic = nullptr;
   ptrdiff_t dynamic_step = 0;  ///< 1 if `dynamic` has an entry for each row, 0 if all rows share one.
   const Compression* compression = nullptr;
@@ -96,6 +96,7 @@ struct GemmArgs {
 /// What a microkernel computes, named as in XNNPACK. Kernels of one kind give the same integers.
 enum class GemmKind {
   f32,
+  f16,             ///< float16 throughout, the sums too.
   q8,              ///< int8 or uint8 activations and weights, requantized to 8 bits.
   qd8_f32,         ///< Dynamically quantised activations and 8-bit weights, dequantized to floats.
   qd8_f32_blocks,  ///< The same with a scale for each block of weights. The weights' sums are floats, already scaled.
@@ -111,6 +112,9 @@ struct Packer {
 
 /// Both write [K / KR][NR][KR]. The first copies elements as they are; the second converts int8 or uint8 weights.
 extern const Packer copy_packer, q8_packer;
+
+/// `q8_packer` with the bytes of each vector in the order of neon_mac.h's `BytePairMac`.
+extern const Packer byte_pair_packer;
 
 /// For maddubs.h's `WeightSpillMac`, and for compressed.h.
 extern const Packer weight_spill_packer, compressed_packer;
@@ -136,6 +140,8 @@ struct GemmMicrokernel {
 
   /// The cost on a core with `CpuInfo::has_one_integer_multiplier`, or 0 if it is the same.
   double one_multiplier_cost = 0;
+
+  double in_order_cost = 0;  ///< The same for `CpuInfo::splits_vector_loads`.
 
   /// A tile for each multiple of the first one's NR. All but the widest serve panels with fewer columns.
   GemmTile tiles[4] = {};

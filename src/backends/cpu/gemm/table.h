@@ -18,9 +18,16 @@ constexpr GemmMicrokernel microkernel(const char* prefix, const Packer& packer, 
   GemmMicrokernel row{prefix,           JUNCO_ISA_NAME, Kind,    Mac::operand, Mac::weight,
                       Mac::accumulator, Mac::kr,        &packer, cost};
   if constexpr (Vectors > 1) row = microkernel<Kind, Mac, Vectors - 1>(prefix, packer, cost);
-  row.tiles[row.tile_count++] = {tile_mr<Mac>(Vectors), Vectors * lanes, gemm<Mac, Kind, Vectors>};
-  if constexpr (Kind != GemmKind::f32 && Kind != GemmKind::s16_s32) row.stage = stage<Mac::size>;
+  row.tiles[row.tile_count++] = {tile_mr<Mac>(Vectors), Vectors * lanes_of<typename Mac::Sum>,
+                                 gemm<Mac, Kind, Vectors>};
+  if constexpr (Kind != GemmKind::f32 && Kind != GemmKind::f16 && Kind != GemmKind::s16_s32)
+    row.stage = stage<Mac::size>;
   if constexpr (Mac::size == 1 && DotMac::size == 1) row.sum_windows = sum_windows<DotMac>;
+  if constexpr (PairsBytes<Mac>) row.sum_windows = sum_windows<Mac>;
+  if constexpr (IsInOrder<Mac>) {
+    row.cost = 1.1 * cost;
+    row.in_order_cost = 0.8 * cost;
+  }
   return row;
 }
 
@@ -32,7 +39,14 @@ constexpr GemmMicrokernel with_gemv(const char* prefix, const Packer& packer, do
   return row;
 }
 
-#if defined(JUNCO_FLOAT_KERNELS)
+#if defined(JUNCO_FLOAT16_KERNELS)
+
+constexpr GemmMicrokernel gemm_table[] = {
+    microkernel<GemmKind::f16, Float16Mac>("f16", copy_packer, 1),
+    microkernel<GemmKind::f16, InOrder<Float16Mac>>("f16_in_order", copy_packer, 1),
+};
+
+#elif defined(JUNCO_FLOAT_KERNELS)
 
 /// The float32 tiles, for weights that are stored as `Encoding` in `Bits` bits.
 template <GemmElement::Encoding Encoding, int Bits>
@@ -50,9 +64,15 @@ constexpr GemmMicrokernel weight_only(const char* prefix) {
 }
 
 constexpr GemmMicrokernel gemm_table[] = {
-    with_gemv<GemmKind::f32, FloatMac>("f32", copy_packer, 1), weight_only<GemmElement::ieee_float, 16>("f32_f16w"),
-    weight_only<GemmElement::bfloat, 16>("f32_bf16w"),         weight_only<GemmElement::signed_integer, 8>("f32_q8w"),
-    weight_only<GemmElement::signed_integer, 4>("f32_q4w"),    weight_only<GemmElement::signed_integer, 2>("f32_q2w"),
+    with_gemv<GemmKind::f32, FloatMac>("f32", copy_packer, 1),
+    weight_only<GemmElement::ieee_float, 16>("f32_f16w"),
+    weight_only<GemmElement::bfloat, 16>("f32_bf16w"),
+    weight_only<GemmElement::signed_integer, 8>("f32_q8w"),
+    weight_only<GemmElement::signed_integer, 4>("f32_q4w"),
+    weight_only<GemmElement::signed_integer, 2>("f32_q2w"),
+#if defined(JUNCO_NEON)
+    with_gemv<GemmKind::f32, InOrder<FloatMac>>("f32_in_order", copy_packer, 1),
+#endif
 };
 
 #else
@@ -63,6 +83,9 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
 #if defined(JUNCO_HAS_MADDUBS)
   using Mac = NarrowMac;
   using OneRowMac = NarrowMac;
+#elif defined(JUNCO_HAS_BYTE_PAIRS)
+  using Mac = BytePairMac;
+  using OneRowMac = BytePairMac;
 #else
   using Mac = GemmMac;
   using OneRowMac = DotMac;
@@ -96,6 +119,10 @@ constexpr GemmMicrokernel maddubs(const char* prefix) {
 constexpr GemmMicrokernel gemm_table[] = {
     with_gemv<GemmKind::q8, GemmMac>("q8", q8_packer, 1),
     with_gemv<GemmKind::qd8_f32, GemmMac>("qd8_f32", q8_packer, 1),
+#if defined(__ARM_FEATURE_DOTPROD) && !defined(__ARM_FEATURE_MATMUL_INT8)
+    with_gemv<GemmKind::q8, InOrder<DotMac>>("q8_in_order", q8_packer, 1),
+    with_gemv<GemmKind::qd8_f32, InOrder<DotMac>>("qd8_f32_in_order", q8_packer, 1),
+#endif
 #if !defined(__ARM_FEATURE_DOTPROD)  // There, int16 layers use the baseline's row.
     microkernel<GemmKind::s16_s32, Int16Mac>("s16_s32", copy_packer, 1),
 #endif
@@ -116,7 +143,10 @@ constexpr GemmMicrokernel gemm_table[] = {
     maddubs<GemmKind::qd8_f32, SplitMac<CenteredMac>>("qd8_f32_centered_split"),
     maddubs<GemmKind::q8, SplitMac<CappedMac>>("q8_capped_split"),
 #endif
-#elif JUNCO_LANES == 4 && !defined(__ARM_FEATURE_DOTPROD)  // These keep large matrices as bytes, not as 16 bits.
+#elif defined(JUNCO_HAS_BYTE_PAIRS)             // A step takes twice as long as `smlal`'s, for four times as much of K.
+    with_gemv<GemmKind::q8, BytePairMac>("q8_pairs", byte_pair_packer, 2),
+    with_gemv<GemmKind::qd8_f32, BytePairMac>("qd8_f32_pairs", byte_pair_packer, 2),
+#elif JUNCO_LANES == 4 && !defined(JUNCO_NEON)  // These keep large matrices as bytes, not as 16 bits.
     compressed<GemmKind::q8, 8>("q8_qc8w"),
     compressed<GemmKind::qd8_f32, 8>("qd8_f32_qc8w"),
 #endif

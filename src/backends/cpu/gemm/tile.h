@@ -12,7 +12,8 @@ namespace junco::cpu {
 namespace {
 
 template <GemmKind Kind>
-using SumOf = std::conditional_t<Kind == GemmKind::f32 || Kind == GemmKind::qd8_f32_blocks, F32, I32>;
+using SumOf = std::conditional_t<Kind == GemmKind::f32 || Kind == GemmKind::qd8_f32_blocks, F32,
+                                 std::conditional_t<Kind == GemmKind::f16, F16, I32>>;
 
 /// Calls `body(sum, row, vector)` for the whole tile.
 template <typename Sum, int MR, int Vectors, typename Body>
@@ -25,9 +26,36 @@ JUNCO_INLINE const DynamicQuantParams& dynamic_of(const GemmArgs& args, int64_t 
   return args.dynamic[row * args.dynamic_step];
 }
 
+/// What the main tiles of a panel share, besides the arguments.
+template <GemmKind Kind, int Vectors>
+struct PanelSetup {
+  JUNCO_INLINE explicit PanelSetup(const GemmArgs& /*args*/) {}
+};
+
+#if defined(JUNCO_HAS_SMALL_SUMS)
+template <int Vectors>
+struct PanelSetup<GemmKind::q8, Vectors> {
+  // Out of line, it stays in memory. g++ would otherwise move it between registers and the stack at every tile.
+  [[gnu::noinline]] explicit PanelSetup(const GemmArgs& args) : requantizer(args.quant) {
+    U32 is_large{};
+    for (int v = 0; v < Vectors; ++v) is_large |= load<U32>(args.column_sums + v * lanes);
+    has_small_sums = vmaxvq_u32(is_large) == 0;
+    for (int v = 0; v < Vectors; ++v)
+      bias[v] =
+          wrapping_add(load<I32>(static_cast<const I32*>(args.bias) + v), splat(has_small_sums * small_sum_offset));
+    asm volatile("" : : "r"(this) : "memory");
+  }
+
+  SmallSumRequantizer requantizer;
+  I32 bias[Vectors];
+  bool has_small_sums;
+};
+#endif
+
 /// Starts the sums from the bias, or from the corrections for the zero points.
 template <GemmKind Kind, int MR, int Vectors>
-JUNCO_INLINE void start_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& args, int64_t row, int64_t count) {
+JUNCO_INLINE void start_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& args, int64_t row, int64_t count,
+                             [[maybe_unused]] const PanelSetup<Kind, Vectors>* setup = nullptr) {
   using Sum = SumOf<Kind>;
   const auto index = [&](int m) JUNCO_BODY { return row + min<int64_t>(m, count - 1); };
   for_each_sum(sums, [&](Sum& sum, int m, int v) JUNCO_BODY {
@@ -39,6 +67,9 @@ JUNCO_INLINE void start_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& a
     } else {
       sum = load<Sum>(static_cast<const Sum*>(args.bias) + v);
     }
+#if defined(JUNCO_HAS_SMALL_SUMS)
+    if constexpr (Kind == GemmKind::q8) sum = setup != nullptr ? setup->bias[v] : sum;
+#endif
   });
   if constexpr (Kind == GemmKind::q8 || Kind == GemmKind::qd8_f32) {
     if (args.row_offsets == nullptr) return;
@@ -49,15 +80,20 @@ JUNCO_INLINE void start_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& a
 
 /// Converts the sums to the output's type, applies the epilogue, and stores them.
 template <GemmKind Kind, int MR, int Vectors>
-JUNCO_INLINE void finish_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& args, int64_t row, int64_t count) {
+JUNCO_INLINE void finish_tile(SumOf<Kind> (&sums)[MR][Vectors], const GemmArgs& args, int64_t row, int64_t count,
+                              [[maybe_unused]] const PanelSetup<Kind, Vectors>* setup = nullptr) {
   const Extent extent{count, args.extent.columns};
-  if constexpr (Kind == GemmKind::f32) {
+  if constexpr (Kind == GemmKind::f32 || Kind == GemmKind::f16) {
     store_floats(sums, args.epilogue, args.output, row, 0, extent);
   } else if constexpr (Kind == GemmKind::s16_s32) {
     for_each_sum(sums, [&](I32& sum, int m, int v) JUNCO_BODY {
       if (m < count) store(row_of<I32>(args.output, row + m) + v, sum);
     });
   } else if constexpr (Kind == GemmKind::q8) {
+#if defined(JUNCO_HAS_SMALL_SUMS)
+    if (setup != nullptr && setup->has_small_sums)
+      return requantize_and_store(sums, args.scales, setup->requantizer, args.output, row, 0, extent);
+#endif
     requantize_and_store(sums, args.scales, args.quant, args.output, row, 0, extent);
   } else {
     F32 reals[MR][Vectors];

@@ -28,10 +28,11 @@ struct Extent {
 struct FloatEpilogue {
   Rows residual;
   int64_t residual_columns = 0;  ///< Columns past these get no residual.
-  const float* slopes = nullptr;
+  const std::byte* slopes = nullptr;
   float min = -__builtin_inff();
   float max = __builtin_inff();
   bool clamps = false;
+  uint8_t element_size = 4;  ///< Of the sums, the residual and the slopes.
 };
 
 /// Kernels treat every 8-bit element as unsigned, by reading `stored ^ flip`. For int8, `flip` is 0x80, and the zero
@@ -43,6 +44,9 @@ struct QuantParams {
   uint8_t min = 0;
   uint8_t max = 255;
 };
+
+/// The bits of 1.5 * 2^23. Adding an integer below 2^22 in size to them adds it to that float, and the other way round.
+constexpr int32_t small_sum_offset = 0x4b400000;
 
 /// The scale and zero point with which float activations were quantised at run time.
 struct DynamicQuantParams {

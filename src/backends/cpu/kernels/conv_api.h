@@ -10,6 +10,7 @@ namespace junco::cpu {
 /// [vector][filter row][tap][lane], where the last vector overlaps the one before, to end at the last channel.
 struct DepthwiseArgs {
   const std::byte* const* rows = nullptr;  ///< Column 0 of each filter row's input; null for padding.
+  const std::byte* padding = nullptr;      ///< For `depthwise_3x3`: a pixel of zero points.
   int64_t row_count = 0;
   const int32_t* rows_used = nullptr;  ///< For operands of one byte: each vector's weights are zero after so many rows.
   int64_t taps = 0;
@@ -25,6 +26,18 @@ struct DepthwiseArgs {
   const float* scales = nullptr;
   FloatEpilogue epilogue;
   QuantParams quant;
+};
+
+/// The constants of eight channels, for `ConvKernels::depthwise_3x3`. Weights are less their zero point.
+struct alignas(16) DepthwiseGroup {
+  static constexpr int channels = 8;
+
+  float scales[channels];
+  int32_t small_bias[channels];        ///< `bias` for inputs as int8, plus `small_sum_offset`.
+  int8_t columns[3][channels][4];      ///< [filter column][channel][filter row]
+  bool is_small;                       ///< Whether the weights fit `columns`, and the sums pass `is_small_sum`.
+  alignas(16) int32_t bias[channels];  ///< With the correction for the input's zero point.
+  int16_t weights[9][channels];
 };
 
 /// For 8-bit images, the kernel reads the windows of up to this many pixels past the end of a row.
@@ -96,6 +109,8 @@ struct WinogradProduct {
   int kr = 0;
   int max_vectors = 0;  ///< The widest panel.
   void (*multiply)(const WinogradProductArgs&) = nullptr;
+  void (*multiply_in_order)(const WinogradProductArgs&) =
+      nullptr;  ///< For `CpuInfo::splits_vector_loads`, if not null.
 };
 
 struct WinogradKernels : WinogradTransforms, WinogradProduct {};
@@ -122,6 +137,9 @@ struct ConvKernels {
 
   /// Interleaves KR rows of `stored ^ flip` for `depthwise`. It may write up to four vectors past each output row.
   void (*interleave)(const Rows* inputs, Rows output, Extent, uint8_t flip) = nullptr;
+
+  /// Optionally, kernels that need no staging, for uint8 and for int8 images. Their weights are `DepthwiseGroup`s.
+  void (*depthwise_3x3[2])(const DepthwiseArgs&) = {};
 };
 
 }  // namespace junco::cpu

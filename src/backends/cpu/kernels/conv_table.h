@@ -3,21 +3,40 @@
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/winograd.h"
 
+#if defined(JUNCO_NEON)
+#include "backends/cpu/kernels/neon_depthwise_3x3.h"
+#endif
+
 namespace junco::cpu {
 namespace {
 
-#if defined(JUNCO_FLOAT_KERNELS)
-constexpr ConvKernels conv_kernels{depthwise<FloatMac>,
-                                   winograd_product<FloatMac>,
+#if defined(JUNCO_NEON)
+template <typename Mac>
+constexpr auto depthwise_kernel = wide_depthwise<Mac>;
+#else
+template <typename Mac>
+constexpr auto depthwise_kernel = depthwise<Mac>;
+#endif
+
+#if defined(JUNCO_FLOAT16_KERNELS)
+// The larger tile's transforms would lose most of float16's digits.
+constexpr ConvKernels conv_kernels{
+    depthwise_kernel<Float16Mac>, winograd_product<Float16Mac>(), {float_winograd<2, GemmKind::f16>}};
+#elif defined(JUNCO_FLOAT_KERNELS)
+constexpr ConvKernels conv_kernels{depthwise_kernel<FloatMac>,
+                                   winograd_product<FloatMac>(),
                                    {float_winograd<2>, float_winograd<4>},
                                    {integer_winograd<2>, integer_winograd<4>}};
 #else
 constexpr ConvKernels conv_kernels {
-  .depthwise = depthwise<DotMac>,
+  .depthwise = depthwise_kernel<DotMac>,
 #if !defined(__ARM_FEATURE_DOTPROD)
-  .winograd = winograd_product<Int16Mac>,
+  .winograd = winograd_product<Int16Mac>(),
 #endif
   .depthwise_format = {DotMac::size, DotMac::kr, DotMac::flip}, .interleave = interleave,
+#if defined(JUNCO_NEON)
+  .depthwise_3x3 = {depthwise_3x3<false>, depthwise_3x3<true>},
+#endif
 };
 #endif
 

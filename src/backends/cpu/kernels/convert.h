@@ -20,8 +20,7 @@ void widen_to_floats(Rows input, Rows output, Extent extent, const QuantParams& 
       if (From == Storage::int16) return to_float(sign_extend(stored) - quant.zero_point) * quant.scale;
       return From == Storage::float16 ? float16_to_floats(stored) : bfloat16_to_floats(stored);
     };
-    for_each_chunk<lanes>(extent.columns,
-                          [&](int64_t at, int64_t count) JUNCO_BODY { store_some(to + at, read(at, count), count); });
+    fill_row<F32>(to, extent.columns, read);
   }
 }
 
@@ -37,6 +36,15 @@ void narrow_from_floats(Rows input, Rows output, Extent extent, const QuantParam
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* from = row_of<float>(input, row);
     std::byte* to = row_of(output, row);
+#if defined(JUNCO_NEON)
+    if constexpr (To == Storage::float16) {
+      fill_row<I16>(to, extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+        const F32 high = count > lanes ? load_some<F32>(from + at + lanes, count - lanes) : F32{};
+        return bits<I16>(vcvt_high_f16_f32(vcvt_f16_f32(load_some<F32>(from + at, count)), high));
+      });
+      continue;
+    }
+#endif
     for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
       const F32 x = load_some<F32>(from + at, count);
       switch (To) {

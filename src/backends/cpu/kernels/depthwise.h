@@ -14,14 +14,15 @@ namespace {
 
 /// 8-bit rows are staged with their padding, and with room after them for the rest of a tile.
 template <typename Mac>
-constexpr bool is_staged = Mac::size != sizeof(float);
+constexpr bool is_staged = std::is_same_v<typename Mac::Sum, I32>;
 
 /// A `Taps` of 0 handles any filter, stride and dilation. Only `Edge` tiles check for padding and for the row's end.
 template <typename Mac, int Taps, int Stride, int Width, bool Edge>
 JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
   using Sum = typename Mac::Sum;
   using Operands = typename Mac::Operands;
-  constexpr ptrdiff_t word = sizeof(Operands) / lanes;
+  constexpr int width = lanes_of<Sum>;
+  constexpr ptrdiff_t word = sizeof(Operands) / width;
   const int64_t count = Edge ? min<int64_t>(Width, args.extent.rows - x) : Width;
   const int64_t first = args.first_column + x * args.stride;
   const ptrdiff_t step = args.pixel_step;
@@ -32,13 +33,13 @@ JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
   const ptrdiff_t row_size = (Taps > 0 ? Taps : args.taps) * ptrdiff_t{sizeof(Operands)};
   const int64_t channels = args.extent.columns;
 
-  for (int64_t vector = 0; vector * lanes < channels; ++vector) {
+  for (int64_t vector = 0; vector * width < channels; ++vector) {
     const int64_t row_count = Mac::size == 1 ? args.rows_used[vector] : args.row_count;
     const std::byte* weights = args.weights + vector * args.row_count * row_size;
-    const int64_t channel = min(vector * lanes, channels - lanes);
+    const int64_t channel = min(vector * width, channels - width);
     Sum sums[Width][1];
     JUNCO_UNROLL
-    for (auto& sum : sums) sum[0] = load<Sum>(static_cast<const int32_t*>(args.bias) + channel);
+    for (auto& sum : sums) sum[0] = load<Sum>(static_cast<const ElementOf<Sum>*>(args.bias) + channel);
     for (int64_t row = 0; row < row_count; ++row, weights += row_size) {
       if (args.rows[row] == nullptr) continue;
       const std::byte* input = args.rows[row] + first * step + channel * word;
@@ -72,8 +73,8 @@ JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
         }
       }
     }
-    if constexpr (Mac::size == sizeof(float)) {
-      store_floats(sums, args.epilogue, args.output, x, channel, {count, lanes});
+    if constexpr (!is_staged<Mac>) {
+      store_floats(sums, args.epilogue, args.output, x, channel, {count, width});
     } else {
       requantize_and_store(sums, args.scales, args.quant, args.output, x, channel, {count, lanes});
     }

@@ -8,11 +8,10 @@ namespace junco::cpu {
 namespace {
 
 template <UnaryKind Kind>
-JUNCO_INLINE F32 apply(F32 x, F32 alpha, F32 beta) {
+JUNCO_INLINE F32 apply_function(F32 x) {
   switch (Kind) {
     case UnaryKind::abs: return abs(x);
     case UnaryKind::ceil: return -floor(-x);
-    case UnaryKind::clamp: return clamp(x, alpha, beta);
     case UnaryKind::cos: return sine(x, 0.5);
     case UnaryKind::elu: return x < 0.0f ? expm1(x) : x;
     case UnaryKind::exp: return exp(x);
@@ -20,15 +19,11 @@ JUNCO_INLINE F32 apply(F32 x, F32 alpha, F32 beta) {
     case UnaryKind::gelu: return gelu(x);
     // (1 + tanh(u)) / 2 is logistic(2u).
     case UnaryKind::gelu_tanh: return x * logistic(x * fma(x * x, splat(0.0713548163f), splat(1.59576912f)));
-    case UnaryKind::hard_swish: return x * clamp(fma(x, splat(1.0f / 6), splat(0.5f)), F32{}, splat(1.0f));
-    case UnaryKind::leaky_relu: return x < 0.0f ? x * alpha : x;
     case UnaryKind::log: return log(x);
-    case UnaryKind::logistic: return logistic(x);
     case UnaryKind::negate: return -x;
     case UnaryKind::round: return round(x);
     case UnaryKind::rsqrt: return 1.0f / sqrt(x);
     case UnaryKind::sign: return abs(x) > 0.0f ? with_sign_of(x, splat(1.0f)) : x;
-    case UnaryKind::silu: return silu(x);
     case UnaryKind::sin: return sine(x, 0);
     case UnaryKind::sqrt: return sqrt(x);
     case UnaryKind::square: return x * x;
@@ -36,35 +31,54 @@ JUNCO_INLINE F32 apply(F32 x, F32 alpha, F32 beta) {
   }
 }
 
-template <UnaryKind Kind>
+/// The common activations serve float16 too.
+template <UnaryKind Kind, typename V>
+JUNCO_INLINE V apply(V x, V alpha, V beta) {
+  if constexpr (Kind == UnaryKind::clamp) {
+    return clamp(x, alpha, beta);
+  } else if constexpr (Kind == UnaryKind::hard_swish) {
+    return x * clamp(fma(x, splat_as<V>(1.0f / 6), splat_as<V>(0.5f)), V{}, splat_as<V>(1));
+  } else if constexpr (Kind == UnaryKind::leaky_relu) {
+    return scale_negative(x, alpha);
+  } else if constexpr (Kind == UnaryKind::logistic) {
+    return logistic(x);
+  } else if constexpr (Kind == UnaryKind::silu) {
+    return silu(x);
+  } else {
+    return apply_function<Kind>(x);
+  }
+}
+
+template <UnaryKind Kind, typename V>
 void unary(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
-  const F32 alpha = splat(parameters.alpha);
-  const F32 beta = splat(parameters.beta);
+  const V alpha = splat_as<V>(parameters.alpha);
+  const V beta = splat_as<V>(parameters.beta);
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const float* from = row_of<float>(input, row);
-    auto* to = row_of<float>(output, row);
-    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      store_some(to + at, apply<Kind>(load_some<F32>(from + at, count), alpha, beta), count);
+    const auto* from = row_of<ElementOf<V>>(input, row);
+    fill_row<V>(row_of(output, row), extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      return apply<Kind>(load_some<V>(from + at, count), alpha, beta);
     });
   }
 }
 
-template <UnaryKind... Kinds>
+template <typename V, UnaryKind... Kinds>
 UnaryKernel find_unary(UnaryKind kind) {
   UnaryKernel found = nullptr;
-  ((found = kind == Kinds ? unary<Kinds> : found), ...);
+  ((found = kind == Kinds ? unary<Kinds, V> : found), ...);
   return found;
 }
 
+#if !defined(JUNCO_FLOAT16_KERNELS)
 inline UnaryKernel unary_kernel(UnaryKind kind) {
   using K = UnaryKind;
-  return find_unary<K::abs, K::ceil, K::clamp, K::cos, K::elu, K::exp, K::floor, K::gelu, K::gelu_tanh, K::hard_swish,
-                    K::leaky_relu, K::log, K::logistic, K::negate, K::round, K::rsqrt, K::sign, K::silu, K::sin,
-                    K::sqrt, K::square, K::tanh>(kind);
+  return find_unary<F32, K::abs, K::ceil, K::clamp, K::cos, K::elu, K::exp, K::floor, K::gelu, K::gelu_tanh,
+                    K::hard_swish, K::leaky_relu, K::log, K::logistic, K::negate, K::round, K::rsqrt, K::sign, K::silu,
+                    K::sin, K::sqrt, K::square, K::tanh>(kind);
 }
+#endif
 
-template <BinaryKind Kind>
-JUNCO_INLINE F32 combine(F32 a, F32 b) {
+template <BinaryKind Kind, typename V>
+JUNCO_INLINE V combine(V a, V b) {
   switch (Kind) {
     case BinaryKind::add: return a + b;
     case BinaryKind::subtract: return a - b;
@@ -72,21 +86,20 @@ JUNCO_INLINE F32 combine(F32 a, F32 b) {
     case BinaryKind::divide: return a / b;
     case BinaryKind::maximum: return max(b, a);
     case BinaryKind::minimum: return min(b, a);
-    case BinaryKind::prelu: return a < 0.0f ? a * b : a;
+    case BinaryKind::prelu: return scale_negative(a, b);
     default: return (a - b) * (a - b);
   }
 }
 
-template <BinaryKind Kind>
+template <BinaryKind Kind, typename V>
 void binary_floats(const Operand& a, const Operand& b, Rows output, Extent extent, const QuantParams& /*quant*/) {
+  using Element = ElementOf<V>;
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const float* left = row_of<float>(a.rows, row);
-    const float* right = row_of<float>(b.rows, row);
-    auto* to = row_of<float>(output, row);
+    const Element* left = row_of<Element>(a.rows, row);
+    const Element* right = row_of<Element>(b.rows, row);
     const auto sweep = [&](const auto& pair) JUNCO_BODY {
-      for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-        store_some(to + at, pair([&](const float* from) JUNCO_BODY { return load_some<F32>(from + at, count); }),
-                   count);
+      fill_row<V>(row_of(output, row), extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+        return pair([&](const Element* from) JUNCO_BODY { return load_some<V>(from + at, count); });
       });
     };
     if (a.per_row) {
@@ -109,14 +122,24 @@ class Dequantizer {
 
   JUNCO_INLINE void operator()(U8 stored, F32 (&reals)[4]) const {
     const U8 bytes = stored ^ flip_;
-    const I16 halves[] = {bits<I16>(zip_in_blocks<false>(bytes, U8{})), bits<I16>(zip_in_blocks<true>(bytes, U8{}))};
     // Under these high bits, a number n becomes the float 2^23 + n.
+#if defined(JUNCO_NEON)  // The Cortex-A72 widens three times as fast as it zips.
+    const U32 exponent = bits<U32>(splat(0x1p23f));
+    const uint16x8_t halves[] = {vmovl_u8(vget_low_u8(bytes)), vmovl_high_u8(bytes)};
+    JUNCO_UNROLL
+    for (ptrdiff_t i = 0; i < 2; ++i) {
+      reals[2 * i] = (bits<F32>(vaddw_u16(exponent, vget_low_u16(halves[i]))) - origin_) * scale_;
+      reals[2 * i + 1] = (bits<F32>(vaddw_high_u16(exponent, halves[i])) - origin_) * scale_;
+    }
+#else
+    const I16 halves[] = {bits<I16>(zip_in_blocks<false>(bytes, U8{})), bits<I16>(zip_in_blocks<true>(bytes, U8{}))};
     const I16 exponent = splat(int16_t{0x4b00});
     JUNCO_UNROLL
     for (ptrdiff_t i = 0; i < 2; ++i) {
       reals[2 * i] = (bits<F32>(zip_in_blocks<false>(halves[i], exponent)) - origin_) * scale_;
       reals[2 * i + 1] = (bits<F32>(zip_in_blocks<true>(halves[i], exponent)) - origin_) * scale_;
     }
+#endif
   }
 
   JUNCO_INLINE F32 operator()(uint8_t stored) const {
@@ -144,23 +167,36 @@ void binary_bytes(const Operand& a, const Operand& b, Rows output, Extent extent
     std::byte* to = row_of(output, row);
     // At most one operand is broadcast along the row.
     const F32 same = left_per_row ? read_left(*left) : read_right(*right);
-    for (int64_t at = 0; at < extent.columns; at += vector_bytes) {
-      const int64_t count = extent.columns - at;
+    const auto result = [&](int64_t at, int64_t count, bool reads_left, bool reads_right) JUNCO_BODY {
       F32 x[] = {same, same, same, same};
       F32 y[] = {same, same, same, same};
-      if (!left_per_row) read_left(load_some<U8>(left + at, count), x);
-      if (!right_per_row) read_right(load_some<U8>(right + at, count), y);
+      if (reads_left) read_left(load_some<U8>(left + at, count), x);
+      if (reads_right) read_right(load_some<U8>(right + at, count), y);
       const auto part = [&](int i) JUNCO_BODY { return round_bounded(combine<Kind>(x[i], y[i]) * inverse); };
-      store_some(to + at, writer.in_blocks(part(0), part(1), part(2), part(3)), count);
-    }
+      return writer.in_blocks(part(0), part(1), part(2), part(3));
+    };
+    int64_t at = 0;
+#if defined(JUNCO_NEON)  // Without branches, the compiler can interleave the two operands for an in-order core.
+    for (; !left_per_row && !right_per_row && at + vector_bytes <= extent.columns; at += vector_bytes)
+      store(to + at, result(at, vector_bytes, true, true));
+#endif
+    for (; at < extent.columns; at += vector_bytes)
+      store_some(to + at, result(at, extent.columns - at, !left_per_row, !right_per_row), extent.columns - at);
   }
+}
+
+template <typename V, BinaryKind... Kinds>
+BinaryKernel find_float_binary(BinaryKind kind) {
+  BinaryKernel found = nullptr;
+  ((found = kind == Kinds ? binary_floats<Kinds, V> : found), ...);
+  return found;
 }
 
 template <BinaryKind... Kinds>
 BinaryKernel find_binary(BinaryKind kind, bool bytes) {
   BinaryKernel found = nullptr;
-  ((found = kind != Kinds ? found : bytes ? binary_bytes<Kinds> : binary_floats<Kinds>), ...);
-  return found;
+  ((found = kind == Kinds ? binary_bytes<Kinds> : found), ...);
+  return bytes ? found : find_float_binary<F32, Kinds...>(kind);
 }
 
 inline BinaryKernel binary_kernel(BinaryKind kind, bool bytes) {
@@ -173,20 +209,19 @@ inline void lookup(Rows input, Rows output, Extent extent, const uint8_t* entrie
   const ByteTable table(entries);
   for (int64_t row = 0; row < extent.rows; ++row) {
     const std::byte* from = row_of(input, row);
-    std::byte* to = row_of(output, row);
-    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      store_some(to + at, table(load_some<U8>(from + at, count)), count);
-    });
+    fill_row<U8>(row_of(output, row), extent.columns,
+                 [&](int64_t at, int64_t count) JUNCO_BODY { return table(load_some<U8>(from + at, count)); });
   }
 }
 
-/// Writes `count` bytes, at most a vector's, from `integers(position, count)`, which gives up to `lanes` at a time.
+/// Writes `size` bytes from `integers(position, count)`, which gives up to `lanes` at a time.
 template <typename Integers>
-JUNCO_INLINE void write_bytes(std::byte* to, int64_t at, int64_t count, const BytePacker& writer,
-                              const Integers& integers) {
-  const auto part = [&](int64_t first)
-                        JUNCO_BODY { return first < count ? integers(at + first, count - first) : I32{}; };
-  store_some(to + at, writer(part(0), part(lanes), part(2 * lanes), part(3 * lanes)), count);
+JUNCO_INLINE void fill_bytes(std::byte* to, int64_t size, const BytePacker& writer, const Integers& integers) {
+  fill_row<U8, 2>(to, size, [&](int64_t at, int64_t count) JUNCO_BODY {
+    const auto part = [&](int64_t first)
+                          JUNCO_BODY { return first < count ? integers(at + first, count - first) : I32{}; };
+    return writer(part(0), part(lanes), part(2 * lanes), part(3 * lanes));
+  });
 }
 
 inline void quantize(Rows input, Rows output, Extent extent, const QuantParams& quant) {
@@ -194,10 +229,8 @@ inline void quantize(Rows input, Rows output, Extent extent, const QuantParams& 
   const F32 inverse = splat(quant.scale);
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* from = row_of<float>(input, row);
-    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      write_bytes(row_of(output, row), at, count, writer, [&](int64_t first, int64_t left) JUNCO_BODY {
-        return round_bounded(load_some<F32>(from + first, left) * inverse);
-      });
+    fill_bytes(row_of(output, row), extent.columns, writer, [&](int64_t at, int64_t count) JUNCO_BODY {
+      return round_bounded(load_some<F32>(from + at, count) * inverse);
     });
   }
 }
@@ -206,10 +239,8 @@ inline void dequantize(Rows input, Rows output, Extent extent, const QuantParams
   const QuantParams quant = shared;
   for (int64_t row = 0; row < extent.rows; ++row) {
     const std::byte* from = row_of(input, row);
-    auto* to = row_of<float>(output, row);
-    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      store_some(to + at, to_float((widen_some(from + at, count) ^ quant.flip) - quant.zero_point) * quant.scale,
-                 count);
+    fill_row<F32>(row_of(output, row), extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      return to_float((widen_some(from + at, count) ^ quant.flip) - quant.zero_point) * quant.scale;
     });
   }
 }

@@ -14,8 +14,8 @@ struct Reduction {
 
   template <typename V>
   JUNCO_INLINE V operator()(V total, V value) const {
-    if constexpr (Kind == ReduceKind::maximum) return max(value, total);
-    if constexpr (Kind == ReduceKind::minimum) return min(value, total);
+    if constexpr (Kind == ReduceKind::maximum) return max_number(value, total);
+    if constexpr (Kind == ReduceKind::minimum) return min_number(value, total);
     return total + value;
   }
 };
@@ -51,14 +51,22 @@ JUNCO_INLINE void pool_windows(const PoolArgs& args, V start, const Read& read, 
     const std::byte* from = args.input + pixel * args.window_step;
     std::byte* to = row_of(args.output, pixel);
     int64_t at = 0;
+    const auto pool_vectors = [&]<int Count>() JUNCO_BODY {
+      for (; at + Count * width <= args.extent.columns; at += Count * width) {
+        V totals[Count];
+        JUNCO_UNROLL
+        for (V& total : totals) total = start;
+        reduce_window<Reduce>(args, from + at * Size, width * Size, totals,
+                              [&](const std::byte* address) JUNCO_BODY { return read(address, width); });
+        JUNCO_UNROLL
+        for (int i = 0; i < Count; ++i) write(to + (at + i * width) * Size, totals[i], width);
+      }
+    };
     // Windows are small, so the loops over them cost as much as the work on one vector.
-    for (; at + 2 * width <= args.extent.columns; at += 2 * width) {
-      V totals[] = {start, start};
-      reduce_window<Reduce>(args, from + at * Size, width * Size, totals,
-                            [&](const std::byte* address) JUNCO_BODY { return read(address, width); });
-      write(to + at * Size, totals[0], width);
-      write(to + (at + width) * Size, totals[1], width);
-    }
+#if defined(JUNCO_NEON)
+    pool_vectors.template operator()<4>();
+#endif
+    pool_vectors.template operator()<2>();
     for (; at < args.extent.columns; at += width) {
       const int64_t count = args.extent.columns - at;
       V totals[] = {start};
@@ -69,14 +77,15 @@ JUNCO_INLINE void pool_windows(const PoolArgs& args, V start, const Read& read, 
   }
 }
 
-template <ReduceKind Kind>
+template <ReduceKind Kind, typename V = F32>
 void pool_floats(const PoolArgs& shared) {
   const PoolArgs args = shared;
-  pool_windows<Reduction<Kind>, 4>(
-      args, splat(Reduction<Kind>::start),
-      [](const std::byte* from, int64_t count) JUNCO_BODY { return load_some<F32>(from, count); },
-      [&](std::byte* to, F32 total, int64_t count)
-          JUNCO_BODY { store_some(to, Kind == ReduceKind::sum ? total * args.scale : total, count); });
+  const V scale = splat_as<V>(args.scale);
+  pool_windows<Reduction<Kind>, sizeof(ElementOf<V>)>(
+      args, splat_as<V>(Reduction<Kind>::start),
+      [](const std::byte* from, int64_t count) JUNCO_BODY { return load_some<V>(from, count); },
+      [&](std::byte* to, V total, int64_t count)
+          JUNCO_BODY { store_some(to, Kind == ReduceKind::sum ? total * scale : total, count); });
 }
 
 /// The largest of the integers `stored ^ flip`.
@@ -242,8 +251,8 @@ inline void min_max(Rows input, Extent extent, float* lowest, float* highest) {
       for (int i = 0; i < 4; ++i) {
         if (count <= i * lanes) break;
         const F32 x = load_some<F32>(from + at + i * lanes, count - i * lanes);
-        low[i] = min(x, low[i]);
-        high[i] = max(x, high[i]);
+        low[i] = min_number(x, low[i]);
+        high[i] = max_number(x, high[i]);
       }
     });
   }

@@ -11,13 +11,16 @@ namespace {
 constexpr int weight_bits = 11;  // As `Sample::weight_bits`.
 
 /// `extent` is the output's pixels and channels.
-inline void resize_row_floats(Rows input, Rows output, Extent extent, const Tap* taps) {
+template <typename V>
+void resize_row_floats(Rows input, Rows output, Extent extent, const Tap* taps) {
+  using Element = ElementOf<V>;
   for (int64_t pixel = 0; pixel < extent.rows; ++pixel) {
     const Tap tap = taps[pixel];
-    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const F32 left = load_some<F32>(row_of<float>(input, tap.low) + at, count);
-      const F32 right = load_some<F32>(row_of<float>(input, tap.high) + at, count);
-      store(row_of<float>(output, pixel) + at, left + (right - left) * tap.weight);
+    const V weight = splat_as<V>(tap.weight);
+    for_each_chunk<lanes_of<V>>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      const V left = load_some<V>(row_of<Element>(input, tap.low) + at, count);
+      const V right = load_some<V>(row_of<Element>(input, tap.high) + at, count);
+      store(row_of<Element>(output, pixel) + at, left + (right - left) * weight);
     });
   }
 }
@@ -33,13 +36,13 @@ inline void resize_row_bytes(Rows input, Rows output, Extent extent, const Tap* 
   }
 }
 
-inline void blend_floats(Rows top, Rows bottom, Rows output, Extent extent, const Tap& tap) {
-  const F32 weight = splat(tap.weight);
+template <typename V>
+void blend_floats(Rows top, Rows bottom, Rows output, Extent extent, const Tap& tap) {
+  const V weight = splat_as<V>(tap.weight);
   for (int64_t row = 0; row < extent.rows; ++row) {
-    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const F32 upper = load<F32>(row_of<float>(top, row) + at);
-      store_some(row_of<float>(output, row) + at, upper + (load<F32>(row_of<float>(bottom, row) + at) - upper) * weight,
-                 count);
+    fill_row<V>(row_of(output, row), extent.columns, [&](int64_t at, int64_t /*count*/) JUNCO_BODY {
+      const V upper = load<V>(row_of<ElementOf<V>>(top, row) + at);
+      return upper + (load<V>(row_of<ElementOf<V>>(bottom, row) + at) - upper) * weight;
     });
   }
 }
@@ -48,13 +51,11 @@ inline void blend_bytes(Rows top, Rows bottom, Rows output, Extent extent, const
   const BytePacker writer({.flip = flip});
   const auto weight = bits<U32>(splat(tap.fixed_weight));
   for (int64_t row = 0; row < extent.rows; ++row) {
-    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      write_bytes(row_of(output, row), at, count, writer, [&](int64_t first, int64_t /*left*/) JUNCO_BODY {
-        const U32 upper = load<U32>(row_of<int32_t>(top, row) + first);
-        const U32 lower = load<U32>(row_of<int32_t>(bottom, row) + first);
-        return bits<I32>(((upper << weight_bits) + (lower - upper) * weight + (1 << (2 * weight_bits - 1))) >>
-                         (2 * weight_bits));
-      });
+    fill_bytes(row_of(output, row), extent.columns, writer, [&](int64_t at, int64_t /*count*/) JUNCO_BODY {
+      const U32 upper = load<U32>(row_of<int32_t>(top, row) + at);
+      const U32 lower = load<U32>(row_of<int32_t>(bottom, row) + at);
+      return bits<I32>(((upper << weight_bits) + (lower - upper) * weight + (1 << (2 * weight_bits - 1))) >>
+                       (2 * weight_bits));
     });
   }
 }

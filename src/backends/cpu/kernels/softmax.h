@@ -52,8 +52,8 @@ inline void layer_norm(Rows input, Rows output, Extent extent, UnaryParameters p
     const F32 squares =
         reduce_row<Total>(from, extent.columns, [&](F32 x) JUNCO_BODY { return (x - mean) * (x - mean); });
     const F32 factor = splat(1.0f / __builtin_sqrtf(squares[0] * inverse_count + parameters.alpha));
-    for_each_chunk<lanes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      store_some(to + at, (load_some<F32>(from + at, count) - mean) * factor, count);
+    fill_row<F32>(to, extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+      return (load_some<F32>(from + at, count) - mean) * factor;
     });
   }
 }

@@ -24,10 +24,14 @@ void stage(Rows input, Rows output, Extent extent, uint8_t flip) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     const std::byte* from = row_of(input, row);
     std::byte* to = row_of(output, row);
-    for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      const U8 bytes = load_some<U8>(from + at, count) ^ flip;
-      OperandSize == 1 ? store_some(to + at, bytes, count) : store_widened(to + 2 * at, bytes, count);
-    });
+    const auto read = [&](int64_t at, int64_t count) JUNCO_BODY { return load_some<U8>(from + at, count) ^ flip; };
+    if constexpr (OperandSize == 1) {
+      fill_row<U8>(to, extent.columns, read);
+    } else {
+      for_each_chunk<vector_bytes>(extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
+        store_widened(to + 2 * at, read(at, count), count);
+      });
+    }
   }
 }
 
@@ -46,11 +50,17 @@ void sum_windows(const Windows& windows, int64_t count, int64_t run, int32_t fac
       const ptrdiff_t last = windows.segments[segment] + whole;
       for (ptrdiff_t at = windows.segments[segment]; at <= last; at += vector_bytes) {
         const I32 weights = at == last ? last_ones : ones;
+        I32 bytes[lanes];
         JUNCO_UNROLL
-        for (int i = 0; i < lanes; ++i) totals[i] = Mac::add(totals[i], load<I32>(rows[i] + at), weights);
+        for (int i = 0; i < lanes; ++i) bytes[i] = load<I32>(rows[i] + at);
+        JUNCO_UNROLL
+        for (int i = 0; i < lanes; ++i) totals[i] = Mac::add(totals[i], bytes[i], weights);
       }
     }
     // A transposing reduction, which leaves each window's total in its own lane.
+#if defined(JUNCO_NEON)
+    totals[0] = vpaddq_s32(vpaddq_s32(totals[0], totals[1]), vpaddq_s32(totals[2], totals[3]));
+#else
     JUNCO_UNROLL
     for (int half = lanes / 2; half > 0; half /= 2) {
       JUNCO_UNROLL
@@ -58,6 +68,7 @@ void sum_windows(const Windows& windows, int64_t count, int64_t run, int32_t fac
         totals[i] = wrapping_add(zip<false>(totals[i], totals[i + half]), zip<true>(totals[i], totals[i + half]));
       }
     }
+#endif
     store_some(sums + first, bits<U32>(totals[0]) * static_cast<uint32_t>(factor), count - first);
   }
 }

@@ -7,6 +7,7 @@
 // come in blocks, and when a block raises a query's highest score, its sums so far are scaled down to match.
 
 #include "backends/cpu/kernels/transformer_scores.h"
+#include "backends/cpu/simd/mac.h"
 
 namespace junco::cpu {
 namespace {
@@ -14,7 +15,11 @@ namespace {
 // Twelve sums, three vectors of queries and one broadcast fill AVX2's 16 registers.
 constexpr int query_tile_vectors = 3;
 constexpr int query_tile = query_tile_vectors * lanes;
+#if defined(JUNCO_NEON)
+constexpr int broadcast_rows = lanes;
+#else
 constexpr int broadcast_rows = registers / 4;
+#endif
 
 /// A block's scores take 12 KiB at most, so they stay in the L1 cache beside the queries and the sums.
 constexpr int64_t position_block = lanes == 16 ? 64 : 128;
@@ -22,6 +27,29 @@ constexpr int64_t position_block = lanes == 16 ? 64 : 128;
 JUNCO_INLINE int64_t in_whole_tiles(int64_t rows) {
   return (rows + broadcast_rows - 1) / broadcast_rows * broadcast_rows;
 }
+
+#if defined(JUNCO_NEON)
+/// Multiplies `columns` columns of a tile of rows, four at a time and by lane. Either each row is contiguous, or, if
+/// `ByColumn`, each column is and the columns lie `stride` apart.
+template <bool ByColumn, int Vectors>
+JUNCO_INLINE void add_squares(F32 (&sums)[lanes * Vectors], const float* const (&rows)[lanes], ptrdiff_t stride,
+                              int64_t columns, const F32*& b, ptrdiff_t& at) {
+  for (; columns >= lanes; columns -= lanes, at += lanes * stride, b += lanes * Vectors) {
+    I32 square[lanes];
+    JUNCO_UNROLL
+    for (int i = 0; i < lanes; ++i) square[i] = load<I32>(ByColumn ? rows[0] + at + i * stride : rows[i] + at);
+    F32 next = b[0];
+    repeat<lanes * Vectors>([&]<int I>() JUNCO_BODY {
+      const F32 factor = next;
+      if constexpr (I + 1 < lanes * Vectors) next = b[I + 1];
+      repeat<lanes>([&]<int Row>() JUNCO_BODY {
+        F32& sum = sums[Row * Vectors + I % Vectors];
+        sum = FloatMac::add_step<(ByColumn ? Row : I / Vectors)>(sum, square[ByColumn ? I / Vectors : Row], factor);
+      });
+    });
+  }
+}
+#endif
 
 /// product = a * b, plus the old product times `keep` unless that is null. The rows of `b` and `product` are `Vectors`
 /// vectors long, and `product` is padded to whole tiles.
@@ -39,7 +67,14 @@ template <int Vectors>
       sums[i] = keep == nullptr ? F32{} : product[i] * keep[i % Vectors];
     ptrdiff_t at = 0;
     const F32* b_row = b;
-    do {
+#if defined(JUNCO_NEON)
+    if (stride == 1) {
+      add_squares<false, Vectors>(sums, rows, 1, a.columns, b_row, at);
+    } else if (a.row_stride == 1 && first + lanes <= a.rows) {
+      add_squares<true, Vectors>(sums, rows, stride, a.columns, b_row, at);
+    }
+#endif
+    while (b_row != b_end) {
       F32 factors[Vectors];
       JUNCO_UNROLL
       for (int v = 0; v < Vectors; ++v) factors[v] = b_row[v];
@@ -51,7 +86,7 @@ template <int Vectors>
       }
       at += stride;
       b_row += Vectors;
-    } while (b_row != b_end);
+    }
     JUNCO_UNROLL
     for (int i = 0; i < broadcast_rows * Vectors; ++i) product[i] = sums[i];
   }
@@ -87,7 +122,14 @@ template <bool ToTile>
   constexpr int64_t piece = 16;
   F32 mask[piece * query_tile_vectors];
   const bool replaces = args.mask_replaces;
-  for (int64_t done = 0; done < count; done += piece, scores += piece * vectors) {
+  // A mask of padding is the same for all queries.
+  bool is_shared = true;
+  for (int64_t query = 1; query < args.count; ++query) is_shared &= args.masks[query] == args.masks[0];
+  for (int64_t position = 0; is_shared && position < count; ++position, scores += vectors) {
+    const float number = args.masks[0][first + position];
+    for (int64_t v = 0; number != 0 && v < vectors; ++v) scores[v] = masked(scores[v], splat(number), replaces);
+  }
+  for (int64_t done = 0; !is_shared && done < count; done += piece, scores += piece * vectors) {
     const int64_t size = min(piece, count - done);
     transpose_rows<true>(args.masks, vectors * lanes, first + done, size, mask);
     for (int64_t i = 0; i < size * vectors; ++i) scores[i] = masked(scores[i], mask[i], replaces);
@@ -101,13 +143,23 @@ struct OnlineSoftmax {
     F32* const end = scores + count * stride;
     F32 high[] = {highest, end[-stride]};
     for (const F32* at = scores; at + stride < end; at += 2 * stride) {
-      high[0] = max(at[0], high[0]);
-      high[1] = max(at[stride], high[1]);
+      high[0] = max_number(at[0], high[0]);
+      high[1] = max_number(at[stride], high[1]);
     }
     const F32 shift = max(high[1], high[0]);
     const F32 keep = exp2((highest - shift) * factor);
     F32 sum{};
-    for (F32* at = scores; at < end; at += stride) sum += * at = exp2((*at - shift) * factor);
+    const auto weight = [&](F32 score) JUNCO_BODY { return exp2((score - shift) * factor); };
+    F32* at = scores;
+#if defined(JUNCO_NEON)  // As in `fill_row`.
+    for (; at + 3 * stride < end; at += 4 * stride) {
+      const F32 weights[] = {weight(at[0]), weight(at[stride]), weight(at[2 * stride]), weight(at[3 * stride])};
+      JUNCO_UNROLL
+      for (int i = 0; i < 4; ++i) at[i * stride] = weights[i];
+      sum += (weights[0] + weights[1]) + (weights[2] + weights[3]);
+    }
+#endif
+    for (; at < end; at += stride) sum += * at = weight(*at);
     highest = shift;
     total = fma(total, keep, sum);
     return keep;

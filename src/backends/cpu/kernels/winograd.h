@@ -18,8 +18,8 @@ namespace {
 /// `Factor * a + b`
 template <int Factor, typename V>
 JUNCO_INLINE V add_times(V a, V b) {
-  if constexpr (std::is_same_v<V, F32>) {
-    return fma(a, splat(float{Factor}), b);
+  if constexpr (!std::is_integral_v<ElementOf<V>>) {
+    return fma(a, splat_as<V>(Factor), b);
   } else if constexpr (Factor < 0) {
     return b - a * -Factor;
   } else {
@@ -253,13 +253,13 @@ template <GemmKind Kind, int Tile, typename V>
 JUNCO_INLINE void store_line(const WinogradArgs& args, const V (&values)[Tile], int row, int64_t pixel, int64_t channel,
                              Extent extent) {
   const Rows output{args.image, args.pixel_step};
-  std::conditional_t<Kind == GemmKind::q8, I32, F32> sums[Tile][1];
-  const std::byte* bias = static_cast<const std::byte*>(args.bias) + channel * 4;
+  std::conditional_t<Kind == GemmKind::qd8_f32, F32, SumOf<Kind>> sums[Tile][1];
+  const auto* bias = static_cast<const ElementOf<V>*>(args.bias) + channel;
   JUNCO_UNROLL
   for (int i = 0; i < Tile; ++i) {
     const int factor = multiple_of<Tile>(row) * multiple_of<Tile>(i);
-    if constexpr (Kind == GemmKind::f32) {
-      sums[i][0] = fma(values[i], splat(1.0f / static_cast<float>(factor)), load<F32>(bias));
+    if constexpr (Kind == GemmKind::f32 || Kind == GemmKind::f16) {
+      sums[i][0] = fma(values[i], splat_as<V>(1.0f / static_cast<float>(factor)), load<V>(bias));
     } else if constexpr (Kind == GemmKind::q8) {
       sums[i][0] = bits<I32>(unscale(values[i], factor) + load<U32>(bias));
     } else {
@@ -277,13 +277,13 @@ JUNCO_INLINE void store_line(const WinogradArgs& args, const V (&values)[Tile], 
 
 template <int Tile, GemmKind Kind>
 void winograd_output(const WinogradArgs& shared) {
-  using V = std::conditional_t<Kind == GemmKind::f32, F32, U32>;
+  using V = std::conditional_t<std::is_same_v<SumOf<Kind>, I32>, U32, SumOf<Kind>>;
   constexpr int side = Tile + 2;
   const WinogradArgs args = shared;
   for (int64_t tile = 0; tile < args.tiles; ++tile) {
     const int64_t columns = min<int64_t>(args.pixels.columns - tile * Tile, Tile);
-    for (int64_t channel = 0; channel < args.channels; channel += lanes) {
-      const std::byte* from = args.transformed + channel * 4 + tile * args.tile_step;
+    for (int64_t channel = 0; channel < args.channels; channel += lanes_of<V>) {
+      const std::byte* from = args.transformed + channel * sizeof(ElementOf<V>) + tile * args.tile_step;
       int64_t pixel = tile * Tile;
       transform_tile<V, side, Tile>(
           from, side * args.position_step, args.position_step,
@@ -292,7 +292,8 @@ void winograd_output(const WinogradArgs& shared) {
           [&](int row, const V(&values)[Tile]) JUNCO_BODY {
             if (row >= args.pixels.rows) return;
             asm volatile("" : "+r"(pixel));
-            store_line<Kind>(args, values, row, pixel, channel, {columns, args.channels - channel});
+            store_line<Kind>(args, values, row, pixel, channel,
+                             {columns, min<int64_t>(args.channels - channel, lanes_of<V>)});
             pixel += args.pixels.columns;
           });
     }
@@ -300,11 +301,17 @@ void winograd_output(const WinogradArgs& shared) {
 }
 
 template <typename Mac>
-constexpr WinogradProduct winograd_product{Mac::kr, winograd_vectors<Mac>, winograd_multiply<Mac>};
+constexpr WinogradProduct winograd_product() {
+  WinogradProduct product{Mac::kr, winograd_vectors<Mac>, winograd_multiply<Mac>};
+#if defined(JUNCO_NEON)
+  if constexpr (!std::is_same_v<Mac, Int16Mac>) product.multiply_in_order = winograd_multiply<InOrder<Mac>>;
+#endif
+  return product;
+}
 
-template <int Tile>
-constexpr WinogradTransforms float_winograd{winograd_input<Tile, F32, 4>, winograd_filter<Tile, F32>,
-                                            winograd_output<Tile, GemmKind::f32>};
+template <int Tile, GemmKind Kind = GemmKind::f32, typename V = SumOf<Kind>>
+constexpr WinogradTransforms float_winograd{winograd_input<Tile, V, sizeof(ElementOf<V>)>, winograd_filter<Tile, V>,
+                                            winograd_output<Tile, Kind>};
 
 template <int Tile>
 constexpr WinogradTransforms integer_winograd{.input = winograd_input<Tile, I16, 2>,

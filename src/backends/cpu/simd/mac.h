@@ -9,53 +9,21 @@
 //   add(sum, activations, weights)
 //   spare                            how many temporary registers `add` needs
 
-#include "backends/cpu/gemm/microkernel.h"
-#include "backends/cpu/simd/simd.h"
+#include "backends/cpu/simd/mac_base.h"
+
+#if defined(JUNCO_NEON)
+#include "backends/cpu/simd/neon_mac.h"
+#else
 
 namespace junco::cpu {
 namespace {
 
-struct FloatMac {
-  using Sum = F32;
-  using Operands = F32;
-  static constexpr int size = 4;
-  static constexpr int kr = 1;
-  static constexpr GemmElement operand{GemmElement::ieee_float, 32}, weight = operand, accumulator = operand;
-#if defined(__FMA__) || defined(__aarch64__)
-  static constexpr int spare = 0;
-#else
+struct FloatMac : FloatingMac<F32> {
+#if !defined(__FMA__) && !defined(__aarch64__)
   static constexpr int spare = 1;
 #endif
 
-  JUNCO_INLINE static F32 broadcast(const std::byte* address) { return splat(load<float>(address)); }
   JUNCO_INLINE static F32 add(F32 sum, F32 a, F32 b) { return fma(a, b, sum); }
-
-#if defined(__aarch64__) && !defined(JUNCO_PORTABLE)
-  /// NEON multiplies by one lane of a vector, so that one load serves this many steps.
-  static constexpr int steps_per_load = 4;
-
-  template <int Step>
-  JUNCO_INLINE static F32 add_step(F32 sum, I32 a, F32 b) {
-    // With the intrinsic, g++ 12 takes the lane out through a general register.
-    asm("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum) : "w"(b), "w"(a), "i"(Step));
-    return sum;
-  }
-#endif
-};
-
-/// The base of the integer MACs.
-template <int Size, int KR, bool Signed>
-struct IntegerMac {
-  using Sum = I32;
-  using Operands = I32;
-  static constexpr int size = Size;
-  static constexpr int kr = KR;
-  static constexpr uint8_t flip = Signed ? 0x80 : 0;
-  static constexpr auto integer = GemmElement::signed_integer;
-  static constexpr GemmElement operand{Size == 1 && !Signed ? GemmElement::unsigned_integer : integer, 8 * Size};
-  static constexpr GemmElement weight{integer, 8 * Size}, accumulator{integer, 32};
-
-  JUNCO_INLINE static I32 broadcast(const std::byte* address) { return splat(load<int32_t>(address)); }
 };
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
@@ -124,37 +92,6 @@ struct GemvMac : DotMac {
 };
 #endif
 
-#elif defined(__ARM_FEATURE_DOTPROD)
-
-struct DotMac : IntegerMac<1, 4, true> {
-  static constexpr int spare = 0;
-  static constexpr int steps_per_load = 4;
-
-  JUNCO_INLINE static I32 add(I32 sum, I32 a, I32 b) { return vdotq_s32(sum, bits<int8x16_t>(a), bits<int8x16_t>(b)); }
-
-  template <int Step>
-  JUNCO_INLINE static I32 add_step(I32 sum, I32 a, I32 b) {
-    return vdotq_laneq_s32(sum, bits<int8x16_t>(b), bits<int8x16_t>(a), Step);
-  }
-};
-
-#elif !defined(JUNCO_PORTABLE)
-
-/// `smlal` on operands widened to 16 bits.
-struct DotMac : IntegerMac<2, 1, false> {
-  using Operands = int16x4_t;
-  static constexpr int spare = 0;
-  static constexpr int steps_per_load = 8;
-
-  JUNCO_INLINE static Operands broadcast(const std::byte* address) { return vdup_n_s16(load<int16_t>(address)); }
-  JUNCO_INLINE static I32 add(I32 sum, Operands a, Operands b) { return vmlal_s16(sum, a, b); }
-
-  template <int Step>
-  JUNCO_INLINE static I32 add_step(I32 sum, I32 a, Operands b) {
-    return vmlal_laneq_s16(sum, b, bits<int16x8_t>(a), Step);
-  }
-};
-
 #else
 
 struct DotMac : IntegerMac<2, 2, false> {
@@ -171,19 +108,9 @@ struct DotMac : IntegerMac<2, 2, false> {
 using Int16Mac = DotMac;
 #endif
 
-#if defined(__ARM_FEATURE_MATMUL_INT8)
-
-/// `smmla` multiplies two rows by two columns, eight bytes deep. gemm/kernel.h has a separate loop for it.
-struct GemmMac : IntegerMac<1, 8, true> {
-  static constexpr int spare = 0;
-  static constexpr bool pairs_rows = true;
-};
-
-#else
-
 using GemmMac = DotMac;
-
-#endif
 
 }  // namespace
 }  // namespace junco::cpu
+
+#endif

@@ -17,7 +17,13 @@ JUNCO_INLINE F32 with_sign_of(F32 sign, F32 magnitude) {
 }
 
 /// NaN stays NaN.
-JUNCO_INLINE F32 clamp(F32 x, F32 low, F32 high) { return min(high, max(low, x)); }
+template <typename V>
+JUNCO_INLINE V clamp(V x, V low, V high) {
+  return at_most(at_least(x, low), high);
+}
+
+/// PReLU.
+JUNCO_INLINE F32 scale_negative(F32 x, F32 slope) { return x < 0.0f ? x * slope : x; }
 
 /// To the nearest whole number, ties to even. Floats from 2^23 on are whole.
 JUNCO_INLINE F32 round(F32 x) { return abs(x) < 0x1p23f ? with_sign_of(x, (abs(x) + 0x1p23f) - 0x1p23f) : x; }
@@ -102,24 +108,43 @@ JUNCO_INLINE F32 logistic_denominator(F32 x) {
 #endif
 }
 
-JUNCO_INLINE F32 logistic(F32 x) { return 1.0f / logistic_denominator(x); }
+#if defined(JUNCO_FLOAT16_KERNELS)
+/// The same within about 0.2%. It is infinite below -10.7.
+JUNCO_INLINE F16 logistic_denominator(F16 x) {
+  const auto half = [](float value) JUNCO_BODY { return splat_as<F16>(value); };
+  const F16 shifter = half(1536 + 15);
+  const F16 bounded = clamp(x, half(-11), half(10.4f));
+  const F16 shifted = fma(bounded, half(-log2_e), shifter);
+  const F16 fraction = fma(bounded, half(-log2_e), shifter - shifted);
+  const F16 power = fma(fma(fma(half(0.0555f), fraction, half(0.2422f)), fraction, half(0.6934f)), fraction, half(1));
+  return fma(power, bits<F16>(bits<U16>(shifted) << 10), half(1));
+}
+#endif
 
-JUNCO_INLINE F32 silu(F32 x) { return x / logistic_denominator(x); }
+template <typename V>
+JUNCO_INLINE V logistic(V x) {
+  return divide_roughly(splat_as<V>(1), logistic_denominator(x));
+}
+
+template <typename V>
+JUNCO_INLINE V silu(V x) {
+  return divide_roughly(x, logistic_denominator(x));
+}
 
 JUNCO_INLINE F32 tanh(F32 x) {
-  const F32 e = expm1(min(splat(20.0f), 2.0f * abs(x)));
-  return with_sign_of(x, e / (e + 2.0f));
+  const F32 e = expm1(at_most(2.0f * abs(x), splat(20.0f)));
+  return with_sign_of(x, divide_roughly(e, e + 2.0f));
 }
 
 /// x times the normal distribution function of x, within 3e-7 absolutely or relatively.
 JUNCO_INLINE F32 gelu(F32 x) {
   // The polynomial is fitted to the base-2 logarithm of the distribution's tail, which is 2^-127 at this bound. It has
   // an odd and an even part, since a core can overlap only a few chains as long as the whole.
-  const F32 size = min(abs(x), splat(12.98f));
+  const F32 size = min_number(abs(x), splat(12.98f));
   const F32 square = size * size;
   const F32 exponent = fma(polynomial(square, -0.00068933976f, -0.0530276573f, -1.15112184f), size,
                            polynomial(square, 2.38614349e-5f, 0.00782349881f, -0.459041522f, -1.0f));
-  return fma(-size, bounded_exp2(exponent), max(F32{}, x));
+  return fma(-size, bounded_exp2(exponent), at_least(x, F32{}));
 }
 
 JUNCO_INLINE F32 log(F32 x) {

@@ -2,6 +2,7 @@
 
 #include <arm_neon.h>
 
+#define JUNCO_NEON
 #define JUNCO_LANES 4
 #include "backends/cpu/simd/partial_vectors.h"
 
@@ -10,9 +11,42 @@ namespace {
 
 constexpr int registers = 32;
 
+/// Makes the compiler compute `value` here, in order with other such values and with volatile assembly.
+template <typename V>
+JUNCO_INLINE V pinned(V value) {
+  asm volatile("" : "+w"(value));
+  return value;
+}
+
 JUNCO_INLINE F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
+JUNCO_INLINE F32 at_least(F32 x, F32 low) { return vmaxq_f32(x, low); }
+JUNCO_INLINE F32 at_most(F32 x, F32 high) { return vminq_f32(x, high); }
+JUNCO_INLINE F32 max_number(F32 x, F32 number) { return vmaxnmq_f32(x, number); }
+JUNCO_INLINE F32 min_number(F32 x, F32 number) { return vminnmq_f32(x, number); }
 JUNCO_INLINE F32 sqrt(F32 a) { return vsqrtq_f32(a); }
 JUNCO_INLINE I32 round_to_int(F32 a) { return vcvtnq_s32_f32(a); }
+
+/// A division takes the Cortex-A72 34 cycles. Each of Newton's steps doubles the eight bits of this estimate.
+JUNCO_INLINE F32 divide_roughly(F32 a, F32 b) {
+  F32 inverse = vrecpeq_f32(b);
+  inverse *= vrecpsq_f32(b, inverse);
+  return a * (inverse * vrecpsq_f32(b, inverse));
+}
+
+#if defined(JUNCO_FLOAT16_KERNELS)
+JUNCO_INLINE F16 fma(F16 a, F16 b, F16 c) { return vfmaq_f16(c, a, b); }
+JUNCO_INLINE F16 divide_roughly(F16 a, F16 b) {
+  const F16 inverse = vrecpeq_f16(b);
+  return a * (inverse * vrecpsq_f16(b, inverse));
+}
+// g++ 12 compares float16 vectors a lane at a time.
+JUNCO_INLINE F16 min(F16 a, F16 b) { return vbslq_f16(vcltq_f16(a, b), a, b); }
+JUNCO_INLINE F16 max(F16 a, F16 b) { return vbslq_f16(vcgtq_f16(a, b), a, b); }
+JUNCO_INLINE F16 scale_negative(F16 x, F16 slope) { return vbslq_f16(vcltzq_f16(x), x * slope, x); }
+JUNCO_INLINE F16 at_least(F16 x, F16 low) { return vmaxq_f16(x, low); }
+JUNCO_INLINE F16 at_most(F16 x, F16 high) { return vminq_f16(x, high); }
+JUNCO_INLINE F16 max_number(F16 x, F16 number) { return vmaxnmq_f16(x, number); }
+#endif
 
 template <int Quarter>
 JUNCO_INLINE I32 widen(U8 bytes) {
@@ -36,17 +70,20 @@ JUNCO_INLINE void interleave_bytes(const U8 (&rows)[4], std::byte* words) {
 class ByteTable {
  public:
   JUNCO_INLINE explicit ByteTable(const uint8_t* table)
-      : parts_{vld1q_u8_x4(table), vld1q_u8_x4(table + 64), vld1q_u8_x4(table + 128), vld1q_u8_x4(table + 192)} {}
+      : first_(vld1q_u8_x4(table)),
+        second_(vld1q_u8_x4(table + 64)),
+        third_(vld1q_u8_x4(table + 128)),
+        fourth_(vld1q_u8_x4(table + 192)) {
+    asm("" : "+w"(first_), "+w"(second_), "+w"(third_), "+w"(fourth_));  // Otherwise they are loaded for each lookup.
+  }
 
   JUNCO_INLINE U8 operator()(U8 bytes) const {
-    uint8x16_t found = vqtbl4q_u8(parts_[0], bytes);
-    found = vqtbx4q_u8(found, parts_[1], bytes - 64);
-    found = vqtbx4q_u8(found, parts_[2], bytes - 128);
-    return vqtbx4q_u8(found, parts_[3], bytes - 192);
+    const uint8x16_t low = vqtbx4q_u8(vqtbl4q_u8(first_, bytes), second_, bytes - 64);
+    return vqtbx4q_u8(vqtbx4q_u8(low, third_, bytes - 128), fourth_, bytes - 192);
   }
 
  private:
-  uint8x16x4_t parts_[4];
+  uint8x16x4_t first_, second_, third_, fourth_;  // g++ 12 would keep an array of them on the stack.
 };
 
 }  // namespace

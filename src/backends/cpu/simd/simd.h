@@ -4,6 +4,7 @@
 //
 //   registers                       how many vector registers there are
 //   fma(a, b, c), sqrt(a)
+//   divide_roughly(a, b)            within a few units in the last place, for b from 1 up
 //   round_to_int(F32)               to nearest, ties to even; only for numbers that fit
 //   load_first<V>(address, size)    `size` bytes, fewer than a vector's, and zeros; it reads no further
 //   store_first(address, v, size)
@@ -28,6 +29,33 @@
 
 namespace junco::cpu {
 namespace {
+
+// Bounds that are not NaN themselves. `at_least` and `at_most` let a NaN through, and `max_number` and `min_number`
+// replace it. Each is one instruction on NEON, where `min` and `max` of floats take two.
+
+template <typename V>
+JUNCO_INLINE V at_least(V x, V low) {
+  return max(low, x);
+}
+
+template <typename V>
+JUNCO_INLINE V at_most(V x, V high) {
+  return min(high, x);
+}
+
+template <typename V>
+JUNCO_INLINE V max_number(V x, V number) {
+  return max(x, number);
+}
+
+template <typename V>
+JUNCO_INLINE V min_number(V x, V number) {
+  return min(x, number);
+}
+
+#if !defined(JUNCO_NEON)
+JUNCO_INLINE F32 divide_roughly(F32 a, F32 b) { return a / b; }
+#endif
 
 /// Loads the first `count` elements of a vector, or all of them if `count` is larger.
 template <typename V>
@@ -71,6 +99,46 @@ JUNCO_INLINE void for_each_chunk(int64_t size, const Body& body) {
 // For the lambdas that `for_each_chunk` and the like are given.
 #define JUNCO_BODY __attribute__((always_inline))
 
+/// Calls `body<I>()` for each I below `Count`.
+template <int Count>
+JUNCO_INLINE void repeat(const auto& body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) JUNCO_BODY { (body.template operator()<I>(), ...); }
+  (std::make_integer_sequence<int, Count>());
+}
+
+#if defined(JUNCO_NEON)
+/// Stores adjacent vectors in pairs, which g++ 12 seldom does by itself. The kernel must not read them again.
+template <typename V, int Count>
+JUNCO_INLINE void store_all(void* address, const V (&values)[Count]) {
+  repeat<Count / 2>([&]<int Pair>() JUNCO_BODY {
+    asm volatile("stp %q0, %q1, [%2, %3]"
+                 :
+                 : "w"(values[2 * Pair]), "w"(values[2 * Pair + 1]), "r"(address), "i"(32 * Pair));
+  });
+  if (Count % 2 != 0) store(static_cast<V*>(address) + Count - 1, values[Count - 1]);
+}
+#endif
+
+/// Sets the `size` elements at `output` to `result(position, count)`, a vector at a time. That may read its own part of
+/// `output`.
+template <typename V, int Batch = 4>
+JUNCO_INLINE void fill_row(void* output, int64_t size, const auto& result) {
+  constexpr int width = lanes_of<V>;
+  auto* const to = static_cast<ElementOf<V>*>(output);
+  int64_t at = 0;
+#if defined(JUNCO_NEON)
+  // Arm's cores look less far ahead than x86's, or not at all, so the compiler is given several chains to interleave.
+  for (; at + Batch * width <= size; at += Batch * width) {
+    V results[Batch];
+    JUNCO_UNROLL
+    for (int i = 0; i < Batch; ++i) results[i] = result(at + i * width, int64_t{width});
+    store_all(to + at, results);
+  }
+#endif
+  for (; at + width <= size; at += width) store(to + at, result(at, int64_t{width}));
+  if (at < size) store_some(to + at, result(at, size - at), size - at);
+}
+
 template <typename T = std::byte>
 JUNCO_INLINE T* row_of(Rows rows, int64_t row) {
   return reinterpret_cast<T*>(rows.data + row * rows.pitch);
@@ -107,6 +175,8 @@ class BytePacker {
 JUNCO_INLINE I32 round_bounded(F32 value) {
 #if defined(__x86_64__)
   return round_to_int(min(splat(65536.0f), value));
+#elif defined(JUNCO_NEON)
+  return round_to_int(max_number(value, splat(-65536.0f)));
 #else
   return round_to_int(min(max(value, splat(-65536.0f)), splat(65536.0f)));
 #endif

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #define JUNCO_INLINE [[gnu::always_inline]] inline
@@ -24,6 +25,12 @@ using U32 = uint32_t __attribute__((vector_size(vector_bytes)));
 using I16 = int16_t __attribute__((vector_size(vector_bytes)));
 using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
 using U8 = uint8_t __attribute__((vector_size(vector_bytes)));
+
+template <typename V>
+using ElementOf = std::remove_cvref_t<decltype(V{}[0])>;
+
+template <typename V>
+constexpr int lanes_of = sizeof(V) / sizeof(ElementOf<V>);
 
 template <typename To, typename From>
 JUNCO_INLINE To bits(From value) {
@@ -55,6 +62,19 @@ JUNCO_INLINE F32 splat(float value) { return value - F32{}; }
 JUNCO_INLINE I32 splat(int32_t value) { return value - I32{}; }
 JUNCO_INLINE I16 splat(int16_t value) { return value - I16{}; }
 JUNCO_INLINE U8 splat(uint8_t value) { return value - U8{}; }
+
+#if defined(JUNCO_FLOAT16_KERNELS)
+using F16 = float16x8_t;
+JUNCO_INLINE F16 splat(float16_t value) { return vdupq_n_f16(value); }
+#else
+using F16 = void;
+#endif
+
+/// For code that serves both float32 and float16.
+template <typename V>
+JUNCO_INLINE V splat_as(float value) {
+  return splat(static_cast<ElementOf<V>>(value));
+}
 
 /// As on x86, a NaN on either side gives `b`.
 template <typename V>

@@ -225,8 +225,8 @@ class SelectOp final : public BroadcastOp {
 
 }  // namespace
 
-std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const VectorKernels& kernels, const Node& node,
-                                         ValueId chained) {
+std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const Isa& isa, const Node& node, ValueId chained) {
+  const VectorKernels& kernels = *isa.vector;
   const Value& output = graph[node.output()];
   if (chained != no_value && graph[chained].shape.elements() != output.shape.elements()) return nullptr;
   if (const auto* select = node.as<Select>()) {
@@ -242,8 +242,9 @@ std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const VectorKernels
     kernel = on_floats;
   } else if (type.is_quantized() && graph[node.inputs[1]].type.is_quantized() && output.type.is_quantized()) {
     kernel = kernels.binary(kind, true);
-  } else if (type.dtype == DType::float16 && kernels.binary_float16(kind) != nullptr) {
-    kernel = kernels.binary_float16(kind);
+  } else if (const BinaryKernel on_halves = isa.for_type(type.dtype).vector->binary_float16(kind);
+             type.dtype == DType::float16 && on_halves != nullptr) {
+    kernel = on_halves;
   } else if (is_narrow_real(type) && on_floats != nullptr) {
     return std::make_unique<WidenedBinaryOp>(graph, kernels, node, chained, on_floats);
   } else if (type.dtype == DType::int32) {

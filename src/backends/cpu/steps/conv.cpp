@@ -101,7 +101,9 @@ class ConvStep final : public LineStep {
     if (by_panels) {
       // Each task stages all the activations, which takes as long as multiplying them by about 32 columns.
       const int64_t tasks = task_count(
-          context, std::min(panels, std::max(threads, geometry_.outputs / 1024 / threads * threads)), cycles);
+          context,
+          std::min(panels, std::max<int64_t>(context.pool.least_tasks(), geometry_.outputs / 1024 / threads * threads)),
+          cycles);
       context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
         compute_pixels({context, input, output, quants, split_range(panels, tasks, task), scratch},
                        {0, target.pixels()});
@@ -248,30 +250,42 @@ class ConvStep final : public LineStep {
   int64_t block_rows_ = 0;
 };
 
+/// Null unless the node is a dense convolution or a product with one matrix.
+std::optional<Geometry> geometry_of(const Graph& graph, const Node& node) {
+  const auto* conv = node.as<Conv>();
+  if (node.as<MatMul>() == nullptr && (conv == nullptr || conv->depthwise)) return std::nullopt;
+  const Shape& input = graph[node.inputs[0]].shape;
+  const Shape& filter = graph[node.inputs[1]].shape;
+  const Shape& output = graph[node.output()].shape;
+  if (conv == nullptr) {
+    if (filter.elements() != input.back() * output.back() || filter.rank() > input.rank()) return std::nullopt;
+    return Geometry{.inputs = input.back(), .outputs = output.back()};
+  }
+  const int64_t groups = input[3] / filter[3];
+  const Geometry geometry{conv->window_for(input, filter), filter[1], filter[2], groups, filter[3], output[3] / groups};
+  return geometry.im2col(output[2]).fits(geometry.window.y.span(filter[1])) ? std::optional(geometry) : std::nullopt;
+}
+
 }  // namespace
 
+bool suits_gemm(const Graph& graph, const Node& node) { return geometry_of(graph, node).has_value(); }
+
 std::unique_ptr<Step> make_conv(Fusion& fusion) {
-  const auto* conv = fusion.node().as<Conv>();
-  const auto* matmul = fusion.node().as<MatMul>();
-  if (matmul == nullptr && (conv == nullptr || conv->depthwise)) return nullptr;
-  const std::optional<LayerWeights> weights = find_layer_weights(fusion);
-  if (!weights) return nullptr;
-  const Shape& input = fusion.input(0).shape;
+  const std::optional<Geometry> found = geometry_of(fusion.graph(), fusion.node());
+  const std::optional<LayerWeights> weights = found ? find_layer_weights(fusion) : std::nullopt;
+  if (!found || !weights) return nullptr;
+  const Geometry& geometry = *found;
   const Shape& filter = fusion.input(1).shape;
   const int64_t outputs = fusion.output().shape.back();
-  Geometry geometry{.inputs = input.back(), .outputs = outputs};
-  if (conv != nullptr) {
-    const int64_t groups = input[3] / filter[3];
-    geometry = {conv->window_for(input, filter), filter[1], filter[2], groups, filter[3], outputs / groups};
-    if (!geometry.im2col(fusion.output().shape[2]).fits(geometry.window.y.span(filter[1]))) return nullptr;
-  } else if (filter.elements() != input.back() * outputs || filter.rank() > input.rank()) {
-    return nullptr;
-  }
   if (!weights->types.is_supported(filter.elements() / outputs, weights->matrix.bias, outputs)) return nullptr;
-  const GemmShape shape{
-      row_count(fusion.output()), geometry.outputs,      geometry.runs(), geometry.taps_per_run() * geometry.inputs,
-      matmul != nullptr,          fusion.model_weights()};
-  Gemm gemm = plan_gemm(fusion.isa(), weights->types, shape, geometry.groups == 1 ? &weights->matrix : nullptr);
+  const GemmShape shape{row_count(fusion.output()),
+                        geometry.outputs,
+                        geometry.runs(),
+                        geometry.taps_per_run() * geometry.inputs,
+                        fusion.node().as<MatMul>() != nullptr,
+                        fusion.model_weights()};
+  Gemm gemm = plan_gemm(fusion.isa().for_type(fusion.output().dtype()), weights->types, shape,
+                        geometry.groups == 1 ? &weights->matrix : nullptr);
   if (geometry.is_pointwise() && geometry.groups == 1) {
     if (std::unique_ptr<Step> step = make_gemv(fusion, gemm, weights->matrix)) return step;
   }

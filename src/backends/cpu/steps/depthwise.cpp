@@ -33,47 +33,52 @@ void DepthwiseStep::run_row(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs 
   }
 }
 
+void DepthwiseStep::run_in_place(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args, const StepContext& context,
+                                 Rows input, Rows output, int64_t image, Interval lines, Scratch& scratch) const {
+  const std::span<const std::byte*> rows = scratch.take<const std::byte*>(filter_height);
+  args.first_column = -window_x_.before;
+  args.columns = source.width;
+  args.pixel_step = input.pitch;
+  args.extent = {target.width, channels_};
+  for (int64_t line = lines.begin; line < lines.end; ++line) {
+    for (int64_t row = 0; row < filter_height; ++row) {
+      const int64_t y = window_y.source(line, row);
+      rows[row] = y < 0 || y >= source.height ? nullptr : from(input, source.pixel(image, y)).data;
+    }
+    const int64_t first = target.pixel(image, line);
+    args.output = from(output, first);
+    args.epilogue = epilogue_.float_params(context, first);
+    run_row(kernel, args, rows);
+    epilogue_.apply(context, output, {{first, first + target.width}, {0, channels_}});
+  }
+}
+
 namespace {
 
 class FloatDepthwiseStep final : public DepthwiseStep {
  public:
   FloatDepthwiseStep(Fusion& fusion, const Isa& isa, const Window& window)
-      : DepthwiseStep(fusion, isa, window), weights_(vectors() * filter_height * taps_ * lanes_), bias_(channels_) {
-    float* next = weights_.data();
+      : DepthwiseStep(fusion, isa, window),
+        weights_(vectors() * filter_height * taps_ * lanes_ * element_size(fusion.output())),
+        bias_(target.pixel_size) {
+    const ptrdiff_t size = element_size(fusion.output());
+    std::byte* next = weights_.data();
     for (int64_t vector = 0; vector < vectors(); ++vector) {
-      for (int64_t tap = 0; tap < filter_height * taps_; ++tap) {
-        next = std::copy_n(fusion.input(1).data<float>() + tap * channels_ + first_channel(vector), lanes_, next);
-      }
+      for (int64_t tap = 0; tap < filter_height * taps_; ++tap)
+        next = std::copy_n(fusion.constant(1) + (tap * channels_ + first_channel(vector)) * size, lanes_ * size, next);
     }
-    if (fusion.constant(2) != nullptr) std::copy_n(fusion.input(2).data<float>(), channels_, bias_.data());
+    if (fusion.constant(2) != nullptr) std::copy_n(fusion.constant(2), bias_.size(), bias_.data());
   }
 
   void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
                Scratch& scratch) const override {
-    const std::span<const std::byte*> rows = scratch.take<const std::byte*>(filter_height);
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
-      for (int64_t row = 0; row < filter_height; ++row) {
-        const int64_t y = window_y.source(line, row);
-        rows[row] = y < 0 || y >= source.height ? nullptr : from(input, source.pixel(image, y)).data;
-      }
-      const int64_t first = target.pixel(image, line);
-      run_row(isa_.vector->conv->depthwise,
-              {.first_column = -window_x_.before,
-               .columns = source.width,
-               .pixel_step = input.pitch,
-               .weights = weights_.bytes().get(),
-               .extent = {target.width, channels_},
-               .output = from(output, first),
-               .bias = bias_.data(),
-               .epilogue = epilogue_.float_params(context, first)},
-              rows);
-      epilogue_.apply(context, output, {{first, first + target.width}, {0, channels_}});
-    }
+    run_in_place(isa_.vector->conv->depthwise, {.weights = weights_.data(), .bias = bias_.data()}, context, input,
+                 output, image, lines, scratch);
   }
 
  private:
-  Buffer<float> weights_;
-  Buffer<float> bias_;
+  Buffer<std::byte> weights_;
+  Buffer<std::byte> bias_;
 };
 
 }  // namespace
@@ -83,12 +88,12 @@ std::unique_ptr<Step> make_depthwise(Fusion& fusion) {
   if (conv == nullptr || !conv->depthwise || !fusion.has_constant_weights()) return nullptr;
   const Shape& filter = fusion.input(1).shape;
   const int64_t channels = filter[3];
-  const Isa* isa = &isa_for_columns(fusion.isa(), channels);
+  const Isa* isa = &isa_for_columns(fusion.isa().for_type(fusion.output().dtype()), channels);
   while (isa != nullptr && isa->vector->lanes > channels) isa = isa->narrower;
   const GemmTypes types = GemmTypes::of(fusion);
   if (isa == nullptr || channels != fusion.input(0).shape[3] || types.is_dynamic()) return nullptr;
   const Window window = conv->window_for(fusion.input(0).shape, filter);
-  if (types.input.is_float()) return std::make_unique<FloatDepthwiseStep>(fusion, *isa, window);
+  if (is_floating(types.input.dtype)) return std::make_unique<FloatDepthwiseStep>(fusion, *isa, window);
   return make_byte_depthwise(fusion, *isa, window);
 }
 

@@ -31,6 +31,10 @@ class DepthwiseStep : public LineStep {
   /// which overwrites `rows`.
   void run_row(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args, std::span<const std::byte*> rows) const;
 
+  /// Computes `lines` with a kernel that reads the image in place. `args` holds the layer's constants.
+  void run_in_place(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args, const StepContext& context, Rows input,
+                    Rows output, int64_t image, Interval lines, Scratch& scratch) const;
+
   const Isa& isa_;
   int64_t lanes_;
   int64_t channels_;
@@ -40,5 +44,6 @@ class DepthwiseStep : public LineStep {
 };
 
 std::unique_ptr<Step> make_byte_depthwise(Fusion& fusion, const Isa& isa, const Window& window);
+std::unique_ptr<Step> make_depthwise_3x3(Fusion& fusion, const Isa& isa, const Window& window);
 
 }  // namespace junco::cpu

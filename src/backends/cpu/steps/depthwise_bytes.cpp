@@ -201,6 +201,7 @@ std::unique_ptr<Step> make_byte_depthwise(Fusion& fusion, const Isa& isa, const 
       !GemmTypes::of(fusion).is_supported(filter[1] * filter[2], fusion.constant(2), filter[3])) {
     return nullptr;
   }
+  if (std::unique_ptr<Step> step = make_depthwise_3x3(fusion, isa, window)) return step;
   return std::make_unique<ByteDepthwiseStep>(fusion, isa, window);
 }
 

@@ -63,7 +63,7 @@ class ElementwiseStep final : public Step {
 
 std::unique_ptr<Step> make_elementwise(Fusion& fusion) {
   const ValueId source = streamed_input(fusion.node());
-  std::unique_ptr<RowOp> head = make_row_op(fusion.graph(), *fusion.isa().vector, fusion.node(), source);
+  std::unique_ptr<RowOp> head = make_row_op(fusion.graph(), fusion.isa(), fusion.node(), source);
   return head ? std::make_unique<ElementwiseStep>(fusion, source, std::move(head)) : nullptr;
 }
 

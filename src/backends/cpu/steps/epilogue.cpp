@@ -2,6 +2,7 @@
 
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
+#include "ops/numbers.h"
 #include "ops/shape/pad.h"
 #include "ops/shape/reshape.h"
 
@@ -12,6 +13,7 @@ Epilogue::Epilogue(Fusion& fusion, Step& step, bool in_registers)
       columns_(fusion[fusion.result()].shape.back()),
       size_(element_size(fusion[fusion.result()])),
       quant_(inverse_quant_of(fusion[fusion.result()].type)) {
+  params_.element_size = static_cast<uint8_t>(size_);
   for (const Node* node = fusion.next(); node != nullptr; node = fusion.next()) {
     const Value& output = fusion[node->output()];
     const bool same_layout =
@@ -34,7 +36,7 @@ bool Epilogue::fuse_in_registers(const Fusion& fusion, const Node& node) {
     quant_.max = std::clamp(quant_.max, limits->first, limits->second);
     return true;
   }
-  if (!fusion[fusion.result()].type.is_float() || params_.clamps) return false;
+  if (!is_floating(fusion[fusion.result()].dtype()) || params_.clamps) return false;
   const auto* unary = node.as<Unary>();
   const auto* binary = node.as<Binary>();
   if (unary != nullptr && unary->kind == UnaryKind::clamp) {
@@ -44,18 +46,23 @@ bool Epilogue::fuse_in_registers(const Fusion& fusion, const Node& node) {
     return true;
   }
   if (params_.slopes != nullptr) return false;
-  const auto fuse_slopes = [&](const float* slopes, bool per_column) {
-    slopes_ = Buffer<float>(columns_ + max_simd_bytes);
-    for (int64_t column = 0; column < columns_; ++column) slopes_[column] = slopes[per_column ? column : 0];
+  const auto fuse_slopes = [&](const std::byte* slopes, bool per_column) {
+    slopes_ = Buffer<std::byte>((columns_ + max_simd_bytes) * size_);
+    for (int64_t column = 0; column < columns_; ++column)
+      std::copy_n(slopes + (per_column ? column * size_ : 0), size_, &slopes_[column * size_]);
     params_.slopes = slopes_.data();
     return true;
   };
-  if (unary != nullptr && unary->kind == UnaryKind::leaky_relu) return fuse_slopes(&unary->alpha, false);
+  if (unary != nullptr && unary->kind == UnaryKind::leaky_relu) {
+    std::array<std::byte, sizeof(float)> slope{};
+    cast_numbers(DType::float32, &unary->alpha, fusion[fusion.result()].dtype(), slope.data(), 1);
+    return fuse_slopes(slope.data(), false);
+  }
   if (binary == nullptr) return false;
   const ValueId other = node.inputs[node.inputs[0] == fusion.result() ? 1 : 0];
   const Value& operand = fusion[other];
   if (binary->kind == BinaryKind::prelu && other == node.inputs[1] && operand.constant && row_count(operand) == 1) {
-    return fuse_slopes(operand.data<float>(), operand.shape.back() > 1);
+    return fuse_slopes(operand.constant.get(), operand.shape.back() > 1);
   }
   return binary->kind == BinaryKind::add && fuse_residual(fusion, other);
 }
@@ -77,7 +84,7 @@ bool Epilogue::fuse_residual(const Fusion& fusion, ValueId other) {
 bool Epilogue::fuse_as_row_op(const Fusion& fusion, const Node& node) {
   const auto limits = byte_clamp_range(fusion, node);
   if (limits && !ops_.empty() && ops_.back()->fuse_clamp(limits->first, limits->second)) return true;
-  std::unique_ptr<RowOp> op = make_row_op(fusion.graph(), *fusion.isa().vector, node, fusion.result());
+  std::unique_ptr<RowOp> op = make_row_op(fusion.graph(), fusion.isa(), node, fusion.result());
   if (!op) return false;
   ops_.push_back(std::move(op));
   return true;

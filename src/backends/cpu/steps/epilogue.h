@@ -32,7 +32,7 @@ class Epilogue {
   ptrdiff_t size_;
   ValueId residual_ = no_value;
   FloatEpilogue params_;
-  Buffer<float> slopes_;
+  Buffer<std::byte> slopes_;
   QuantParams quant_;
   std::vector<std::unique_ptr<RowOp>> ops_;
 };

@@ -27,6 +27,9 @@ std::unique_ptr<Step> make_rotary_embedding(Fusion& fusion);
 std::unique_ptr<Step> make_quantized_norm(Fusion& fusion);
 std::unique_ptr<Step> make_int16_softmax(Fusion& fusion);
 
+/// Whether `make_conv` takes a float layer of this shape, if its weights are constant.
+bool suits_gemm(const Graph& graph, const Node& node);
+
 /// Each node goes to the first factory that accepts it.
 inline constexpr std::array step_factories{
     make_movement,       make_int16_conv,  make_depthwise,     make_winograd,  make_conv,     make_batched_matmul,

@@ -44,6 +44,7 @@ class GemvStep final : public Step {
       args.output.data = output.data + column;
       args.bias = packed_.get() + column * 4;
       args.scales = reinterpret_cast<const float*>(packed_.get() + scales_offset_) + column;
+      args.column_sums = reinterpret_cast<const int32_t*>(packed_.get() + 2 * scales_offset_) + column;
       panel.tile.run(args);
     }
     if (has_row_ops_) epilogue_.apply(context, output, {{0, 1}, {0, panels_.back().columns.end}});
@@ -68,7 +69,9 @@ class GemvStep final : public Step {
 
 std::unique_ptr<Step> make_gemv(Fusion& fusion, const Gemm& gemm, const WeightMatrix& weights) {
   const Value& input = fusion.input(0);
-  if (row_count(input) != 1 || input.type.is_float() || gemm.kernel().packer != &q8_packer) return nullptr;
+  const Packer* packer = gemm.kernel().packer;
+  if (row_count(input) != 1 || !input.type.is_byte() || (packer != &q8_packer && packer != &byte_pair_packer))
+    return nullptr;
   if (gemm.kernel().center != nullptr || gemm.weight_zero_point() != 0 || gemm.cycles_per_row() >= 2 * min_task_cycles)
     return nullptr;
   return std::make_unique<GemvStep>(fusion, gemm, weights);

@@ -145,7 +145,7 @@ class ArgReduceStep final : public Step {
 std::unique_ptr<Step> make_pool(Fusion& fusion) {
   const auto* pool = fusion.node().as<Pool>();
   if (pool == nullptr) return nullptr;
-  Pooler pooler(*fusion.isa().vector, pool->kind, fusion.input(0).type, fusion.input(0).type);
+  Pooler pooler(fusion.isa(), pool->kind, fusion.input(0).type, fusion.input(0).type);
   if (!pooler.accepts(pool->height * pool->width)) return nullptr;
   return std::make_unique<PoolStep>(fusion, *pool, pool->window_for(fusion.input(0).shape), std::move(pooler));
 }
@@ -155,9 +155,9 @@ std::unique_ptr<Step> make_reduce(Fusion& fusion) {
     return std::make_unique<ArgReduceStep>(fusion, ReduceShape(fusion.input(0), arg->axis, arg->axis + 1));
   }
   const auto* reduce = fusion.node().as<Reduce>();
-  if (reduce == nullptr) return nullptr;
+  if (reduce == nullptr || fusion.input(0).dtype() == DType::float16) return nullptr;
   const ReduceShape dims(fusion.input(0), reduce->first, reduce->last);
-  Pooler pooler(*fusion.isa().vector, reduce->kind, fusion.input(0).type, fusion.output().type);
+  Pooler pooler(fusion.isa(), reduce->kind, fusion.input(0).type, fusion.output().type);
   if (!pooler.accepts(dims.count)) return nullptr;
   return std::make_unique<ReduceStep>(fusion, dims, std::move(pooler));
 }

@@ -8,8 +8,13 @@ namespace junco::cpu {
 /// Runs the pooling and reduction kernels on windows of any size.
 class Pooler {
  public:
-  Pooler(const VectorKernels& kernels, ReduceKind kind, ElementType input, ElementType output)
+  Pooler(const Isa& isa, ReduceKind kind, ElementType input, ElementType output)
       : kind_(kind), input_(std::move(input)), output_(std::move(output)) {
+    const VectorKernels& kernels = *isa.for_type(input_.dtype).vector;
+    if (&kernels != isa.vector) {
+      kernel_ = kernels.pool(kind, false);
+      return;
+    }
     if (!is_real(input_)) return;
     kernel_ = input_.dtype == DType::int16 ? kernels.pool_int16(kind) : kernels.pool(kind, input_.is_byte());
     float_rows_ = kernels.reduce_rows(kind);

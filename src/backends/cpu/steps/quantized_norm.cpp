@@ -40,7 +40,7 @@ class QuantizedNormStep final : public Step {
     for (const Node& node : graph_.nodes) {
       // The fused node has the last one's origin, and `compile` adds that.
       if (&node != &graph_.nodes.back()) origins.push_back(node.origin);
-      const auto& op = ops_.emplace_back(make_op(*fusion.isa().vector, node));
+      const auto& op = ops_.emplace_back(make_op(fusion.isa(), node));
       if (op) cycles += op->cycles_per_vector * graph_[node.inputs[0]].shape.elements() / 16;
     }
   }
@@ -55,13 +55,13 @@ class QuantizedNormStep final : public Step {
 
  private:
   /// Null for a reshape.
-  std::unique_ptr<RowOp> make_op(const VectorKernels& kernels, const Node& node) const {
+  std::unique_ptr<RowOp> make_op(const Isa& isa, const Node& node) const {
     if (node.as<Reshape>() != nullptr) return nullptr;
     if (const auto* reduce = node.as<Reduce>()) {
-      Pooler pooler(kernels, reduce->kind, graph_[node.inputs[0]].type, graph_[node.output()].type);
+      Pooler pooler(isa, reduce->kind, graph_[node.inputs[0]].type, graph_[node.output()].type);
       return std::make_unique<RowReductionOp>(std::move(pooler), columns_);
     }
-    std::unique_ptr<RowOp> op = make_row_op(graph_, kernels, node, streamed_input(node));
+    std::unique_ptr<RowOp> op = make_row_op(graph_, isa, node, streamed_input(node));
     require_support(op != nullptr, "{} cannot be part of a quantised norm", node.op->name());
     return op;
   }

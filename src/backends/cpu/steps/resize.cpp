@@ -25,17 +25,18 @@ class ResizeStep final : public LineStep {
  public:
   ResizeStep(Fusion& fusion, const Sampling& sampling)
       : LineStep(fusion, "resize"),
-        kernels_(*fusion.isa().vector),
+        kernels_(*fusion.isa().for_type(fusion.output().dtype()).vector),
         bilinear_(sampling.bilinear),
         channels_(fusion.output().shape[3]),
         size_(element_size(fusion.output())),
+        wide_pixel_(channels_ * (size_ == 2 ? 2 : 4)),
         flip_(flip_of(fusion.output().dtype())),
         taps_y_(taps_along(sampling, source.height, target.height)),
         taps_x_(taps_along(sampling, source.width, target.width)) {
     tileable = false;
     cycles = target.pixels() * divide_up(channels_, 16) * 4;
     const ArgReduce* arg = fusion.next() != nullptr ? fusion.next()->as<ArgReduce>() : nullptr;
-    if (bilinear_ && arg != nullptr && arg->axis == 3) {
+    if (bilinear_ && arg != nullptr && arg->axis == 3 && size_ != 2) {
       arg_max_.emplace(fusion, *fusion.next());
       fusion.fuse_next();
       accepts_strided_rows = false;
@@ -77,14 +78,14 @@ class ResizeStep final : public LineStep {
   };
 
   std::byte* take_line(Scratch& scratch) const {
-    return scratch.take<std::byte>(target.width * channels_ * 4 + max_simd_bytes).data();
+    return scratch.take<std::byte>(target.width * wide_pixel_ + max_simd_bytes).data();
   }
 
   void resize_line(Rows image, int64_t line, ResizedLine& result, Scratch& scratch) const {
     if (std::exchange(result.line, line) == line) return;
     const Scratch::Frame frame(scratch);
     const Rows pixels = from(image, line * source.width);
-    const Rows wide{arg_max_ ? take_line(scratch) : result.data, channels_ * 4};
+    const Rows wide{arg_max_ ? take_line(scratch) : result.data, wide_pixel_};
     const Extent extent{target.width, channels_};
     size_ == 1 ? kernels_.resize_row_bytes(pixels, wide, extent, taps_x_.data(), flip_)
                : kernels_.resize_row_floats(pixels, wide, extent, taps_x_.data());
@@ -95,7 +96,7 @@ class ResizeStep final : public LineStep {
   void blend(std::byte* top, std::byte* bottom, const Tap& tap, Rows output, int64_t first, Scratch& scratch) const {
     const Scratch::Frame frame(scratch);
     const Rows blended = arg_max_ ? Rows{take_line(scratch), target.pixel_size} : from(output, first);
-    run_flat({top, channels_ * 4}, 4, blended, size_, {target.width, channels_},
+    run_flat({top, wide_pixel_}, wide_pixel_ / channels_, blended, size_, {target.width, channels_},
              [&](Rows upper, Rows out, Extent extent) {
                const Rows lower{bottom, upper.pitch};
                size_ == 1 ? kernels_.blend_bytes(upper, lower, out, extent, tap, flip_)
@@ -109,6 +110,7 @@ class ResizeStep final : public LineStep {
   bool bilinear_;
   int64_t channels_;
   ptrdiff_t size_;
+  ptrdiff_t wide_pixel_;  // Between the two passes.
   uint8_t flip_;
   std::vector<Tap> taps_y_;
   std::vector<Tap> taps_x_;
@@ -120,7 +122,9 @@ class ResizeStep final : public LineStep {
 
 std::unique_ptr<Step> make_resize(Fusion& fusion) {
   const auto* resize = fusion.node().as<Resize>();
-  if (resize == nullptr || !(fusion.output().type.is_float() || fusion.output().type.is_byte())) return nullptr;
+  const ElementType& type = fusion.output().type;
+  const bool is_float16 = type.dtype == DType::float16 && fusion.isa().float16 != nullptr;
+  if (resize == nullptr || !(type.is_float() || type.is_byte() || is_float16)) return nullptr;
   return std::make_unique<ResizeStep>(fusion, resize->sampling);
 }
 

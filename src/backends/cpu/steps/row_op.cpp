@@ -97,10 +97,13 @@ RowKernel tabulated(const RowKernel& kernel) {
   };
 }
 
-RowKernel unary_row_kernel(const VectorKernels& kernels, const Unary& op, const Value& input,
-                           const ElementType& output) {
+RowKernel unary_row_kernel(const Isa& isa, const Unary& op, const Value& input, const ElementType& output) {
   // Filling a table takes about a millisecond, which smaller tensors would take too many runs to win back.
   constexpr int64_t min_tabulated_elements = 4096;
+  const VectorKernels& kernels = *isa.vector;
+  if (const UnaryKernel own = isa.for_type(input.dtype()).vector->unary(op.kind);
+      own != nullptr && own != kernels.unary(op.kind))
+    return with_parameters(own, {op.alpha, op.beta});
   if (op.kind == UnaryKind::logical_not) {
     std::array<uint8_t, 256> table{1};
     return
@@ -120,10 +123,9 @@ RowKernel unary_row_kernel(const VectorKernels& kernels, const Unary& op, const 
 
 }  // namespace
 
-std::unique_ptr<RowOp> make_row_op(const Graph& graph, const VectorKernels& kernels, const Node& node,
-                                   ValueId chained) {
-  if (node.as<Binary>() != nullptr || node.as<Select>() != nullptr)
-    return make_broadcast_op(graph, kernels, node, chained);
+std::unique_ptr<RowOp> make_row_op(const Graph& graph, const Isa& isa, const Node& node, ValueId chained) {
+  const VectorKernels& kernels = *isa.vector;
+  if (node.as<Binary>() != nullptr || node.as<Select>() != nullptr) return make_broadcast_op(graph, isa, node, chained);
   if (chained != node.inputs[0]) return nullptr;
   const ElementType& input = graph[chained].type;
   const ElementType& output = graph[node.output()].type;
@@ -136,7 +138,7 @@ std::unique_ptr<RowOp> make_row_op(const Graph& graph, const VectorKernels& kern
   };
 
   if (const auto* unary = node.as<Unary>())
-    return bind(input.is_float() ? 8 : 16, false, unary_row_kernel(kernels, *unary, graph[chained], output));
+    return bind(input.is_float() ? 8 : 16, false, unary_row_kernel(isa, *unary, graph[chained], output));
   if (const auto* lookup = node.as<TableLookup>()) {
     return bind(2, false, [kernel = kernels.lookup, table = lookup->table](Rows in, Rows out, Extent extent) {
       kernel(in, out, extent, table.data());

@@ -33,11 +33,10 @@ class RowOp {
 
 /// Returns the op for `node`, or null if there is none. `chained` is the input that `apply` will be given. An op that
 /// broadcasts also accepts `no_value`, and then reads all its inputs through the context.
-std::unique_ptr<RowOp> make_row_op(const Graph& graph, const VectorKernels& kernels, const Node& node, ValueId chained);
+std::unique_ptr<RowOp> make_row_op(const Graph& graph, const Isa& isa, const Node& node, ValueId chained);
 
 /// The same for a `Binary` or a `Select`.
-std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const VectorKernels& kernels, const Node& node,
-                                         ValueId chained);
+std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const Isa& isa, const Node& node, ValueId chained);
 
 /// What to pass as `chained` for a node that follows no other op.
 ValueId streamed_input(const Node& node);

@@ -18,7 +18,12 @@ constexpr int64_t min_block_tiles = 32;
 WinogradKernels winograd_kernels(const Gemm& direct, int64_t tile) {
   const ConvKernels& floats = *direct.isa().vector->conv;
   const int size = tile == 2 ? 0 : 1;
-  if (direct.types().weights.is_float()) return {floats.float_transforms[size], floats.winograd};
+  if (direct.types().has_float_weights()) {
+    WinogradKernels kernels{floats.float_transforms[size], floats.winograd};
+    if (host_cpu().splits_vector_loads && kernels.multiply_in_order != nullptr)
+      kernels.multiply = kernels.multiply_in_order;
+    return kernels;
+  }
   return {floats.integer_transforms[size], direct.isa().dot->conv->winograd};
 }
 
@@ -49,13 +54,15 @@ class WinogradStep final : public Step {
       kernels_.output = kernels_.dequantized_output;
     }
     cycles = estimate + epilogue_.cycles();
-    const int64_t tile_bytes = positions_ * (im2col_.channels * filter_.operand_size() + filter_.widest_panel() * 4);
+    const int64_t tile_bytes =
+        positions_ * (im2col_.channels * filter_.operand_size() + filter_.widest_panel() * sum_size());
     block_lines_ = divide_up(std::max(cache_budget().l2 / tile_bytes, min_block_tiles), tiles_x_);
   }
 
   void run(const StepContext& context) const override {
     const int64_t lines = target_.images * tiles_y_;
     const int64_t threads = context.pool.threads();
+    const int64_t least_tasks = context.pool.least_tasks();
     const Scratch::Frame frame(context.pool.scratch());
     const DynamicQuantParams* quants = direct_.types().is_dynamic()
                                            ? direct_.image_quants(context, rows_of(context, inputs[0]), source_.images,
@@ -74,7 +81,7 @@ class WinogradStep final : public Step {
     constexpr int64_t columns_per_tile = 24;  // Where the two ways of splitting took equally long.
     if (lines * tiles_x_ * columns_per_tile < threads * filter_.outputs() && lines <= block_lines_ &&
         !epilogue_.needs_whole_rows()) {
-      const int64_t tasks = task_count(context, std::min(filter_.panels(), threads), cycles);
+      const int64_t tasks = task_count(context, std::min(filter_.panels(), least_tasks), cycles);
       context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
         // Rounding up gives more panels to the first task, whose panels are the narrower ones.
         const auto cut = [&](int64_t index) { return divide_up(index * filter_.panels(), tasks); };
@@ -83,7 +90,8 @@ class WinogradStep final : public Step {
       return;
     }
     const int64_t blocks_for_each = divide_up(lines, block_lines_ * threads);
-    const int64_t tasks = task_count(context, std::min(lines, blocks_for_each * threads), cycles);
+    const int64_t tasks =
+        task_count(context, std::min(lines, std::max(blocks_for_each * threads, least_tasks)), cycles);
     context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
       for_each_piece(split_range(lines, tasks, task), block_lines_, 1, [&](Interval part) {
         compute_block(part, {0, filter_.panels()}, scratch);
@@ -108,6 +116,8 @@ class WinogradStep final : public Step {
 
     DynamicQuantParams quant(int64_t image) const { return quants != nullptr ? quants[image] : DynamicQuantParams{}; }
   };
+
+  ptrdiff_t sum_size() const { return direct_.types().sum_size(); }
 
   Transformed take_tiles(Interval lines, int64_t slices, ptrdiff_t tile_step, Scratch& scratch) const {
     const ptrdiff_t position_step = odd_lines((lines.size() * tiles_x_ + winograd_spare_tiles) * tile_step);
@@ -153,7 +163,7 @@ class WinogradStep final : public Step {
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const Scratch::Frame frame(scratch);
       const int64_t width = filter_.vectors(panel) * direct_.isa().vector->lanes;
-      const Transformed products = take_tiles(block.lines, 1, width * 4, scratch);
+      const Transformed products = take_tiles(block.lines, 1, width * sum_size(), scratch);
       for (int64_t slice = 0; slice < filter_.slices(); ++slice) {
         const Transformed tiles = input_slice(block, slice);
         filter_.multiply(panel, slice,
@@ -174,7 +184,7 @@ class WinogradStep final : public Step {
 
   void transform_output(const TileBlock& block, const Transformed& products, Interval columns) const {
     const Rows output = rows_of(block.context, outputs[0]);
-    const std::byte* arrays = filter_.arrays() + columns.begin * 4;
+    const std::byte* arrays = filter_.arrays() + columns.begin * sum_size();
     for (int64_t line = block.lines.begin; line < block.lines.end; ++line) {
       const int64_t first = first_pixel(line);
       WinogradArgs args = args_for(block, products, line, columns.size());
@@ -209,9 +219,10 @@ class WinogradStep final : public Step {
 
 // The estimates below count float or 16-bit vector MACs.
 
-double direct_cycles(const Fusion& layer, const GemmTypes& types) {
+double direct_cycles(const Fusion& layer, const Isa& isa, const LayerWeights& weights) {
   const GemmShape shape{row_count(layer.output()), layer.output().shape[3], 3, 3 * layer.input(1).shape[3]};
-  const Gemm gemm = plan_gemm(layer.isa(), types, shape, nullptr);
+  // On x86, the weights would only choose among kernels whose speed depends on the data.
+  const Gemm gemm = plan_gemm(isa, weights.types, shape, isa.narrower == nullptr ? &weights.matrix : nullptr);
   const int64_t steps = gemm.segments() * gemm.depth() * divide_up(shape.columns, gemm.kernel().tiles[0].nr);
   return static_cast<double>(shape.rows) * static_cast<double>(steps) * gemm.kernel().cost;
 }
@@ -222,7 +233,7 @@ double winograd_cycles(int64_t tile, const Fusion& layer, const Gemm& direct) {
   const auto tiles = static_cast<double>(output[0] * divide_up(output[1], tile) * divide_up(output[2], tile));
   const int64_t lanes = direct.isa().vector->lanes;
   const int64_t output_vectors = divide_up(output[3], lanes);
-  const int64_t input_vectors = divide_up(inputs, direct.types().weights.is_float() ? lanes : 2 * lanes);
+  const int64_t input_vectors = divide_up(inputs, direct.types().has_float_weights() ? lanes : 2 * lanes);
   const auto steps = static_cast<double>(divide_up(inputs, winograd_kernels(direct, tile).kr) * output_vectors);
   // For each block, fetching the filter takes as long as multiplying one tile by it, and transforming it three tiles.
   const double overhead = WinogradFilter::is_transformed_in_advance(layer, static_cast<int64_t>(tiles)) ? 1 : 3;
@@ -247,17 +258,18 @@ std::unique_ptr<Step> make_winograd(Fusion& fusion) {
   }
   const std::optional<LayerWeights> weights = find_layer_weights(fusion);
   const GemmTypes types = GemmTypes::of(fusion);
-  if (!weights || !(types.weights.is_float() || types.weights.is_byte()) ||
+  if (!weights || !(types.has_float_weights() || types.weights.is_byte()) ||
       !types.is_supported(9 * filter[3], fusion.constant(2), output[3])) {
     return nullptr;
   }
-  const Gemm direct(fusion.isa(), types, output[3], 3, 3 * filter[3]);
+  const Isa& isa = fusion.isa().for_type(types.output.dtype);
+  const Gemm direct(isa, types, output[3], 3, 3 * filter[3]);
   if (winograd_kernels(direct, 4).multiply == nullptr || direct.flip() != 0) return nullptr;
 
   // The estimates are rough, and only the direct method can be tiled, so Winograd's must win clearly.
-  const double limit = direct_cycles(fusion, weights->types) / 1.15;
+  const double limit = direct_cycles(fusion, isa, *weights) / 1.15;
   const auto cycles = [&](int64_t tile) { return winograd_cycles(tile, fusion, direct); };
-  int64_t tile = cycles(2) < cycles(4) ? 2 : 4;
+  int64_t tile = cycles(2) < cycles(4) || winograd_kernels(direct, 4).input == nullptr ? 2 : 4;
   if (cycles(tile) > limit) return nullptr;
   const Value unpacked = unpacked_filter(fusion);
   if (types.weights.is_byte()) tile = std::min(tile, largest_exact_tile(unpacked));

@@ -75,7 +75,7 @@ WinogradFilter::WinogradFilter(const Fusion& fusion, const Value& filter, const 
       panels_(divide_up(outputs_, kernels.max_vectors * lanes_)),
       arrays_size_(direct.arrays_size()) {
   // Slices of near-equal size, in whole vectors of operands. A row of positions of each about fills the L1 cache.
-  const int64_t grain = lanes_ * 4 / operand_size();
+  const int64_t grain = lanes_ * direct.types().sum_size() / operand_size();
   const int64_t most = is_transformed_ ? depth_ : cache_budget().l1 / (5 * widest_panel() * operand_size());
   slice_size_ = round_up(divide_up(depth_, divide_up(depth_, std::max(most, grain))), grain);
   const std::string layout =

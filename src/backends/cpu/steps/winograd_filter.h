@@ -43,7 +43,7 @@ class WinogradFilter {
   Interval channels(int64_t slice) const { return {slice * slice_size_, std::min((slice + 1) * slice_size_, depth_)}; }
 
   /// The size of a transformed weight or activation.
-  ptrdiff_t operand_size() const { return weight_size_ == 1 ? 2 : 4; }
+  ptrdiff_t operand_size() const { return weight_size_ == 4 ? 4 : 2; }
 
   const std::byte* arrays() const { return packed_.get(); }
 
