@@ -1,6 +1,6 @@
-"""Estimates the GEMM microkernel's inner loop on each instruction set with llvm-mca, for CPUs that are not at hand.
+"""Estimates the GEMM microkernel's inner loop with llvm-mca, for x86 CPUs that are not at hand.
 
-Needs Debian's llvm, and the builds that `./run test --all` makes. Run it from the repository's root.
+Needs Debian's llvm, and the build that `./run test` makes. Run it from the repository's root.
 """
 
 import re
@@ -9,30 +9,24 @@ from pathlib import Path
 
 import report
 
-X86, ARM = "x86_64", "aarch64"
-# A kernel object, its architecture, a CPU that uses it, its MAC instruction, and the MACs in one of those.
+# A kernel object, a CPU that uses it, its MAC instruction, and the MACs in one of those.
 CASES = [
-    ("vector_portable", X86, "nehalem", "mulps", 4),
-    ("dot_portable", X86, "nehalem", "pmaddwd", 8),
-    ("vector_avx2", X86, "skylake", "vfmadd", 8),
-    ("dot_avx2", X86, "skylake", "vpmaddwd", 16),
-    ("dot_avxvnni", X86, "alderlake", "vpdpbusd", 32),
-    ("vector_avx512", X86, "skylake-avx512", "vfmadd", 16),
-    ("dot_avx512", X86, "skylake-avx512", "vpmaddwd", 32),
-    ("dot_avx512vnni", X86, "icelake-server", "vpdpbusd", 64),
-    ("vector_neon", ARM, "cortex-a72", "fmla", 4),
-    ("dot_neon", ARM, "cortex-a72", "smlal", 4),
-    ("dot_neondot", ARM, "cortex-a55", "sdot", 16),
-    ("dot_neoni8mm", ARM, "neoverse-n2", "smmla", 32),
+    ("vector_portable", "nehalem", "mulps", 4),
+    ("dot_portable", "nehalem", "pmaddwd", 8),
+    ("vector_avx2", "skylake", "vfmadd", 8),
+    ("dot_avx2", "skylake", "vpmaddwd", 16),
+    ("dot_avxvnni", "alderlake", "vpdpbusd", 32),
+    ("vector_avx512", "skylake-avx512", "vfmadd", 16),
+    ("dot_avx512", "skylake-avx512", "vpmaddwd", 32),
+    ("dot_avx512vnni", "icelake-server", "vpdpbusd", 64),
 ]
 
 
-def inner_loops(table: str, architecture: str) -> list[list[str]]:
+def inner_loops(table: str) -> list[list[str]]:
     """The bodies of the loops without branches in them, in the functions named gemm."""
-    folder = Path("build", "test" if architecture == X86 else "aarch64", "CMakeFiles", f"junco_{table}.dir")
-    features = ["--mattr=+dotprod,+i8mm"] if architecture == ARM else []
+    folder = Path("build", "test", "CMakeFiles", f"junco_{table}.dir")
     listing = subprocess.check_output(
-        ["llvm-objdump", "-dC", "--no-show-raw-insn", *features, next(folder.rglob("*.o"))], text=True
+        ["llvm-objdump", "-dC", "--no-show-raw-insn", next(folder.rglob("*.o"))], text=True
     )
     loops = []
     for function in listing.split("\n\n"):
@@ -42,7 +36,7 @@ def inner_loops(table: str, architecture: str) -> list[list[str]]:
             continue
         straight: dict[int, str] = {}
         for address, instruction in re.findall(r"^ *([0-9a-f]+):\s+(.*)", function, re.MULTILINE):
-            if branch := re.match(r"(?:j\w+|b(?:\.\w+)?|[ct]bn?z)\s.*?0x([0-9a-f]+) <", instruction):
+            if branch := re.match(r"j\w+\s.*?0x([0-9a-f]+) <", instruction):
                 start = int(branch[1], 16)
                 if start in straight:
                     loops.append([text for at, text in straight.items() if at >= start])
@@ -52,19 +46,19 @@ def inner_loops(table: str, architecture: str) -> list[list[str]]:
     return loops
 
 
-def cycles(lines: list[str], architecture: str, cpu: str) -> float:
-    command = ["llvm-mca", f"-mtriple={architecture}", f"-mcpu={cpu}", "-iterations=100"]
+def cycles(lines: list[str], cpu: str) -> float:
+    command = ["llvm-mca", "-mtriple=x86_64", f"-mcpu={cpu}", "-iterations=100"]
     output = subprocess.check_output(command, input="\n".join(lines), text=True)
     return int(re.findall(r"Total Cycles: +(\d+)", output)[0]) / 100
 
 
 def main() -> None:
     report.heading("Inner loops", ["Kernels", "CPU model", "instructions", "multiplies", "stack uses", "MACs a cycle"])
-    for table, architecture, cpu, multiply, products in CASES:
-        counted = [(sum(multiply in line for line in loop), loop) for loop in inner_loops(table, architecture)]
+    for table, cpu, multiply, products in CASES:
+        counted = [(sum(multiply in line for line in loop), loop) for loop in inner_loops(table)]
         count, loop = max(counted, key=lambda pair: (pair[0], len(pair[1])))
-        stack = sum(bool(re.search(r"%rsp|%rbp\)|\[sp|\[x29", line)) for line in loop)
-        rate = count * products / cycles(loop, architecture, cpu)
+        stack = sum(bool(re.search(r"%rsp|%rbp\)", line)) for line in loop)
+        rate = count * products / cycles(loop, cpu)
         report.row(table, cpu, str(len(loop)), str(count), str(stack), f"{rate:.1f}")
 
 

@@ -80,7 +80,7 @@ def compare(estimator: Estimator, models: list[Path], half: bool, functions: int
         columns["LiteRT"] = estimator.litert(copies, guest.LITERT[:2])
     else:
         columns = {"Junco": estimator.junco(models), "LiteRT": estimator.litert(models)}
-    print_ratios(f"Cortex-{estimator.core.name.upper()}{', half precision' * half}", estimator, models, columns)
+    print_ratios(f"{estimator.core.name.upper()}{', half precision' * half}", estimator, models, columns)
     for row, model in enumerate(models if functions else []):
         print_functions(f"{model.stem}: Junco", columns["Junco"][row], functions)
         print_functions(f"{model.stem}: LiteRT ({columns['LiteRT'][row].engine})", columns["LiteRT"][row], functions)

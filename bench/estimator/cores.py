@@ -77,14 +77,16 @@ class Core:
 A76 = Core("a76", "cortex-a76", "neoverse-n1", 2.4, part=0xD0B, variant=4, features=ARMV8_2)
 A72 = Core("a72", "cortex-a72", "cortex-a72", 1.8, part=0xD08, features=ARMV8)
 A55 = Core("a55", "cortex-a76", "cortex-a55", 1.8, part=0xD05, variant=2, features=ARMV8_2, is_corrected=True)
+N2 = Core("n2", "max,sve=off,sme=off", "neoverse-n2", 2.4, part=0xD49, features=f"{ARMV8_2} i8mm bf16")
 
-# The last two show how much the figures depend on the models' weak points.
+# The N2 has i8mm. The last two show how much the figures depend on the models' weak points.
 CORES = {
     core.name: core
     for core in (
         A76,
         A72,
         A55,
+        N2,
         replace(A76, name="a76-wide", dispatch_width=8),
         replace(A55, name="a55-uncorrected", is_corrected=False),
     )

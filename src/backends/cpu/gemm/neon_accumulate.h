@@ -18,30 +18,27 @@ JUNCO_INLINE V load_low(const std::byte* address) {
   return value;
 }
 
-template <typename Mac, int Bytes>
+template <int Bytes>
 JUNCO_INLINE I32 load_activations(const std::byte* row, ptrdiff_t at) {
   I32 value;
-  // 16-bit lanes are multiplied from the first 16 registers. g++ might otherwise load them elsewhere, and copy them.
-  if constexpr (Mac::size == 2) {
-    if constexpr (Bytes == 16) asm volatile("ldr %q0, [%1, %2]" : "=x"(value) : "r"(row), "r"(at));
-    if constexpr (Bytes == 2) asm volatile("ldr %h0, [%1, %2]" : "=x"(value) : "r"(row), "r"(at));
-  } else {
-    if constexpr (Bytes == 16) asm volatile("ldr %q0, [%1, %2]" : "=w"(value) : "r"(row), "r"(at));
-    if constexpr (Bytes == 4) asm volatile("ldr %s0, [%1, %2]" : "=w"(value) : "r"(row), "r"(at));
-  }
+  if constexpr (Bytes == 16) asm volatile("ldr %q0, [%1, %2]" : "=w"(value) : "r"(row), "r"(at));
+  if constexpr (Bytes == 4) asm volatile("ldr %s0, [%1, %2]" : "=w"(value) : "r"(row), "r"(at));
+  if constexpr (Bytes == 2) asm volatile("ldr %h0, [%1, %2]" : "=w"(value) : "r"(row), "r"(at));
   return value;
 }
 
 /// Loads eight bytes of activations, and moves past them.
-template <typename Mac>
 JUNCO_INLINE I32 take_activations(const std::byte*& address) {
   I32 value;
-  if constexpr (Mac::size == 2) {
-    asm volatile("ldr %d0, [%1], 8" : "=x"(value), "+r"(address));
-  } else {
-    asm volatile("ldr %d0, [%1], 8" : "=w"(value), "+r"(address));
-  }
+  asm volatile("ldr %d0, [%1], 8" : "=w"(value), "+r"(address));
   return value;
+}
+
+/// 16-bit lanes can be multiplied only from the first 16 registers. This keeps the sums out of half of those, since g++
+/// would otherwise fill them, and copy the activations for each use.
+template <typename Mac>
+JUNCO_INLINE void reserve_low_registers() {
+  if constexpr (Mac::size == 2) asm volatile("" : : : "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7");
 }
 
 /// Adds the products of the `Bytes` of each row at `at`, and advances `weights`.
@@ -52,9 +49,10 @@ JUNCO_INLINE void add_steps(typename Mac::Sum (&sums)[MR][Vectors], const std::b
   constexpr int size = sizeof(Operands);
   constexpr int count = Bytes / (Mac::size * Mac::kr) * Vectors;
   constexpr int reach = 256 / size;  // Of the offset in `ldur`.
+  reserve_low_registers<Mac>();
   Operands next = load_low<Operands, size, 0>(weights);
   I32 activations[MR];
-  repeat<MR>([&]<int M>() JUNCO_BODY { activations[M] = load_activations<Mac, Bytes>(rows[M], at); });
+  repeat<MR>([&]<int M>() JUNCO_BODY { activations[M] = load_activations<Bytes>(rows[M], at); });
   repeat<count>([&]<int I>() JUNCO_BODY {
     const Operands column = next;
     if constexpr (I + 1 < count)
@@ -71,7 +69,7 @@ template <PairsBytes Mac, int Bytes, int MR, int Vectors>
 JUNCO_INLINE void add_steps(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR], ptrdiff_t at,
                             const std::byte*& weights) {
   I32 activations[MR];
-  repeat<MR>([&]<int M>() JUNCO_BODY { activations[M] = load_activations<Mac, Bytes>(rows[M], at); });
+  repeat<MR>([&]<int M>() JUNCO_BODY { activations[M] = load_activations<Bytes>(rows[M], at); });
   repeat<Bytes / 4>([&]<int Step>() JUNCO_BODY {
     I32 columns[Vectors];
     repeat<Vectors>([&]<int V>() JUNCO_BODY {
@@ -137,11 +135,12 @@ JUNCO_INLINE void add_steps_in_order(typename Mac::Sum (&sums)[MR][Vectors], con
   constexpr int count = 8 / (Mac::size * Mac::kr) * Vectors;
   auto rounds = static_cast<uint64_t>(end - at) / 8;
   if (rounds == 0) return;
+  reserve_low_registers<Mac>();
   Operands column = load_low<Operands, vector_bytes, 0>(weights);
   const std::byte* next_activations[MR];
   I32 activations[MR];
   repeat<MR>([&]<int M>() JUNCO_BODY { next_activations[M] = rows[M] + at; });
-  repeat<MR>([&]<int M>() JUNCO_BODY { activations[M] = take_activations<Mac>(next_activations[M]); });
+  repeat<MR>([&]<int M>() JUNCO_BODY { activations[M] = take_activations(next_activations[M]); });
   at += static_cast<ptrdiff_t>(8 * rounds);
   const auto round = [&]<bool IsLast>() JUNCO_BODY {
     SplitLoad<Operands> next;
@@ -159,7 +158,7 @@ JUNCO_INLINE void add_steps_in_order(typename Mac::Sum (&sums)[MR][Vectors], con
         if constexpr (M == 3 && has_next) following = next.finish();
         if constexpr (!IsLast && M == min(4, MR - 1) && I + 2 == count)
           next.template fetch_high<offset + vector_bytes>(weights);
-        if constexpr (!IsLast && I + 1 == count) activations[M] = take_activations<Mac>(next_activations[M]);
+        if constexpr (!IsLast && I + 1 == count) activations[M] = take_activations(next_activations[M]);
       });
       column = following;
     });

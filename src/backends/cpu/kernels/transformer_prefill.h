@@ -125,11 +125,16 @@ template <bool ToTile>
   // A mask of padding is the same for all queries.
   bool is_shared = true;
   for (int64_t query = 1; query < args.count; ++query) is_shared &= args.masks[query] == args.masks[0];
-  for (int64_t position = 0; is_shared && position < count; ++position, scores += vectors) {
-    const float number = args.masks[0][first + position];
-    for (int64_t v = 0; number != 0 && v < vectors; ++v) scores[v] = masked(scores[v], splat(number), replaces);
+  if (is_shared) {
+    for (const float* number = args.masks[0] + first; count > 0; --count, ++number, scores += vectors) {
+      const F32 same = splat(*number);
+      JUNCO_UNROLL
+      for (int v = 0; v < query_tile_vectors; ++v) {
+        if (v < 2 || v < vectors) scores[v] = masked(scores[v], same, replaces);
+      }
+    }
   }
-  for (int64_t done = 0; !is_shared && done < count; done += piece, scores += piece * vectors) {
+  for (int64_t done = 0; done < count; done += piece, scores += piece * vectors) {
     const int64_t size = min(piece, count - done);
     transpose_rows<true>(args.masks, vectors * lanes, first + done, size, mask);
     for (int64_t i = 0; i < size * vectors; ++i) scores[i] = masked(scores[i], mask[i], replaces);
