@@ -1,9 +1,9 @@
 // A plug-in for qemu-user 7.2 that counts how often each block of the guest's code runs. A block ends at a branch or at
 // the end of a page. The guest must have one thread.
 //
-// The guest sends signals by making any system call on the descriptor `signal_descriptor`. A second argument of 0 clears
-// the counts. Any other number writes them to FOLDER/NUMBER, as lines of: address, count, machine code. FOLDER is the
-// plug-in's argument, as in `-plugin block_counter.so,folder=FOLDER`.
+// The guest sends signals by making any system call on the descriptor `signal_descriptor`. A second argument of 0
+// clears the counts. Any other number writes them to FOLDER/NUMBER, as lines of: address, count, machine code. FOLDER
+// is the plug-in's argument, as in `-plugin block_counter.so,folder=FOLDER`.
 
 #include <cstdint>
 #include <deque>

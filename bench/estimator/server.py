@@ -1,5 +1,6 @@
 """Runs inside qemu for emulated.py. A request is a model's path and a number of threads, or the list of its inputs."""
 
+import contextlib
 import pickle
 import sys
 
@@ -7,7 +8,7 @@ from estimator.c_engine import CEngine
 
 
 def main(library: str) -> None:
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+    while True:
         request = pickle.load(sys.stdin.buffer)
         answer: object = None
         try:
@@ -24,4 +25,5 @@ def main(library: str) -> None:
         sys.stdout.flush()
 
 
-main(sys.argv[1])
+with contextlib.suppress(EOFError):
+    main(sys.argv[1])

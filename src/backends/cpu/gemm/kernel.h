@@ -84,7 +84,8 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
   if constexpr (HasSpills<Mac>) Mac::add_spills(sums, rows, args, row, count);
   opaque(row);
   // One row of a small recurrent layer has so little to multiply that a call would show.
-  constexpr bool is_widest_row = MR == 1 && Vectors == max_tile_vectors<Mac> && Kind == GemmKind::f32;
+  constexpr bool is_widest_row =
+      MR == 1 && Vectors == max_tile_vectors<Mac> && (Kind == GemmKind::f32 || (Kind == GemmKind::q8 && ByLane<Mac>));
   if constexpr (MR == tile_mr<Mac>(Vectors) || is_widest_row || Kind == GemmKind::s16_s32) {
     finish_tile<Kind>(sums, args, row, count, setup);
   } else {
@@ -100,7 +101,8 @@ void gemm(const GemmArgs& args) {
   constexpr int half = (mr + 1) / 2;
   WindowCursor cursor(args.windows);
   const int64_t rows = args.extent.rows;
-  const PanelSetup<Kind, Vectors> setup(args);
+  PanelSetup<Kind, Vectors> setup;
+  if (rows >= mr) setup.prepare(args);
   int64_t row = 0;
   constexpr int rate = mr > 1 ? prefetch_rate(Vectors * lanes) : 0;
   const ptrdiff_t share = args.windows.segment_count * args.windows.depth * Mac::kr * Mac::size * rate;

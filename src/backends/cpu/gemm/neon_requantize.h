@@ -62,6 +62,7 @@ class Requantizer {
 /// these additions.
 class SmallSumRequantizer {
  public:
+  SmallSumRequantizer() = default;
   JUNCO_INLINE explicit SmallSumRequantizer(const QuantParams& quant)
       : min_(splat(static_cast<int16_t>(quant.min - quant.zero_point))),
         max_(splat(static_cast<int16_t>(quant.max - quant.zero_point))),

@@ -29,14 +29,15 @@ JUNCO_INLINE const DynamicQuantParams& dynamic_of(const GemmArgs& args, int64_t 
 /// What the main tiles of a panel share, besides the arguments.
 template <GemmKind Kind, int Vectors>
 struct PanelSetup {
-  JUNCO_INLINE explicit PanelSetup(const GemmArgs& /*args*/) {}
+  JUNCO_INLINE void prepare(const GemmArgs& /*args*/) {}
 };
 
 #if defined(JUNCO_HAS_SMALL_SUMS)
 template <int Vectors>
 struct PanelSetup<GemmKind::q8, Vectors> {
   // Out of line, it stays in memory. g++ would otherwise move it between registers and the stack at every tile.
-  [[gnu::noinline]] explicit PanelSetup(const GemmArgs& args) : requantizer(args.quant) {
+  [[gnu::noinline]] void prepare(const GemmArgs& args) {
+    requantizer = SmallSumRequantizer(args.quant);
     U32 is_large{};
     for (int v = 0; v < Vectors; ++v) is_large |= load<U32>(args.column_sums + v * lanes);
     has_small_sums = vmaxvq_u32(is_large) == 0;

@@ -10,6 +10,10 @@ namespace {
 /// Writes the `count` bytes of a vector as 16-bit numbers.
 JUNCO_INLINE void store_widened(std::byte* output, U8 bytes, int64_t count) {
   constexpr int64_t half = vector_bytes / 2;
+#if defined(JUNCO_NEON)
+  store_some(output, bits<I16>(vmovl_u8(vget_low_u8(bytes))), count);
+  if (count > half) store_some(output + vector_bytes, bits<I16>(vmovl_high_u8(bytes)), count - half);
+#else
   using Half = uint8_t __attribute__((vector_size(half)));
   struct Halves {
     Half low, high;
@@ -17,6 +21,7 @@ JUNCO_INLINE void store_widened(std::byte* output, U8 bytes, int64_t count) {
   const auto halves = bits<Halves>(bytes);
   store_some(output, __builtin_convertvector(halves.low, I16), count);
   if (count > half) store_some(output + vector_bytes, __builtin_convertvector(halves.high, I16), count - half);
+#endif
 }
 
 template <int OperandSize>

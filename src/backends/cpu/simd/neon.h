@@ -69,21 +69,34 @@ JUNCO_INLINE void interleave_bytes(const U8 (&rows)[4], std::byte* words) {
 /// Each lookup covers 64 entries, and leaves the lanes alone whose index lies outside them.
 class ByteTable {
  public:
-  JUNCO_INLINE explicit ByteTable(const uint8_t* table)
-      : first_(vld1q_u8_x4(table)),
-        second_(vld1q_u8_x4(table + 64)),
-        third_(vld1q_u8_x4(table + 128)),
-        fourth_(vld1q_u8_x4(table + 192)) {
-    asm("" : "+w"(first_), "+w"(second_), "+w"(third_), "+w"(fourth_));  // Otherwise they are loaded for each lookup.
+  JUNCO_INLINE explicit ByteTable(const uint8_t* table) {
+    JUNCO_UNROLL
+    for (int i = 0; i < 16; ++i) parts_[i] = load<U8>(table + i * vector_bytes);
+  }
+
+// A lookup takes four consecutive registers. Given the intrinsic, g++ 12 loads them from the stack each time.
+#define JUNCO_LOOK_UP(instruction, mode, part, a, b, c, d)                                         \
+  {                                                                                                \
+    register U8 first asm(#a) = parts_[4 * part], second asm(#b) = parts_[4 * part + 1],           \
+                      third asm(#c) = parts_[4 * part + 2], fourth asm(#d) = parts_[4 * part + 3]; \
+    asm(instruction " %0.16b, {" #a ".16b-" #d ".16b}, %1.16b"                                     \
+        : mode(found)                                                                              \
+        : "w"(indices[part]), "w"(first), "w"(second), "w"(third), "w"(fourth));                   \
   }
 
   JUNCO_INLINE U8 operator()(U8 bytes) const {
-    const uint8x16_t low = vqtbx4q_u8(vqtbl4q_u8(first_, bytes), second_, bytes - 64);
-    return vqtbx4q_u8(vqtbx4q_u8(low, third_, bytes - 128), fourth_, bytes - 192);
+    const U8 indices[] = {bytes, bytes - 64, bytes - 128, bytes - 192};
+    U8 found;
+    JUNCO_LOOK_UP("tbl", "=w", 0, v16, v17, v18, v19)
+    JUNCO_LOOK_UP("tbx", "+w", 1, v20, v21, v22, v23)
+    JUNCO_LOOK_UP("tbx", "+w", 2, v24, v25, v26, v27)
+    JUNCO_LOOK_UP("tbx", "+w", 3, v28, v29, v30, v31)
+    return found;
   }
+#undef JUNCO_LOOK_UP
 
  private:
-  uint8x16x4_t first_, second_, third_, fourth_;  // g++ 12 would keep an array of them on the stack.
+  U8 parts_[16];
 };
 
 }  // namespace

@@ -81,6 +81,8 @@ JUNCO_INLINE I16 widen_to_int16(const void* address) {
   return bits<I16>(_mm512_cvtepu8_epi16(load<__m256i>(address)));
 #elif JUNCO_LANES == 8
   return bits<I16>(_mm256_cvtepu8_epi16(load<__m128i>(address)));
+#elif defined(JUNCO_NEON)
+  return bits<I16>(vmovl_u8(load<uint8x8_t>(address)));
 #else
   using Half = uint8_t __attribute__((vector_size(vector_bytes / 2)));
   return __builtin_convertvector(load<Half>(address), I16);
