@@ -14,8 +14,9 @@ ITERATIONS = 100
 UNPRICED_SHARE = 0.002
 """The rarest blocks, which are most of them, are charged at the mean rate for up to this share of the code run."""
 
-# Each block is followed by one of these, a breakpoint, to show where it ends.
-SEPARATORS = {"aarch64": ("200020d4", "brk\t#0x1"), "x86_64": ("cc", "int3")}
+# Each block is followed by breakpoints, to show where it ends. qemu cuts short an x86 instruction that crosses a page,
+# which then takes some of them for its own bytes.
+SEPARATORS = {"aarch64": ("200020d4", "brk\t#0x1"), "x86_64": ("cc" * 16, "int3")}
 
 
 def disassemble(core: Core, codes: Iterable[str]) -> list[str]:
@@ -23,7 +24,8 @@ def disassemble(core: Core, codes: Iterable[str]) -> list[str]:
     numbers = " ".join(hex(byte) for code in codes for byte in bytes.fromhex(code + separator))
     features = ["--mattr=+all"] if core.architecture == "aarch64" else []
     command = ["llvm-mc-22", "--disassemble", f"--triple={core.architecture}", *features]
-    return subprocess.check_output(command, input=numbers, text=True).split(f"\t{printed}\n")[:-1]
+    listing = subprocess.run(command, input=numbers, capture_output=True, text=True).stdout
+    return re.split(f"(?:\t{printed}\n)+", listing)[:-1]
 
 
 def simulate(core: Core, codes: list[str]) -> list[float]:
@@ -31,8 +33,8 @@ def simulate(core: Core, codes: list[str]) -> list[float]:
     texts = [in_order.corrected(text) if core.is_corrected else text for text in disassemble(core, codes)]
     listing = "".join(f"# LLVM-MCA-BEGIN\n{text}# LLVM-MCA-END\n" for text in texts)
     options = [f"-iterations={ITERATIONS}", f"-dispatch={core.dispatch_width}", "-call-latency=1"]
-    # The A55's model has no atomics.
-    options += ["-skip-unsupported-instructions=lack-sched", "-all-views=false", "-summary-view"]
+    # The A55's model has no atomics, and an x86 block that ends at a page may end in half an instruction.
+    options += ["-skip-unsupported-instructions=any", "-all-views=false", "-summary-view"]
     command = ["llvm-mca-22", f"-mtriple={core.architecture}", f"-mcpu={core.mca_cpu}", *options]
     done = subprocess.run(command, input=listing, capture_output=True, text=True)
     totals = re.findall(r"Total Cycles: +(\d+)", done.stdout)

@@ -7,7 +7,6 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "runtime/precision.h"
 
 namespace junco::cli {
 namespace {
@@ -72,7 +71,7 @@ struct ComparedEngine {
 /// The device's engine, and then the CPU's.
 std::pair<ComparedEngine, ComparedEngine> engines_to_compare(const Model& model, EngineOptions options) {
   // Half precision is checked where it would run. Otherwise the point is an accelerator, even a slow one.
-  const bool is_half = choose_precision(model, options).cpu == Precision::half;
+  const bool is_half = options.precision == Precision::half;
   if (options.device.empty() && options.delegates.empty() && !is_half) options.device = "accelerator";
   EngineOptions on_cpu = options;
   on_cpu.device = "cpu";
@@ -129,7 +128,8 @@ void check(const CommonOptions& common, const CheckOptions& options) {
   auto [device, cpu] = engines_to_compare(model, common.engine);
   const Engine& engine = device.engine;
   const bool is_on_cpu = engine.placement().size() == 1;
-  if (is_on_cpu && (engine.precision() == Precision::full || !engine.fallback_reason().empty())) {
+  const bool wants_other = !common.engine.delegates.empty() || !common.engine.device.empty();
+  if (is_on_cpu && (engine.precision() == Precision::full || (wants_other && !engine.fallback_reason().empty()))) {
     const std::string& reason = engine.fallback_reason();
     refuse("there is nothing to check, as the CPU runs all of " + common.model + (reason.empty() ? "" : ": " + reason));
   }
