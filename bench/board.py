@@ -54,7 +54,7 @@ def load_ncnn_beside(path: Path, threads: int, inputs: peers.Inputs) -> peers.Ru
     def run() -> None:
         with net.create_extractor() as extractor:
             for name, array in zip(net.input_names(), arrays, strict=True):
-                extractor.input(name, ncnn.Mat(array))
+                extractor.input(name, ncnn.Mat(array).clone())  # An in-place layer crashes on borrowed memory.
             if any(extractor.extract(name)[0] != 0 for name in net.output_names()):
                 raise RuntimeError(f"ncnn cannot run {layers}")
 

@@ -35,7 +35,7 @@ def start_those_that_can(
         try:
             run = load(path, threads, inputs)
             run()
-        except (RuntimeError, ValueError):
+        except Exception:  # ONNX Runtime's errors have no narrower base.
             continue
         runs[name] = run
     return runs
