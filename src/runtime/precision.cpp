@@ -14,11 +14,12 @@ PrecisionChoice choose_precision(const Model& model, const EngineOptions& option
   if (!has_half_sums && !declared.ends_with("accfp32")) return {};
   const std::string_view operands = declared.substr(0, declared.rfind("acc"));
   const bool has_both = operands == "fp16bf16" || operands == "bf16fp16";
-  const bool has_float16 = has_both || operands == "fp16";
+  // LiteRT keeps "fp16accfp32", which MediaPipe's models declare, at full precision, and the answers must match.
+  const bool has_float16 = has_half_sums && (has_both || operands == "fp16");
   const bool has_bfloat16 = has_both || operands == "bf16";
   const auto half_if = [](bool allowed) { return allowed ? Precision::half : Precision::full; };
   const bool cpu_has_float16 = cpu::chosen_isa(Precision::half).float16 != nullptr;
-  return {half_if(has_float16 || has_bfloat16), half_if(cpu_has_float16 ? has_float16 && has_half_sums : has_bfloat16),
+  return {half_if(has_float16 || has_bfloat16), half_if(cpu_has_float16 ? has_float16 : has_bfloat16),
           half_if(has_float16)};
 }
 

@@ -30,7 +30,7 @@ def test_metadata_asks_for_half_unless_the_option_says_otherwise(declared):
     np.testing.assert_array_equal(answer(layer(declared), precision="full"), answer(layer()))
 
 
-@pytest.mark.parametrize("declared", [None, b"", b"fp16", b"accfp16", b"fp32accfp32", b"fp16accint8"])
+@pytest.mark.parametrize("declared", [None, b"", b"fp16", b"accfp16", b"fp16accfp32", b"fp32accfp32", b"fp16accint8"])
 def test_other_metadata_leaves_it_full(declared):
     assert junco.Engine(layer(declared)).precision == "full"
 
