@@ -11,7 +11,7 @@ from corpus import SPEED_SUITE
 from estimator import emulated
 from estimator.models import in_half_precision
 from junco import interpreter as native
-from support import EXAMPLE, ROOT
+from support import ROOT
 
 pytestmark = pytest.mark.slow
 LONG = ("yolov8n_hybrid", "conformer_f32", "deeplabv3_f32", "deeplabv3_dm05_u8")
@@ -36,8 +36,9 @@ def test_metadata_turns_half_precision_on_where_the_core_has_it(corpus, monkeypa
     assert 1e-4 < error < 2e-2 if has_float16 else error < 1e-5
 
 
-def test_the_estimator_prices_both_engines_by_function():
-    command = [sys.executable, "-m", "estimator", EXAMPLE, "--core", "a55", "--functions", "3"]
+def test_the_estimator_prices_both_engines_by_function(corpus):
+    model = corpus / "tflite" / "keyword_spotting_i8.tflite"
+    command = [sys.executable, "-m", "estimator", model, "--core", "a55", "--functions", "3"]
     environment = {"PYTHONPATH": f"{ROOT}/bench:{ROOT}/tests/support", "PATH": "/usr/bin:/bin"}
     report = subprocess.check_output(command, env=environment, text=True)
     assert "InOrder" in report
