@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modern import Case
+from noise import noise
 
 Inputs = list[NDArray[Any]]
 Run = Callable[[], object]
@@ -128,13 +129,7 @@ def random_inputs(path: Path) -> Inputs:
     import junco
 
     random = np.random.default_rng(0)
-    inputs: Inputs = []
-    for info in junco.Model(path).inputs:
-        unit = random.random(info.shape)
-        if info.dtype.kind in "iu" and info.dtype.itemsize == 1:
-            unit = unit * 255 + np.iinfo(info.dtype).min
-        inputs.append(unit < 0.2 if info.dtype.kind == "b" else unit.astype(info.dtype))
-    return inputs
+    return [noise(random, info.shape, info.dtype) for info in junco.Model(path).inputs]
 
 
 def sample_inputs(case: Case) -> Inputs:

@@ -67,7 +67,8 @@ def count_blocks(core: Core, engine: str, version: str, models: list[Path], warm
         key = hashlib.sha256(f"{engine} {version} {warm_ups} {core.qemu_cpu}".encode() + model.read_bytes())
         return core.folder / f"{key.hexdigest()[:24]}.json"
 
-    if new := [model for model in models if not kept_at(model).exists()]:
+    kept = {model: kept_at(model) for model in models}
+    if new := [model for model in models if not kept[model].exists()]:
         with tempfile.TemporaryDirectory() as folder:
             python = core.python("-plugin", f"{plugin()},folder={folder}")
             command = [*python, "-m", "estimator.guest", engine, folder, str(warm_ups), *map(str, new)]
@@ -78,5 +79,5 @@ def count_blocks(core: Core, engine: str, version: str, models: list[Path], warm
             core.folder.mkdir(exist_ok=True)
             for number, model in enumerate(new, 1):
                 counts = Path(folder, str(number))
-                kept_at(model).write_text(json.dumps(read_blocks(counts, symbols) if counts.exists() else []))
-    return [[Block(*fields) for fields in json.loads(kept_at(model).read_text())] for model in models]
+                kept[model].write_text(json.dumps(read_blocks(counts, symbols) if counts.exists() else []))
+    return [[Block(*fields) for fields in json.loads(kept[model].read_text())] for model in models]

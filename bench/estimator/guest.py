@@ -10,12 +10,11 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from estimator.c_engine import CEngine
+from noise import noise
 
 SIGNAL_DESCRIPTOR = 0x4A554E43
 LITERT = ("xnnpack", "xnnpack-latest", "built-in")
@@ -26,13 +25,6 @@ Run = Callable[[], object]
 def signal(number: int) -> None:
     with contextlib.suppress(OSError):
         os.lseek(SIGNAL_DESCRIPTOR, number, os.SEEK_SET)
-
-
-def noise(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    unit = np.random.default_rng(0).random(count)
-    if dtype.kind in "iu" and dtype.itemsize == 1:
-        unit = unit * 255 + np.iinfo(dtype).min
-    return unit < 0.2 if dtype.kind == "b" else unit.astype(dtype)
 
 
 def load_litert(configuration: str, model: str) -> Run:
@@ -47,8 +39,8 @@ def load_litert(configuration: str, model: str) -> Run:
     )
     interpreter.allocate_tensors()
     for detail in interpreter.get_input_details():
-        values = noise(int(detail["shape"].prod()), np.dtype(detail["dtype"]))
-        interpreter.set_tensor(detail["index"], values.reshape(detail["shape"]))
+        values = noise(np.random.default_rng(0), detail["shape"], np.dtype(detail["dtype"]))
+        interpreter.set_tensor(detail["index"], values)
     run: Run = interpreter.invoke
     return run
 
@@ -56,7 +48,7 @@ def load_litert(configuration: str, model: str) -> Run:
 def load_junco(library: str, model: str) -> Run:
     engine = CEngine(library, model)
     for tensor in engine.tensors("Input"):
-        tensor[:] = noise(tensor.size, tensor.dtype)
+        tensor[:] = noise(np.random.default_rng(0), tensor.shape, tensor.dtype)
     return engine.run
 
 
