@@ -11,8 +11,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import junco
 import report
-from peers import Run
-from timing import ratio, time_rounds
+from timing import Run, ratio, time_rounds
 
 THRESHOLD = 0.5
 

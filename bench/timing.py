@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-from peers import Run
-
+Run = Callable[[], object]
 Rounds = dict[str, list[float]]
 
 # Longer than any engine's threads keep spinning after a run, so that none takes a core from the next.

@@ -52,7 +52,7 @@ target_link_libraries(junco_support PRIVATE junco_options junco_headers ${CMAKE_
 
 junco_generate(tflite src/formats/tflite/tflite.fbs src/formats/tflite/options.fbs)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/platform/*.cpp src/base/*.cpp src/graph/*.cpp src/ops/*.cpp src/formats/*.cpp src/passes/*.cpp
+  src/platform/*.cpp src/base/*.cpp src/graph/*.cpp src/ops/*.cpp src/formats/*.cpp src/passes/*.cpp src/quantize/*.cpp
   src/backends/*.cpp src/runtime/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "_kernels\\.cpp$")
 list(REMOVE_ITEM core_sources ${support_sources})
@@ -67,7 +67,8 @@ endif()
 # size, unless the build is for debugging. It is linked last, so that inline functions come from the faster objects.
 set(setup_paths
   backends/delegate/ backends/nnapi/ backends/vulkan/ formats/tensorflow/ formats/tflite/legalize
-  formats/tflite/ops/ formats/tflite/.*_writer runtime/convert runtime/device runtime/precision runtime/stem platform/cores backends/cpu/half_precision
+  formats/tflite/ops/ formats/tflite/.*_writer runtime/calibration quantize/op_rules quantize/prepare quantize/quantize
+  runtime/convert runtime/device runtime/precision runtime/stem platform/cores backends/cpu/half_precision
   passes/fuse_
   passes/trace_view passes/cancel_transposes passes/static_shapes passes/group_variable_ops
   passes/hoist_input_projections)
@@ -128,10 +129,10 @@ junco_compile_by_folder(junco_vision_objects)
 junco_add_library(vision junco_vision)
 target_link_libraries(junco_vision PUBLIC junco_core PRIVATE junco_vision_objects junco_support)
 
-file(GLOB media_sources CONFIGURE_DEPENDS src/media/*.cpp)
+file(GLOB media_sources CONFIGURE_DEPENDS src/media/*.cpp src/datasets/*.cpp)
 add_library(junco_media_objects OBJECT ${media_sources})
 set_source_files_properties(src/media/painter.cpp PROPERTIES COMPILE_DEFINITIONS JUNCO_FONT="${JUNCO_FONT}")
-target_link_libraries(junco_media_objects PUBLIC junco_options junco_headers junco_media_needs)
+target_link_libraries(junco_media_objects PUBLIC junco_options junco_headers junco_media_needs junco_vision_needs Threads::Threads)
 junco_compile_by_folder(junco_media_objects)
 junco_add_library(media junco_media)
 target_link_libraries(junco_media PUBLIC junco_vision junco_core PRIVATE junco_media_objects junco_support)

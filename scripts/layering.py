@@ -16,7 +16,7 @@ FORMAT = (*OPS, r"formats/\w+\.h")
 # The libraries beside the core compile these few helpers in, since the core exports only the public API.
 HELPERS = (
     r"base/(arithmetic|cancellation|fail|file_bytes|flatbuffer_vectors|float16|nms)\.h",
-    r"base/(pixel_conversion|resource_budget)\.h",
+    r"base/(flatbuffer_patch|pixel_conversion|posenet|resource_budget)\.h",
     "platform/",
 )
 
@@ -33,16 +33,18 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "src/formats/tflite/": (*FORMAT, "formats/tensorflow/"),
     "src/formats/litertlm/": (*FORMAT, "formats/tflite/import.h"),
     "src/formats/": OPS,
+    "src/quantize/": (*FORMAT, "formats/tflite/", "passes/passes.h"),
     "src/tensorflow_files/": (*BASE, "formats/"),
     "src/backends/cpu/": SEAM,
     "src/backends/nnapi/": SEAM,
     "src/backends/vulkan/": SEAM,
     "src/backends/delegate/": (*SEAM, "formats/tflite/", "formats/litertlm/import.h"),
     "src/backends/": OPS,
-    "src/runtime/": (*OPS, "passes/", "formats/", "backends/"),
+    "src/runtime/": (*OPS, "passes/", "formats/", "quantize/", "backends/"),
     "src/vision/": HELPERS,
     "src/media/": HELPERS,
-    "src/cli/": ("platform/",),
+    "src/datasets/": HELPERS,
+    "src/cli/": ("platform/", "vision/metadata/zip_archive.h"),
     "src/python/": ("litert/interpreter.h", r"vision/(task_runner|decoders/registry)\.h"),
     "src/litert/": ("formats/tflite/abi.h", "base/packed_strings.h"),
 }

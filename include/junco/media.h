@@ -7,6 +7,7 @@
 
 #include "junco/files.h"
 #include "junco/results.h"
+#include "junco/tracking.h"
 #include "junco/video.h"
 
 namespace junco {
@@ -27,8 +28,17 @@ JUNCO_API bool can_write_image(const std::filesystem::path& path);
 
 /// An upright RGB copy of the image with the results drawn on it.
 JUNCO_API Image draw(const Image& image, const std::vector<Classification>& classes);
-JUNCO_API Image draw(const Image& image, const std::vector<Detection>& detections);
+JUNCO_API Image draw(const Image& image, const std::vector<Detection>& detections,
+                     std::span<const Counter> counters = {});
 JUNCO_API Image draw(const Image& image, const Segmentation& segmentation);
 JUNCO_API Image draw(const Image& image, const std::vector<Pose>& poses);
+JUNCO_API Image draw(const Image& image, const std::vector<Landmarks>& objects);
+
+/// The depth as shades of grey, from black for its lowest value to white for its highest.
+JUNCO_API Image draw(const DepthMap& depth);
+
+/// A grey image in which each pixel is the number of the detection whose mask has it, counted from 1, or else 0. The
+/// first detection wins, and those after the 255th are left out.
+JUNCO_API Image instance_numbers(Size size, const std::vector<Detection>& detections);
 
 }  // namespace junco

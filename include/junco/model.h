@@ -141,6 +141,11 @@ class JUNCO_API Model {
   /// `write_file` saves it.
   std::vector<uint8_t> to_tflite(const ConvertOptions& options = {}) const;
 
+  /// A .tflite file with these metadata buffers and associated files, which replace any of the same names. Its graphs
+  /// and weights are kept byte for byte. A model of another format is converted first.
+  std::vector<uint8_t> with_metadata(const std::map<std::string, std::string>& buffers,
+                                     const std::map<std::string, std::string>& files) const;
+
   /// Whether they are copies of one loaded model.
   friend bool operator==(const Model&, const Model&) = default;
 

@@ -14,6 +14,21 @@ struct Classification {
   int id = 0;
   std::string label;
   float score = 0;
+  std::string head = {};  ///< The name of the output, if the model has several classification heads.
+};
+
+struct Keypoint {
+  std::string name;
+  float x = 0;
+  float y = 0;
+  float score = 0;
+};
+
+/// The pixels of one object.
+struct InstanceMask {
+  Size source;                  ///< The size of the picture.
+  Region region;                ///< The object has no pixels outside it.
+  std::vector<uint8_t> pixels;  ///< Of the region, row by row: 1 for the object, and 0 for anything else.
 };
 
 struct Detection {
@@ -21,6 +36,12 @@ struct Detection {
   std::string label;
   float score = 0;
   Box box;
+  std::vector<Keypoint> keypoints = {};   ///< From a face, palm or body detector.
+  std::vector<Point> corners = {};        ///< The four corners of an oriented box, which `box` encloses.
+  std::optional<InstanceMask> mask = {};  ///< From an instance segmentation model, as is `polygon`.
+  std::vector<Point> polygon = {};        ///< The mask's outline, without its holes.
+  int track = 0;                          ///< From a `Tracker`, which counts objects from 1. It also sets `trail`.
+  std::vector<Point> trail = {};          ///< The box's recent centres, the oldest first.
 };
 
 struct Segment {
@@ -35,16 +56,33 @@ struct Segmentation {
   std::vector<Segment> classes;  ///< The largest first.
 };
 
-struct Keypoint {
-  std::string name;
-  float x = 0;
-  float y = 0;
-  float score = 0;
-};
-
 struct Pose {
   float score = 0;
   std::vector<Keypoint> keypoints;
+};
+
+/// In the model's own unit: a distance for some models, and its inverse for others, such as MiDaS.
+struct DepthMap {
+  Size size;
+  std::vector<float> values;  ///< For each pixel, row by row; NaN outside the crop.
+  float low = 0;
+  float high = 0;
+};
+
+/// `z` is a relative depth, on the scale of `x`. Smaller is nearer.
+struct Landmark {
+  std::string name;
+  float x = 0;
+  float y = 0;
+  float z = 0;
+  float visibility = 1;  ///< Only body models estimate it.
+};
+
+/// One hand, face or body.
+struct Landmarks {
+  float score = 0;
+  std::vector<Landmark> points;
+  std::string label = {};  ///< "left hand", "right hand", "face" or "body".
 };
 
 }  // namespace junco

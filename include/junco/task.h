@@ -41,6 +41,7 @@ struct TaskOptions {
   std::string pixels = {};                  ///< The pixel range: "0..1", "-1..1", "0..255", "imagenet" or "caffe".
   std::optional<bool> antialias = {};       ///< Whether to antialias when shrinking a picture.
   std::optional<Precision> precision = {};  ///< As in `EngineOptions`.
+  std::vector<float> anchors = {};          ///< For raw YOLO grids: the width and the height of each anchor.
 };
 
 /// Something that a task has worked out about its model.
@@ -87,9 +88,28 @@ class JUNCO_API TaskBase {
   const ImageInput& image_input() const;
   const std::vector<Finding>& findings() const;
 
+  /// The names of the classes, by id. Empty if neither the model nor an option gives any.
+  const std::map<int, std::string>& labels() const;
+
+  /// How many classes the model has; 0 if its outputs do not tell.
+  int class_count() const;
+
+  /// Whether the options `allow` and `deny` keep a class.
+  bool keeps_class(int id) const;
+
+  /// The threshold that applies if the option `threshold` is not set.
+  float default_threshold() const;
+
+  /// Whether an option or the model gives the pixel range.
+  bool knows_pixels() const;
+
   /// Throws unless an option or the model gives the pixel range. `convert_pixels` checks the same, so this only reports
   /// the error earlier.
   void check_pixels() const;
+
+  /// Whether several tasks like this one, each on its own thread, could share out a job's pictures. They cannot if the
+  /// model keeps state from run to run, or is on a device other than the CPU.
+  bool can_run_copies();
 
   /// Takes effect from the next run.
   void set_aspect(Aspect aspect);
@@ -107,6 +127,9 @@ class JUNCO_API TaskBase {
 
   /// Called before the first run. It is the place to fill inputs other than the image, which start as zeros.
   virtual void set_up_inputs() {}
+
+  /// The crop or letterbox for an image. A letterbox is centred, unless the model's family pads only after the image.
+  Transform lay_out(const Image& image, Aspect aspect) const;
 
   /// Preprocessing. It works out the crop or letterbox from the aspect mode, and calls `convert_pixels`.
   virtual Transform prepare(const Image& image);

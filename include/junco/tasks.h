@@ -54,6 +54,41 @@ class JUNCO_API Embedder : public ReadyTask<std::vector<float>> {
   ~Embedder() override { close(); }
 };
 
+class JUNCO_API DepthEstimator : public ReadyTask<DepthMap> {
+ public:
+  explicit DepthEstimator(const ModelSource& source, const TaskOptions& options = {});
+  ~DepthEstimator() override { close(); }
+};
+
+/// For style transfer, denoising, super-resolution and the like. The result is RGB or grey, and owns its pixels.
+class JUNCO_API ImageToImage : public ReadyTask<Image> {
+ public:
+  explicit ImageToImage(const ModelSource& source, const TaskOptions& options = {});
+  ~ImageToImage() override { close(); }
+};
+
+/// Only the preprocessing of whichever task suits a model, or of none. `convert` calibrates with it.
+class JUNCO_API Preprocessor : public TaskBase {
+ public:
+  explicit Preprocessor(const ModelSource& source, const TaskOptions& options = {});
+
+  /// The command of that task, such as "detect"; empty if there is none, and then `problem` may say why.
+  const std::string& task() const { return task_; }
+  const std::string& problem() const { return problem_; }
+
+  /// The model's input for an image. The next call overwrites it. One thread at a time may call it.
+  Tensor run(const Image& image);
+
+ private:
+  std::string task_;
+  std::string problem_;
+};
+
+/// The model as a .tflite file that needs these options no more: `pixels`, `mean`, `deviation`, `labels` and
+/// `label_names` go into standard TFLite metadata, and `layout`, `anchors`, `aspect`, `antialias` and `bgr` into its
+/// custom part. Throws if they do not fit the model. `write_file` saves it.
+JUNCO_API std::vector<uint8_t> add_metadata(const ModelSource& source, const TaskOptions& options);
+
 /// The findings of the task that suits a model, with that task's name first. Throws if the model takes no image.
 JUNCO_API std::vector<Finding> describe_task(const ModelSource& source, const TaskOptions& options = {});
 

@@ -11,7 +11,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from junco import edgetpu
-from junco._convert import convert
+from junco._convert import QuantizationReport, convert
 from junco._devices import Delegate, DeviceInfo, devices
 from junco._engine import Engine, StepProfile, Variables
 from junco._error import Error
@@ -22,28 +22,46 @@ from junco._model import Model, Node, Signature, Subgraph
 from junco._tensor import Quantization, SparseAxis, Sparsity, Tensor, TensorInfo
 
 if TYPE_CHECKING:
+    from junco._audio import AudioClassifier, SoundWindow, read_audio
+    from junco._datasets import add_metadata, evaluate
     from junco._image import Image, Region, Size, read_image
+    from junco._landmarks import Landmarker
     from junco._media import Frame, draw, read_video, write_image, write_video
-    from junco._results import Box, Classification, Detection, Keypoint, Pose, Segment, Segmentation
+    from junco._results import (
+        Box,
+        Classification,
+        Detection,
+        Keypoint,
+        Landmark,
+        Landmarks,
+        Point,
+        Pose,
+        Segment,
+        Segmentation,
+    )
     from junco._task import Finding, Future, ImageInput, Timing, Transform, VisionTask, dequantize
-    from junco._tasks import Classifier, Detector, Embedder, PoseEstimator, Segmenter
+    from junco._tasks import Classifier, DepthEstimator, Detector, Embedder, ImageToImage, PoseEstimator, Segmenter
+    from junco._tracking import Counter, Counts, Tracker
 else:
     # Importing the vision tasks loads the image codecs, so it is put off until their first use.
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'junco' has no attribute {name!r}")
-        homes = (
-            vars(importlib.import_module(f"junco._{part}")) for part in ("tasks", "task", "results", "media", "image")
-        )
+        parts = "tasks", "task", "results", "media", "image", "tracking", "landmarks", "audio", "datasets"
+        homes = (vars(importlib.import_module(f"junco._{part}")) for part in parts)
         return globals().setdefault(name, next(home[name] for home in homes if name in home))
 
 
 __all__ = [
+    "AudioClassifier",
     "Box",
     "Classification",
     "Classifier",
+    "Counter",
+    "Counts",
     "Delegate",
+    "DepthEstimator",
     "Detection",
     "Detector",
     "DeviceInfo",
@@ -56,19 +74,26 @@ __all__ = [
     "GpuOptions",
     "Image",
     "ImageInput",
+    "ImageToImage",
     "InferenceEngine",
     "Keypoint",
+    "Landmark",
+    "Landmarker",
+    "Landmarks",
     "Model",
     "Node",
+    "Point",
     "Pose",
     "PoseEstimator",
     "Quantization",
+    "QuantizationReport",
     "Region",
     "Segment",
     "Segmentation",
     "Segmenter",
     "Signature",
     "Size",
+    "SoundWindow",
     "SparseAxis",
     "Sparsity",
     "StepProfile",
@@ -76,16 +101,20 @@ __all__ = [
     "Tensor",
     "TensorInfo",
     "Timing",
+    "Tracker",
     "Transform",
     "Variables",
     "VisionTask",
     "__version__",
+    "add_metadata",
     "available_isas",
     "convert",
     "dequantize",
     "devices",
     "draw",
     "edgetpu",
+    "evaluate",
+    "read_audio",
     "read_image",
     "read_video",
     "write_image",

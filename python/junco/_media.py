@@ -13,7 +13,8 @@ from junco._error import Error
 from junco._fork import fork_safe_lock
 from junco._image import Image, ImageLike, Pixels, as_image, rgb_array
 from junco._model import PathLike
-from junco._results import Classification, Detection, Pose, Segmentation
+from junco._results import Classification, Detection, Landmarks, Pose, Segmentation
+from junco._tracking import Counter
 
 
 class Frame(NamedTuple):
@@ -23,18 +24,24 @@ class Frame(NamedTuple):
 
 
 def draw(
-    image: ImageLike, results: Sequence[Classification] | Sequence[Detection] | Sequence[Pose] | Segmentation
+    image: ImageLike,
+    results: Sequence[Classification] | Sequence[Detection] | Sequence[Pose] | Sequence[Landmarks] | Segmentation,
+    counters: Counter | Sequence[Counter] = (),
 ) -> Pixels:
-    """An upright RGB copy of the image, with a task's results on it."""
+    """An upright RGB copy of the image, with a task's results on it. Detections may come with their counters."""
     source = as_image(image)
     if isinstance(results, Segmentation):
         mask = np.ascontiguousarray(results.mask)
         return rgb_array(_vision.draw_segments(source, mask.reshape(-1), (mask.shape[1], len(mask)), results.classes))
     if results and isinstance(results[0], Pose):
         return rgb_array(_vision.draw_poses(source, [pose.keypoints for pose in cast(Sequence[Pose], results)]))
-    if results and isinstance(results[0], Detection):
-        return rgb_array(_vision.draw_detections(source, cast(Sequence[Detection], results)))
-    return rgb_array(_vision.draw_classes(source, cast(Sequence[Classification], results)))
+    if results and isinstance(results[0], Landmarks):
+        return rgb_array(_vision.draw_landmarks(source, [each.points for each in cast(Sequence[Landmarks], results)]))
+    if not results or isinstance(results[0], Detection):
+        natives = [each._native for each in ([counters] if isinstance(counters, Counter) else counters)]
+        return rgb_array(_vision.draw_detections(source, list(cast(Sequence[Detection], results)), natives))
+    rows = [(*found, getattr(found, "head", "")) for found in cast(Sequence[Classification], results)]
+    return rgb_array(_vision.draw_classes(source, rows))
 
 
 def write_image(path: PathLike, image: ImageLike) -> None:

@@ -38,6 +38,7 @@ class Recipe:
 
     def remake(self, kind: str, model: Model, findings: Sequence[tuple[str, str, bool]]) -> _vision.Task:
         """`findings` are those of the task that was pickled."""
+        self._options.setdefault("anchors", [])
         if "pixels" not in self._options:
             self._migrate_version_1(kind, model, findings)
         return self._build_from_copies("" if self.refusal else kind, model)

@@ -5,7 +5,7 @@ import concurrent.futures
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, cast, get_args
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from junco._error import Error
 from junco._gpu import GpuOptions
 from junco._image import Image, ImageLike, Region, Size, as_image, position_of
 from junco._model import Model, PathLike, Source
+from junco._options import Aspect, PixelRange, option_fields
 from junco._recipe import Recipe
 from junco._results import Box
 from junco._run_queue import Future as Future
@@ -24,8 +25,6 @@ from junco._tensor import Quantization, Tensor
 
 Result = TypeVar("Result")
 Task = TypeVar("Task", bound="VisionTask[Any]")
-Aspect = Literal["stretch", "fit", "fill"]
-Pixels = Literal["0..1", "-1..1", "0..255", "imagenet", "caffe"]
 Executor = concurrent.futures.Executor | Callable[[Callable[[], object]], object]
 
 
@@ -87,16 +86,6 @@ def _transform_from(source: Any, crop: Any, tensor: Any, placed: Any) -> Transfo
     return Transform(Size(*source), Region(*crop), Size(*tensor), Region(*placed))
 
 
-def _names(given: str | int | Sequence[str | int]) -> list[str]:
-    return [str(given)] if isinstance(given, str | int | np.integer) else [str(name) for name in given]
-
-
-def _label_names(labels: Sequence[str] | Mapping[int, str]) -> list[str]:
-    if not isinstance(labels, Mapping):
-        return _names(labels)
-    return [labels.get(id, "") for id in range(max(labels, default=-1) + 1)]
-
-
 class VisionTask(abc.ABC, Generic[Result]):
     """Takes an image through three stages: prepare, infer, decode. A subclass supplies `decode`.
 
@@ -125,7 +114,7 @@ class VisionTask(abc.ABC, Generic[Result]):
         input: str = "",
         outputs: str | Sequence[str] = (),
         layout: str = "",
-        pixels: Pixels | None = None,
+        pixels: PixelRange | None = None,
         antialias: bool | None = None,
         mean: float | Sequence[float] = (),
         deviation: float | Sequence[float] = (),
@@ -137,32 +126,33 @@ class VisionTask(abc.ABC, Generic[Result]):
         twin: PathLike | None = None,
         gpu: GpuOptions | None = None,
         precision: Precision | None = None,
+        anchors: Sequence[float] | Sequence[Sequence[float]] = (),
     ) -> None:
         self.model = model if isinstance(model, Model) else Model(model)
-        options: dict[str, object] = {
-            "threshold": threshold,
-            "top": top,
-            "aspect": None if aspect is None else position_of(aspect, Aspect),
-            "labels": labels if isinstance(labels, str | os.PathLike) else "",
-            "label_names": [] if labels is None or isinstance(labels, str | os.PathLike) else _label_names(labels),
-            "allow": _names(allow),
-            "deny": _names(deny),
-            "device": device,
-            "threads": threads,
-            "signature": signature,
-            "shapes": dict(shapes or {}),
-            "input": input,
-            "outputs": _names(outputs),
-            "layout": layout,
-            "pixels": pixels or "",
-            "antialias": antialias,
-            "mean": np.atleast_1d(mean).tolist(),
-            "deviation": np.atleast_1d(deviation).tolist(),
-            "bgr": bgr,
-            "overlap": overlap,
-            "normalize": normalize,
-            "precision": precision,
-        }
+        options = option_fields(
+            threshold=threshold,
+            top=top,
+            aspect=aspect,
+            labels=labels,
+            allow=allow,
+            deny=deny,
+            device=device,
+            threads=threads,
+            signature=signature,
+            shapes=shapes,
+            input=input,
+            outputs=outputs,
+            layout=layout,
+            pixels=pixels,
+            antialias=antialias,
+            mean=mean,
+            deviation=deviation,
+            bgr=bgr,
+            overlap=overlap,
+            normalize=normalize,
+            precision=precision,
+            anchors=anchors,
+        )
         self._recipe = Recipe(options, delegates, twin, gpu)
         self.__attach(self._recipe.make(self._kind, self.model))
         if self._has_default_preprocessing():
@@ -187,8 +177,7 @@ class VisionTask(abc.ABC, Generic[Result]):
 
     def prepare(self, image: Image) -> Transform:
         """Preprocessing. It works out the crop or letterbox from `aspect`, and calls `convert_pixels`."""
-        size = self.image_input.width, self.image_input.height
-        transform = _transform_from(*_vision.lay_out(image, size, position_of(self.aspect, Aspect)))
+        transform = _transform_from(*self._runner.lay_out(image, position_of(self.aspect, Aspect)))
         self.convert_pixels(image, transform, self.engine.input(self.image_input.position))
         return transform
 

@@ -7,7 +7,17 @@ best first.
 import numpy as np
 from numpy.typing import NDArray
 
-from junco._results import Box, Classification, Detection, Keypoint, Pose, Segment, Segmentation
+from junco._image import Image, Pixels
+from junco._results import (
+    Classification,
+    Detection,
+    Keypoint,
+    Pose,
+    Segment,
+    Segmentation,
+    classification_from,
+    detection_from,
+)
 from junco._task import Transform, VisionTask
 
 
@@ -17,16 +27,16 @@ class Classifier(VisionTask[list[Classification]]):
     _kind = "classify"
 
     def decode(self, transform: Transform) -> list[Classification]:
-        return [Classification(*fields) for fields in self._runner.decode(transform)]
+        return [classification_from(*fields) for fields in self._runner.decode(transform)]
 
 
 class Detector(VisionTask[list[Detection]]):
-    """Object detection: a class, a score and a box for each object."""
+    """Object detection: a class, a score and a box for each object, and any mask, corners or keypoints."""
 
     _kind = "detect"
 
     def decode(self, transform: Transform) -> list[Detection]:
-        return [Detection(id, label, score, Box(*box)) for id, label, score, box in self._runner.decode(transform)]
+        return [detection_from(*fields) for fields in self._runner.decode(transform)]
 
 
 class Segmenter(VisionTask[Segmentation]):
@@ -46,6 +56,26 @@ class PoseEstimator(VisionTask[list[Pose]]):
 
     def decode(self, transform: Transform) -> list[Pose]:
         return [Pose(score, [Keypoint(*point) for point in points]) for score, points in self._runner.decode(transform)]
+
+
+class DepthEstimator(VisionTask[NDArray[np.float32]]):
+    """Depth estimation: [height, width] values in the model's own unit, with NaN outside the crop."""
+
+    _kind = "depth"
+
+    def decode(self, transform: Transform) -> NDArray[np.float32]:
+        values, (width, height) = self._runner.decode(transform)
+        depth: NDArray[np.float32] = values.reshape(height, width)
+        return depth
+
+
+class ImageToImage(VisionTask[Pixels]):
+    """Style transfer, denoising, super-resolution and the like: another picture, as an array of RGB pixels."""
+
+    _kind = "image-to-image"
+
+    def decode(self, transform: Transform) -> Pixels:
+        return Image._from(self._runner.decode(transform)).numpy()
 
 
 class Embedder(VisionTask[NDArray[np.float32]]):

@@ -43,7 +43,17 @@ struct CheckOptions {
 
 struct ConvertArguments {
   std::string output;
-  DType weights = DType::float32;
+  ConvertOptions options;
+  bool quantizes = false;
+  QuantizeOptions quantize;
+  std::filesystem::path calibrate;
+  size_t max_pictures = default_calibration_pictures;
+};
+
+struct EvalArguments {
+  std::vector<std::string> paths;  ///< Any further models, and then the data set.
+  std::vector<std::string> precisions;
+  int worst = 5;
 };
 
 struct TaskArguments {
@@ -56,6 +66,11 @@ struct TaskArguments {
   int64_t pixel_limit = default_pixel_limit;
   int64_t frames = INT64_MAX;
   double reconnect_seconds = VideoOptions().reconnect_seconds;
+  bool csv = false;
+  bool track = false;
+  std::vector<Counter> counters;
+  AudioOptions audio;
+  std::string detector;  ///< For landmarks.
 };
 
 TaskOptions task_options(const CommonOptions& common, const TaskArguments& arguments);
@@ -64,8 +79,15 @@ TaskOptions task_options(const CommonOptions& common, const TaskArguments& argum
 template <typename Task>
 int run_task(const CommonOptions& common, const TaskArguments& arguments);
 
+int classify_pictures(const Model& model, const CommonOptions& common, const TaskArguments& arguments);
+
+/// Classifies sound if the model takes it or the inputs are sound, and pictures otherwise.
+int classify(const CommonOptions& common, const TaskArguments& arguments);
+
+void evaluate_models(const CommonOptions& common, const TaskOptions& task, const EvalArguments& arguments);
+void write_metadata(const CommonOptions& common, const TaskOptions& task, const std::string& output);
 void inspect(const CommonOptions& common, const TaskOptions& task, bool graph);
-void convert(const CommonOptions& common, const ConvertArguments& arguments);
+void convert(const CommonOptions& common, const TaskOptions& task, const ConvertArguments& arguments);
 void run(const CommonOptions& common, const RunOptions& options);
 void bench(const CommonOptions& common, const BenchOptions& options);
 void check(const CommonOptions& common, const CheckOptions& options);

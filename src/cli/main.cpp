@@ -1,9 +1,6 @@
-#include <CLI/CLI.hpp>
-#include <charconv>
 #include <cstdio>
-#include <sstream>
 
-#include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
 #include "platform/cores.h"
@@ -15,200 +12,78 @@ namespace {
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
 
-/// Parses NAME=1,224,224,3.
-std::pair<std::string, Shape> parse_shape(const std::string& argument) {
-  const auto refuse = [&] { return CLI::ValidationError("--shape", "expected NAME=1,224,224,3, not " + argument); };
-  const size_t equals = argument.rfind('=');
-  if (equals == std::string::npos) throw refuse();
-  Shape shape;
-  std::istringstream sizes(argument.substr(equals + 1));
-  for (std::string part; std::getline(sizes, part, ',');) {
-    int64_t size = -1;
-    const char* end = part.data() + part.size();
-    if (std::from_chars(part.data(), end, size).ptr != end || size < 0 || shape.rank() == Shape::max_rank)
-      throw refuse();
-    shape.push_back(size);
-  }
-  return {argument.substr(0, equals), shape};
-}
-
-void set_limit(const std::string& argument, ModelLimits& limits) try {
-  const size_t equals = argument.find('=');
-  std::string number = equals == std::string::npos ? "" : argument.substr(equals + 1);
-  int64_t value = 0;
-  CLI::AsSizeValue(false)(number);
-  if (!CLI::detail::lexical_cast(number, value)) throw CLI::ValidationError("it is too large");
-  limits.set(argument.substr(0, equals), value);
-} catch (const CLI::ValidationError&) {
-  throw CLI::ValidationError("--limit", "expected NAME=NUMBER, as in memory_bytes=2G, not " + argument);
-} catch (const Error& error) {
-  throw CLI::ValidationError("--limit", error.what());
-}
-
-/// An option that takes values separated by commas.
-template <typename T>
-CLI::Option* add_list(CLI::App& command, const char* name, T& values, const char* form, const char* help) {
-  return command.add_option(name, values, help)->type_name(form)->delimiter(',')->allow_extra_args(false);
-}
-
-/// An option that may be repeated. `parse` is called with each value.
-void add_repeated(CLI::App& command, const char* name, const char* form, const char* help,
-                  const std::function<void(const std::string&)>& parse) {
-  const auto parse_all = [parse](const std::vector<std::string>& values) { std::ranges::for_each(values, parse); };
-  command.add_option_function<std::vector<std::string>>(name, parse_all, help)
-      ->type_name(form)
-      ->allow_extra_args(false);
-}
-
-/// An option that takes one of the names in `choices`.
-template <typename T, typename Target>
-void add_choice(CLI::App& command, const char* name, Target& target, const std::map<std::string, T>& choices,
-                const char* help) {
-  const auto set = [&target, choices](const std::string& choice) { target = choices.at(choice); };
-  command.add_option_function<std::string>(name, set, help)->check(CLI::IsMember(choices));
-}
-
-void add_device_options(CLI::App& command, EngineOptions& options) {
-  const auto group = [](CLI::Option* option, const char* form) { return option->type_name(form)->group("Devices"); };
-  const auto set_twin = [&](const std::string& path) { options.twin = path; };
-  group(
-      command.add_option("--device", options.device, "cpu, gpu[:N], edgetpu[:NAME], nnapi[:NAME], accelerator or auto"),
-      "NAME");
-  group(
-      command.add_option_function<std::string>("--twin", set_twin, "The Edge TPU model (default: NAME_edgetpu.tflite)"),
-      "FILE");
-  group(command.add_option("--delegate", "Load a TFLite delegate; may be repeated"), "LIB")->take_all();
-  group(command.add_option("--delegate-option", "An option for the preceding --delegate; may be repeated"), "KEY=VALUE")
-      ->take_all();
-  group(command.add_option("--gpu-cache", options.gpu.cache, "Cache compiled GPU shaders in this file"), "FILE");
-}
-
-using DelegateArguments = std::vector<std::pair<std::string, std::map<std::string, std::string>>>;
-
-/// Each --delegate, with the --delegate-option arguments that follow it.
-DelegateArguments parse_delegates(const CLI::App& command) {
-  DelegateArguments delegates;
-  size_t option_count = 0;
-  for (const CLI::Option* option : command.parse_order()) {
-    if (option->check_lname("delegate")) delegates.push_back({option->results().at(delegates.size()), {}});
-    if (!option->check_lname("delegate-option")) continue;
-    const std::string& argument = option->results().at(option_count++);
-    const size_t equals = argument.find('=');
-    if (delegates.empty() || equals == std::string::npos) {
-      throw CLI::ValidationError("--delegate-option", "expected KEY=VALUE after a --delegate, not " + argument);
-    }
-    delegates.back().second[argument.substr(0, equals)] = argument.substr(equals + 1);
-  }
-  return delegates;
-}
-
-CLI::App* add_command(CLI::App& app, const char* name, const char* summary, CommonOptions& common) {
-  CLI::App* command = app.add_subcommand(name, summary);
-  command->add_option("MODEL", common.model, "A .tflite file, SavedModel or frozen graph, or its folder or archive")
-      ->required();
-  command->add_flag("--json", common.json, "Print JSON");
-  command
-      ->add_option("--threads", common.engine.threads,
-                   "The number of CPU threads; by default one for each big core, up to 4")
-      ->capture_default_str()
-      ->check(CLI::Range(1, EngineOptions::max_threads));
-  add_choice<Precision>(
-      *command, "--precision", common.engine.precision, {{"full", Precision::full}, {"half", Precision::half}},
-      "half lets the CPU and the GPU use 16-bit floats (default: full, unless the model asks for half)");
-  add_device_options(*command, common.engine);
-  command->add_option("--signature", common.engine.signature, "The signature (entry point) to run")->type_name("KEY");
-  add_list(*command, "--tags", common.tags, "TAG,...", "The tags of the SavedModel graph to load");
-  add_list(*command, "--outputs", common.outputs, "NAME,...",
-           "The nodes of a TensorFlow graph to compute, or the output tensors that a task decodes");
-  add_repeated(*command, "--shape", "NAME=1,224,224,3", "Set an input's shape; may be repeated",
-               [&](const std::string& argument) { common.engine.shapes.insert(parse_shape(argument)); });
-  add_repeated(*command, "--limit", "memory_bytes=2G", "Change a limit on the model's memory or work; may be repeated",
-               [&](const std::string& argument) { set_limit(argument, common.limits); });
-  return command;
-}
-
-void add_force(CLI::App& command, CommonOptions& common) {
-  command.add_flag("--force", common.force, "Overwrite files that Junco did not write");
-}
-
-/// The options that describe a model's preprocessing and outputs. `inspect` takes them too.
-void add_model_options(CLI::App& command, TaskOptions& options) {
-  constexpr const char* group = "Preprocessing and decoding (by default, detected from the model)";
-  const auto add = [&](const char* name, auto& value, const char* form, const char* summary) {
-    return command.add_option(name, value, summary)->type_name(form)->group(group)->allow_extra_args(false);
-  };
-  add("--labels", options.labels, "FILE", "A file of class names");
-  add("--layout", options.layout, "NAME", "The output layout, which selects the decoder");
-  add("--input", options.input, "NAME", "The input that takes the image");
-  add("--pixels", options.pixels, "RANGE", "The range of pixel values that the model expects")
-      ->check(CLI::IsMember({"0..1", "-1..1", "0..255", "imagenet", "caffe"}));
-  add("--mean", options.mean, "X[,X,X]", "Normalize pixels as (pixel - mean) / deviation")->delimiter(',');
-  add("--deviation,--std", options.deviation, "X[,X,X]", "The standard deviation; see --mean")->delimiter(',');
-  command.add_flag("--bgr", options.bgr, "The model expects BGR instead of RGB")->group(group);
-}
-
 struct TaskCommand {
   const char* name;
   const char* summary;
   int (*run)(const CommonOptions&, const TaskArguments&);
 };
 
-constexpr std::array<TaskCommand, 5> task_commands{{
-    {"classify", "Classify pictures or video frames", run_task<Classifier>},
-    {"detect", "Detect objects and their bounding boxes", run_task<Detector>},
+constexpr std::array<TaskCommand, 8> task_commands{{
+    {"classify", "Classify pictures, video frames or sound", classify},
+    {"detect", "Detect objects with their boxes or masks, and track and count them", run_task<Detector>},
     {"segment", "Label each pixel with a class (semantic segmentation)", run_task<Segmenter>},
     {"pose", "Estimate people's poses as keypoints", run_task<PoseEstimator>},
+    {"landmarks", "Find hand, face or body landmarks with a MediaPipe bundle", run_task<Landmarker>},
+    {"depth", "Estimate each pixel's depth", run_task<DepthEstimator>},
+    {"image-to-image", "Restyle, restore or enlarge pictures", run_task<ImageToImage>},
     {"embed", "Compute an embedding vector for each picture", run_task<Embedder>},
 }};
 
-void add_task_options(CLI::App& command, std::string_view task, TaskArguments& arguments) {
-  TaskOptions& options = arguments.options;
-  command
-      .add_option("INPUT", arguments.inputs, "Pictures, folders, videos, cameras (/dev/video0), URLs, or - for stdin")
-      ->required();
-  if (task == "embed") {
-    command.add_flag("--normalize", options.normalize, "L2-normalize each embedding");
-  } else {
-    command.add_option("--threshold", options.threshold, "Keep results with at least this score")->type_name("X");
-    command.add_option("--top", options.top, "Keep the N best results; 0 keeps all")
-        ->type_name("N")
-        ->check(CLI::Range(0, INT_MAX).description(""));
-    add_list(command, "--allow", options.allow, "LABEL,...", "Keep only these classes");
-    add_list(command, "--deny", options.deny, "LABEL,...", "Drop these classes");
-    command.add_option("--draw", arguments.draw, "Draw the results into this file, or folder for several inputs")
-        ->type_name("OUT");
-  }
-  if (task == "segment") command.add_option("--mask", arguments.mask, "Save a mask of class ids")->type_name("OUT.png");
-  if (task == "detect" || task == "pose") {
-    command.add_option("--overlap", options.overlap, "The IoU threshold of non-maximum suppression")
-        ->check(CLI::Range(0.0, 1.0));
-  }
-  add_choice<Aspect>(command, "--aspect", options.aspect,
-                     {{"stretch", Aspect::stretch}, {"fit", Aspect::fit}, {"fill", Aspect::fill}},
-                     "How to resize: stretch, fit (letterbox) or fill (center crop)");
-  command.add_flag_function(
-      "--antialias,!--no-antialias", [&](int64_t count) { options.antialias = count > 0; },
-      "Antialias when scaling a picture down");
-  const auto set_region = [&](const std::array<int, 4>& box) { arguments.region = {box[0], box[1], box[2], box[3]}; };
-  command.add_option_function<std::array<int, 4>>("--region", set_region, "Process only this region of each picture")
-      ->type_name("X,Y,WIDTH,HEIGHT")
-      ->delimiter(',');
-  const auto positive = CLI::Range(int64_t{1}, INT64_MAX).description("");
-  command.add_option("--frames", arguments.frames, "Stop each video after this many frames")->check(positive);
-  command
-      .add_option("--reconnect", arguments.reconnect_seconds, "How long to retry a lost live source; 0 to not retry")
-      ->type_name("SECONDS")
-      ->check(CLI::NonNegativeNumber.description(""));
-  command.add_option("--max-pixels", arguments.pixel_limit, "Refuse pictures with more pixels")
+CLI::App* add_convert(CLI::App& app, CommonOptions& common, TaskOptions& task, ConvertArguments& arguments) {
+  CLI::App* command = add_command(app, "convert", "Convert a model to a .tflite file, and quantize it", common);
+  command->add_option("OUT", arguments.output, "The .tflite file to write")->required();
+  add_force(*command, common);
+  const auto set_weights = [&](const std::string& type) {
+    arguments.options.weights = type == "float32" ? DType::float32 : type == "float16" ? DType::float16 : DType::int8;
+    arguments.options.int4_block = type == "int4" ? 32 : 0;
+  };
+  command->add_option_function<std::string>("--weights", set_weights, "The type to store float weights in")
+      ->check(CLI::IsMember({"float32", "float16", "int8", "int4"}));
+  constexpr const char* group = "Full-integer quantization";
+  CLI::Option* quantize = add_choice<bool>(*command, "--quantize", arguments.quantizes, {{"int8", true}},
+                                           "Quantize activations and weights")
+                              ->excludes("--weights")
+                              ->group(group);
+  const auto with_quantize = [&](CLI::Option* option) { return option->needs(quantize)->group(group); };
+  quantize->needs(
+      with_quantize(command->add_option("--calibrate", arguments.calibrate,
+                                        "Typical inputs: a folder of pictures or .npy files, or an .npz file"))
+          ->type_name("PATH"));
+  with_quantize(
+      command->add_option("--max-pictures", arguments.max_pictures, "Calibrate on at most this many pictures"))
       ->capture_default_str()
-      ->check(positive);
-  command.add_option("--trace", arguments.trace, "Save a timing trace for Perfetto or chrome://tracing")
-      ->type_name("OUT.json");
-  add_model_options(command, options);
+      ->check(CLI::PositiveNumber.description(""));
+  const std::map<std::string, DType> types{{"float32", DType::float32}, {"int8", DType::int8}, {"uint8", DType::uint8}};
+  with_quantize(add_choice(*command, "--input-type", arguments.quantize.input_type, types,
+                           "The type of the inputs (default: float32)"));
+  with_quantize(add_choice(*command, "--output-type", arguments.quantize.output_type, types,
+                           "The type of the outputs (default: float32)"));
+  with_quantize(command->add_flag("--join-outputs", arguments.quantize.join_outputs,
+                                  "Keep a detector's boxes and scores in one float output"));
+  add_model_options(*command, task);
+  return command;
+}
+
+CLI::App* add_eval(CLI::App& app, CommonOptions& common, TaskOptions& task, EvalArguments& arguments) {
+  CLI::App* command =
+      add_command(app, "eval", "Measure the accuracy of classifiers or detectors on a data set", common);
+  command
+      ->add_option("DATASET", arguments.paths,
+                   "Any more models, and then a folder of class folders, data.yaml or COCO JSON")
+      ->required();
+  command->remove_option(command->get_option("--precision"));
+  add_list(*command, "--precision", arguments.precisions, "full,half", "The precisions to compare")
+      ->check(CLI::IsMember({"full", "half"}).description(""));
+  command->add_option("--worst", arguments.worst, "How many of the worst classes to list")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber.description(""));
+  add_filter_options(*command, task, true, true);
+  add_model_options(*command, task);
+  return command;
 }
 
 int run_command_line(int count, char** arguments) {
-  CLI::App app("Junco runs TensorFlow Lite and TensorFlow models on pictures, video and NumPy arrays.", "junco");
+  CLI::App app("Junco runs TensorFlow Lite and TensorFlow models on pictures, video, sound and NumPy arrays.", "junco");
   app.set_version_flag("--version", "junco " JUNCO_VERSION);
   app.require_subcommand(0, 1);
   CommonOptions common;
@@ -257,12 +132,17 @@ int run_command_line(int count, char** arguments) {
   app.add_subcommand("ops", "List the supported ops of each format")->add_flag("--json", common.json, "Print JSON");
 
   ConvertArguments convert_arguments;
-  CLI::App* converting = add_command(app, "convert", "Convert a model to a .tflite file", common);
-  converting->add_option("OUT", convert_arguments.output, "The .tflite file to write")->required();
-  add_force(*converting, common);
-  add_choice<DType>(*converting, "--weights", convert_arguments.weights,
-                    {{"float32", DType::float32}, {"float16", DType::float16}, {"int8", DType::int8}},
-                    "The type to store float weights in");
+  CLI::App* converting = add_convert(app, common, task_arguments.options, convert_arguments);
+
+  EvalArguments eval_arguments;
+  CLI::App* evaluating = add_eval(app, common, task_arguments.options, eval_arguments);
+
+  std::string annotated;
+  CLI::App* annotating =
+      add_command(app, "metadata", "Store the pixel range, labels and layout in a copy of a model", common);
+  annotating->add_option("OUT", annotated, "The .tflite file to write")->required();
+  add_force(*annotating, common);
+  add_model_options(*annotating, task_arguments.options);
 
   // Set last, or each command would inherit it.
   app.footer("Example: junco detect model.tflite photo.jpg --draw out.jpg\nFor more: junco COMMAND --help");
@@ -293,7 +173,10 @@ int run_command_line(int count, char** arguments) {
   if (*checking) check(common, check_options);
   if (*listing) list_devices(common.json);
   if (app.got_subcommand("ops")) list_ops(common.json);
-  if (*converting) convert(common, convert_arguments);
+  const TaskOptions task = task_options(common, task_arguments);
+  if (*converting) convert(common, task, convert_arguments);
+  if (*evaluating) evaluate_models(common, task, eval_arguments);
+  if (*annotating) write_metadata(common, task, annotated);
   return 0;
 }
 

@@ -16,6 +16,7 @@
 
 #include "junco/error.h"
 #include "junco/files.h"
+#include "vision/metadata/zip_archive.h"
 
 namespace junco::cli {
 namespace {
@@ -28,14 +29,18 @@ std::string type_code(DType dtype) {
   return fmt::format("{}{}", dtype < DType::bfloat16 ? name_of(dtype)[0] : 'V', size_of(dtype));
 }
 
+std::string whole_file(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file)
+    throw Error(ErrorCategory::io,
+                fmt::format("cannot open {}: {}", path.string(), std::generic_category().message(errno)));
+  return (std::ostringstream() << file.rdbuf()).str();
+}
+
 class NpyReader {
  public:
-  explicit NpyReader(const std::filesystem::path& path) : path_(path) {
-    const std::ifstream file(path, std::ios::binary);
-    if (!file)
-      throw Error(ErrorCategory::io,
-                  fmt::format("cannot open {}: {}", path.string(), std::generic_category().message(errno)));
-    bytes_ = (std::ostringstream() << file.rdbuf()).str();
+  /// `path` names it in errors.
+  NpyReader(std::filesystem::path path, std::string bytes) : path_(std::move(path)), bytes_(std::move(bytes)) {
     check(!bytes_.starts_with("PK"), "is a .npz archive; save each input by itself with numpy.save");
     check(bytes_.starts_with(magic), "is not a .npy file; save the array with numpy.save");
     check(bytes_.size() >= 12, "is truncated");
@@ -134,7 +139,7 @@ class NpyReader {
     return elements;
   }
 
-  const std::filesystem::path& path_;
+  std::filesystem::path path_;
   std::string bytes_;
   std::string_view header_;
   std::string_view elements_;
@@ -159,7 +164,22 @@ std::string npy_bytes(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor read_npy(const std::filesystem::path& path) { return NpyReader(path).read(); }
+Tensor read_npy(const std::filesystem::path& path) { return NpyReader(path, whole_file(path)).read(); }
+
+std::map<std::string, Tensor> read_npz(const std::filesystem::path& path) {
+  const std::string bytes = whole_file(path);
+  const vision::ZipArchive archive({bytes.begin(), bytes.end()});
+  std::map<std::string, Tensor> arrays;
+  for (const std::string& name : archive.names()) {
+    if (!name.ends_with(".npy")) continue;
+    const NpyReader reader(path / name, archive.read(name, uint64_t{1} << 34).value_or(""));
+    arrays.emplace(name.substr(0, name.rfind('.')), reader.read());
+  }
+  if (arrays.empty())
+    throw Error(ErrorCategory::invalid_argument,
+                path.string() + " is not an .npz file with arrays; save them with numpy.savez");
+  return arrays;
+}
 
 void write_npz(const std::filesystem::path& path, const std::vector<std::pair<std::string, Tensor>>& arrays) {
   const auto refuse = [&](zip_error_t* error) {

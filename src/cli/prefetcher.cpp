@@ -12,10 +12,23 @@ constexpr size_t max_queued = 2;
 // Frames buffered while a stream was opening arrive in a burst, which does not mean that the model is too slow.
 constexpr std::chrono::seconds time_to_catch_up(2);
 
+/// Makes the item a failure if `read` throws.
+template <typename Read>
+void attempt_read(Prefetcher::Item& item, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    item.message = error.what();
+  } catch (const std::exception& error) {
+    item.message = item.input->source + ": " + error.what();
+  }
+  item.kind = Prefetcher::Item::Kind::failure;
+}
+
 }  // namespace
 
-Prefetcher::Prefetcher(const std::vector<Input>& inputs, const TaskArguments& arguments)
-    : inputs_(inputs), arguments_(arguments), thread_([this] { read_all(); }) {}
+Prefetcher::Prefetcher(const std::vector<Input>& inputs, const TaskArguments& arguments, bool reads_pictures)
+    : inputs_(inputs), arguments_(arguments), reads_pictures_(reads_pictures), thread_([this] { read_all(); }) {}
 
 Prefetcher::~Prefetcher() {
   {
@@ -88,25 +101,29 @@ void Prefetcher::read_video(Item& item, double share) {
   if (item.number == 0) throw Error(ErrorCategory::io, item.input->source + " has no frames");
 }
 
+void Prefetcher::read_picture(Item& item) const {
+  const Input& input = *item.input;
+  if (item.kind != Item::Kind::picture || item.frame.image.size != Size{}) return;
+  attempt_read(item, [&] {
+    item.frame.image = input.piped_picture ? *input.piped_picture : read_image(input.path(), arguments_.pixel_limit);
+  });
+}
+
 void Prefetcher::read_all() {
   const double share = 1 / static_cast<double>(inputs_.size());
   for (double progress = 0; const Input& input : inputs_) {
     Item item{.input = &input, .progress = progress += share, .read_start = Clock::now()};
     item.message = input.problem;
-    try {
-      if (input.is_video) {
+    if (!item.message.empty()) {
+      item.kind = Item::Kind::failure;
+    } else if (input.is_video) {
+      attempt_read(item, [&] {
         read_video(item, share);
         item.kind = Item::Kind::end_of_video;
-      } else if (item.message.empty()) {
-        item.frame.image =
-            input.piped_picture ? *input.piped_picture : read_image(input.path(), arguments_.pixel_limit);
-      }
-    } catch (const Error& error) {
-      item.message = error.what();
-    } catch (const std::exception& error) {
-      item.message = input.source + ": " + error.what();
+      });
+    } else if (reads_pictures_) {
+      read_picture(item);
     }
-    if (!item.message.empty()) item.kind = Item::Kind::failure;
     if (!push(std::move(item))) break;
   }
   const std::lock_guard lock(mutex_);

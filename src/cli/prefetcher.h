@@ -32,11 +32,15 @@ class Prefetcher {
     Clock::time_point read_end = {};
   };
 
-  Prefetcher(const std::vector<Input>& inputs, const TaskArguments& arguments);
+  /// Without `reads_pictures`, it reads only videos, and leaves each picture file to `read_picture`.
+  Prefetcher(const std::vector<Input>& inputs, const TaskArguments& arguments, bool reads_pictures);
   ~Prefetcher();
 
   /// The next item. Empty at the end, or once `should_stop()` is true.
   std::optional<Item> next(const std::function<bool()>& should_stop);
+
+  /// Reads the picture of an item that has none yet, or makes the item a failure.
+  void read_picture(Item& item) const;
 
  private:
   void read_all();
@@ -47,6 +51,7 @@ class Prefetcher {
 
   const std::vector<Input>& inputs_;
   const TaskArguments& arguments_;
+  bool reads_pictures_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Item> items_;

@@ -4,9 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
-#include <nlohmann/json.hpp>
-
-#include "cli/output.h"
 
 namespace junco::cli {
 namespace {
@@ -21,124 +18,238 @@ double shortest(float value) {
 
 double hundredths(float position) { return std::round(static_cast<double>(position) * 100) / 100; }
 
-/// `as_json` turns a row into an element of the JSON list `key`, and `print_row` prints it as text.
-template <typename Row, typename AsJson, typename PrintRow>
-void print_rows(const Prefetcher::Item& item, const char* key, const std::vector<Row>& rows, bool json,
-                const AsJson& as_json, const PrintRow& print_row) {
-  const bool is_frame = item.input->is_video;
-  if (json) {
-    Json line{{"source", item.input->source}};
-    if (is_frame) line.update({{"frame", item.number}, {"seconds", item.frame.seconds}});
-    Json& list = line[key] = Json::array();
-    for (const Row& row : rows) list.push_back(as_json(row));
-    return print_json(line);
+Json points_json(const std::vector<Point>& points) {
+  Json list = Json::array();
+  for (const Point point : points) list.push_back({hundredths(point.x), hundredths(point.y)});
+  return list;
+}
+
+Json keypoints_json(const std::vector<Keypoint>& keypoints) {
+  Json list = Json::array();
+  for (const Keypoint& point : keypoints)
+    list.push_back({{"name", point.name},
+                    {"x", hundredths(point.x)},
+                    {"y", hundredths(point.y)},
+                    {"score", shortest(point.score)}});
+  return list;
+}
+
+Json counts_json(const Counts& counts, bool is_line) {
+  Json json{{"entered", counts.entered}, {"left", counts.left}};
+  if (!is_line) json["inside"] = counts.inside;
+  return json;
+}
+
+/// As in "line 1" or "zone 2".
+std::string counter_name(std::span<const Counter> counters, size_t index) {
+  const bool is_line = counters[index].is_line();
+  return fmt::format("{} {}", is_line ? "line" : "zone",
+                     std::ranges::count(counters.first(index + 1), is_line, &Counter::is_line));
+}
+
+/// Text is quoted. An apostrophe keeps a spreadsheet from running text that starts like a formula.
+std::string csv_cell(const Json& value) {
+  if (!value.is_string()) return value.is_null() ? "" : value.dump();
+  const auto& words = value.get_ref<const std::string&>();
+  const size_t first = words.find_first_not_of(' ');
+  const bool is_formula =
+      first != std::string::npos && std::string_view("=+-@\t\r\n").find(words[first]) != std::string::npos;
+  std::string cell = is_formula ? "\"'" : "\"";
+  for (const char letter : words) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + '"';
+}
+
+/// A row for each point of each object, with the object's number and other fields.
+std::vector<Json> point_rows(const Json& objects, const char* key) {
+  std::vector<Json> rows;
+  for (size_t index = 0; index < objects.size(); ++index) {
+    for (Json row : objects[index][key]) {
+      row.update({{"object", index + 1},
+                  {"object_score", objects[index]["score"]},
+                  {"label", objects[index].value("label", "")}});
+      rows.push_back(std::move(row));
+    }
   }
-  fmt::print("{}{}\n", printable(item.input->source),
-             is_frame ? fmt::format(", frame {} at {:.2f} s", item.number, item.frame.seconds) : "");
-  if (rows.empty()) fmt::print("  no {}\n", key);
-  for (const Row& row : rows) print_row(row);
+  return rows;
 }
 
 }  // namespace
 
-void print_result(const Prefetcher::Item& item, const std::vector<Classification>& classes, bool json) {
-  print_rows(
-      item, "classes", classes, json,
-      [](const Classification& found) {
-        return Json{{"id", found.id}, {"label", found.label}, {"score", shortest(found.score)}};
-      },
-      [](const Classification& found) {
-        fmt::print("  {:.3f}  {:4}  {}\n", found.score, found.id, printable(found.label));
-      });
+bool ResultPrinter::begin(const Place& place, const Json& fields, const std::vector<std::string>& columns,
+                          const std::function<std::vector<Json>()>& rows) {
+  if (format_ == Format::text) {
+    fmt::print("{}{}{}\n", printable(place.source), place.frame ? fmt::format(", frame {}", *place.frame) : "",
+               place.seconds ? fmt::format(" at {:.2f} s", *place.seconds) : "");
+    for (const auto& [key, value] : fields.items()) {
+      if (value.is_array() && value.empty()) fmt::print("  no {}\n", key);
+    }
+    return true;
+  }
+  Json line{{"source", place.source}};
+  if (place.frame) line["frame"] = *place.frame;
+  if (place.seconds) line["seconds"] = *place.seconds;
+  if (format_ == Format::json) {
+    line.update(fields);
+    print_json(line);
+    return false;
+  }
+  if (!std::exchange(has_header_, true)) fmt::print("source,frame,seconds,{}\n", fmt::join(columns, ","));
+  std::vector<Json> all = rows();
+  // An input without results still has a row.
+  if (all.empty()) all.push_back(Json::object());
+  for (const Json& row : all) {
+    std::vector<std::string> cells;
+    for (const char* column : {"source", "frame", "seconds"}) cells.push_back(csv_cell(line.value(column, Json())));
+    for (const std::string& column : columns) cells.push_back(csv_cell(row.value(column, Json())));
+    fmt::print("{}\n", fmt::join(cells, ","));
+  }
+  return false;
 }
 
-void print_result(const Prefetcher::Item& item, const std::vector<Detection>& detections, bool json) {
-  print_rows(
-      item, "detections", detections, json,
-      [](const Detection& found) {
-        const Json box{hundredths(found.box.x), hundredths(found.box.y), hundredths(found.box.width),
-                       hundredths(found.box.height)};
-        return Json{{"id", found.id}, {"label", found.label}, {"score", shortest(found.score)}, {"box", box}};
-      },
-      [](const Detection& found) {
-        fmt::print("  {:.3f}  {:4}  {:16}  x {:4.0f}  y {:4.0f}  width {:4.0f}  height {:4.0f}\n", found.score,
-                   found.id, printable(found.label), found.box.x, found.box.y, found.box.width, found.box.height);
-      });
+bool ResultPrinter::begin_list(const Place& place, const char* key, const Json& list,
+                               const std::vector<std::string>& columns, const Json& more) {
+  Json fields{{key, list}};
+  fields.update(more);
+  return begin(place, fields, columns, [&] {
+    std::vector<Json> rows = list;
+    for (Json& row : rows) {
+      if (const Json box = row.value("box", Json()); box.is_array())
+        row.update({{"x", box[0]}, {"y", box[1]}, {"width", box[2]}, {"height", box[3]}});
+    }
+    return rows;
+  });
 }
 
-void print_result(const Prefetcher::Item& item, const Segmentation& segmentation, bool json) {
-  print_rows(
-      item, "classes", segmentation.classes, json,
-      [](const Segment& found) {
-        return Json{{"id", found.id}, {"label", found.label}, {"pixels", found.pixels}};
-      },
-      [&](const Segment& found) {
-        const double share = static_cast<double>(found.pixels) / static_cast<double>(segmentation.mask.size());
-        fmt::print("  {:5.1f}%  {:3}  {:16}  {:8} pixels\n", 100 * share, found.id, printable(found.label),
-                   found.pixels);
-      });
+void ResultPrinter::print(const Place& place, const std::vector<Classification>& classes) {
+  Json list = Json::array();
+  for (const Classification& found : classes) {
+    list.push_back({{"id", found.id}, {"label", found.label}, {"score", shortest(found.score)}});
+    if (!found.head.empty()) list.back()["head"] = found.head;
+  }
+  if (!begin_list(place, "classes", list, {"id", "label", "score", "head"})) return;
+  for (const Classification& found : classes)
+    fmt::print("  {:.3f}  {:4}  {}\n", found.score, found.id,
+               printable(found.head.empty() ? found.label : found.head + ": " + found.label));
 }
 
-void print_result(const Prefetcher::Item& item, const std::vector<Pose>& poses, bool json) {
-  print_rows(
-      item, "poses", poses, json,
-      [](const Pose& pose) {
-        Json keypoints = Json::array();
-        for (const Keypoint& point : pose.keypoints) {
-          keypoints.push_back({{"name", point.name},
-                               {"x", hundredths(point.x)},
-                               {"y", hundredths(point.y)},
-                               {"score", shortest(point.score)}});
-        }
-        return Json{{"score", shortest(pose.score)}, {"keypoints", keypoints}};
-      },
-      [](const Pose& pose) {
-        fmt::print("  {:.3f}  pose\n", pose.score);
-        for (const Keypoint& point : pose.keypoints) {
-          fmt::print("    {:.3f}  {:16}  x {:4.0f}  y {:4.0f}\n", point.score, printable(point.name), point.x, point.y);
-        }
-      });
+void ResultPrinter::print(const Place& place, const std::vector<Detection>& detections,
+                          std::span<const Counter> counters) {
+  Json list = Json::array();
+  for (const Detection& found : detections) {
+    const Json box{hundredths(found.box.x), hundredths(found.box.y), hundredths(found.box.width),
+                   hundredths(found.box.height)};
+    Json& json = list.emplace_back(
+        Json{{"id", found.id}, {"label", found.label}, {"score", shortest(found.score)}, {"box", box}});
+    if (found.track != 0) json["track"] = found.track;
+    if (!found.keypoints.empty()) json["keypoints"] = keypoints_json(found.keypoints);
+    if (!found.corners.empty()) json["corners"] = points_json(found.corners);
+    if (found.mask) json["polygon"] = points_json(found.polygon);
+  }
+  Json more = Json::object();
+  for (size_t index = 0; index < counters.size(); ++index) {
+    const Counter& counter = counters[index];
+    Json& json = more["counts"].emplace_back(Json{{"name", counter_name(counters, index)}});
+    json.update(counts_json(counter.total(), counter.is_line()));
+    json["labels"] = Json::object();
+    for (const auto& [label, counts] : counter.by_label())
+      json["labels"][label] = counts_json(counts, counter.is_line());
+  }
+  if (!begin_list(place, "detections", list, {"id", "label", "score", "x", "y", "width", "height", "track"}, more))
+    return;
+  for (const Detection& found : detections) {
+    fmt::print("  {:.3f}  {:4}  {:16}  x {:4.0f}  y {:4.0f}  width {:4.0f}  height {:4.0f}{}\n", found.score, found.id,
+               printable(found.label), found.box.x, found.box.y, found.box.width, found.box.height,
+               found.track != 0 ? fmt::format("  track {}", found.track) : "");
+  }
 }
 
-void print_result(const Prefetcher::Item& item, const std::vector<float>& embedding, bool json) {
+void ResultPrinter::print_totals(std::span<const Counter> counters) const {
+  for (size_t index = 0; format_ != Format::json && index < counters.size(); ++index) {
+    const auto describe = [&](const Counts& counts) {
+      return fmt::format("{} entered, {} left{}", counts.entered, counts.left,
+                         counters[index].is_line() ? "" : fmt::format(", {} inside", counts.inside));
+    };
+    std::FILE* stream = format_ == Format::csv ? stderr : stdout;
+    fmt::print(stream, "{}: {}\n", counter_name(counters, index), describe(counters[index].total()));
+    for (const auto& [label, counts] : counters[index].by_label())
+      fmt::print(stream, "  {}: {}\n", printable(label), describe(counts));
+  }
+}
+
+void ResultPrinter::print(const Place& place, const Segmentation& segmentation) {
+  Json list = Json::array();
+  for (const Segment& found : segmentation.classes)
+    list.push_back({{"id", found.id}, {"label", found.label}, {"pixels", found.pixels}});
+  if (!begin_list(place, "classes", list, {"id", "label", "pixels"})) return;
+  for (const Segment& found : segmentation.classes) {
+    const double share = static_cast<double>(found.pixels) / static_cast<double>(segmentation.mask.size());
+    fmt::print("  {:5.1f}%  {:3}  {:16}  {:8} pixels\n", 100 * share, found.id, printable(found.label), found.pixels);
+  }
+}
+
+void ResultPrinter::print(const Place& place, const std::vector<Pose>& poses) {
+  Json list = Json::array();
+  for (const Pose& pose : poses)
+    list.push_back({{"score", shortest(pose.score)}, {"keypoints", keypoints_json(pose.keypoints)}});
+  if (!begin(place, {{"poses", list}}, {"object", "object_score", "name", "x", "y", "score"},
+             [&] { return point_rows(list, "keypoints"); }))
+    return;
+  for (const Pose& pose : poses) {
+    fmt::print("  {:.3f}  pose\n", pose.score);
+    for (const Keypoint& point : pose.keypoints)
+      fmt::print("    {:.3f}  {:16}  x {:4.0f}  y {:4.0f}\n", point.score, printable(point.name), point.x, point.y);
+  }
+}
+
+void ResultPrinter::print(const Place& place, const std::vector<Landmarks>& objects) {
+  constexpr size_t most_shown = 33;
+  Json list = Json::array();
+  for (const Landmarks& object : objects) {
+    Json points = Json::array();
+    for (const Landmark& point : object.points) {
+      points.push_back(
+          {{"name", point.name}, {"x", hundredths(point.x)}, {"y", hundredths(point.y)}, {"z", hundredths(point.z)}});
+      if (object.label == "body") points.back()["visibility"] = shortest(point.visibility);
+    }
+    list.push_back({{"score", shortest(object.score)}, {"label", object.label}, {"points", std::move(points)}});
+  }
+  if (!begin(place, {{"landmarks", list}}, {"object", "label", "object_score", "name", "x", "y", "z", "visibility"},
+             [&] { return point_rows(list, "points"); }))
+    return;
+  for (const Landmarks& object : objects) {
+    const bool shows_points = object.points.size() <= most_shown;
+    fmt::print("  {:.3f}  {}{}\n", object.score, object.label,
+               shows_points ? "" : fmt::format(", {} points (all with --json)", object.points.size()));
+    for (const Landmark& point : std::span(object.points).first(shows_points ? object.points.size() : 0))
+      fmt::print("    {:18}  x {:4.0f}  y {:4.0f}  z {:4.0f}\n", point.name, point.x, point.y, point.z);
+  }
+}
+
+void ResultPrinter::print(const Place& place, const std::vector<float>& embedding) {
   constexpr size_t shown = 8;
-  print_rows(item, "embedding", embedding, json, shortest, [](float /*value*/) {});
-  if (json) return;
+  Json list = Json::array();
+  for (const float number : embedding) list.push_back(shortest(number));
+  const auto rows = [&] {
+    std::vector<Json> all;
+    for (const Json& number : list) all.push_back({{"index", all.size()}, {"value", number}});
+    return all;
+  };
+  if (!begin(place, {{"embedding", list}}, {"index", "value"}, rows)) return;
   fmt::print("  {} numbers: {:.4g}{}\n", embedding.size(),
              fmt::join(std::span(embedding).first(std::min(shown, embedding.size())), " "),
              embedding.size() > shown ? " ... (all with --json)" : "");
 }
 
-void Trace::add(const Prefetcher::Item& item, const Timing& timing) {
-  enum Thread { reading = 1, running };
-  const auto event = [&](const std::string& name, const char* category, Thread thread, Milliseconds start,
-                         Milliseconds time, const Json& details) {
-    const Json json{{"name", name},
-                    {"cat", category},
-                    {"ph", "X"},
-                    {"pid", 1},
-                    {"tid", thread},
-                    {"ts", start.count() * 1e3},
-                    {"dur", time.count() * 1e3},
-                    {"args", details}};
-    events_ += (events_.empty() ? "\n" : ",\n") + json_text(json);
-    return start + time;
-  };
-  const Json about{{"source", item.input->source}, {"frame", item.number}};
-  event("read", "stage", reading, item.read_start - start_, item.read_end - item.read_start, about);
-  Milliseconds inferring = event("prepare", "stage", running, timing.start - start_, timing.prepare, about);
-  event("decode", "stage", running, event("infer", "stage", running, inferring, timing.infer, about), timing.decode,
-        about);
-  for (const StepProfile& step : timing.steps) {
-    inferring = event(step.ops, "step", running, inferring, step.time,
-                      {{"kernel", step.kernel}, {"shape", to_json(step.shape)}, {"macs", step.macs}});
-  }
+void ResultPrinter::print(const Place& place, const DepthMap& depth) {
+  const Json range{{"low", shortest(depth.low)}, {"high", shortest(depth.high)}};
+  if (begin(place, {{"depth", range}}, {"low", "high"}, [&] { return std::vector<Json>(1, range); }))
+    fmt::print("  depth from {:.4g} to {:.4g}\n", depth.low, depth.high);
 }
 
-void Trace::save(const std::filesystem::path& path) const {
-  const std::string json = R"({"otherData":{"comment":")" + std::string(output_mark) +
-                           R"("},"displayTimeUnit":"ms","traceEvents":[)" + events_ + "\n]}\n";
-  write_file(path, {reinterpret_cast<const uint8_t*>(json.data()), json.size()});
+void ResultPrinter::print(const Place& place, const Image& image) {
+  const Json size{{"width", image.size.width}, {"height", image.size.height}};
+  if (begin(place, {{"picture", size}}, {"width", "height"}, [&] { return std::vector<Json>(1, size); }))
+    fmt::print("  a picture of {} by {}\n", image.size.width, image.size.height);
 }
 
 }  // namespace junco::cli

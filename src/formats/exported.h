@@ -33,6 +33,12 @@ struct EntryPoint {
   GraphNames names;
 };
 
+/// How to store float weights; see `ConvertOptions`.
+struct WeightFormat {
+  DType dtype = DType::float32;
+  int int4_block = 0;
+};
+
 struct ExportMetadata {
   std::string description;
   std::map<std::string, std::span<const std::byte>> buffers;

@@ -26,7 +26,8 @@ struct Format {
   Imported (*import_model)(const FileBytes& file, const std::filesystem::path& path, const LoadOptions& options);
 
   /// Null if Junco cannot write the format.
-  std::vector<uint8_t> (*export_model)(std::span<const EntryPoint>, const ExportMetadata&, DType weights) = nullptr;
+  std::vector<uint8_t> (*export_model)(std::span<const EntryPoint>, const ExportMetadata&,
+                                       WeightFormat weights) = nullptr;
 
   /// Appends its ops. Null if an earlier row lists the same ones.
   void (*list_ops)(std::vector<SupportedOp>& ops) = nullptr;

@@ -13,7 +13,7 @@ const media::VideoModule& video_module() {
   // A child forked now would deadlock waiting for the module to load.
   const ForkDelay delay;
   static const auto& module = load_module<media::VideoModule>(
-      "video", "video needs Junco to be built with FFmpeg, and its libraries (libavdevice59 on Debian 12)");
+      "video", "video and sound need Junco to be built with FFmpeg, and its libraries (libavdevice59 on Debian 12)");
   return module;
 }
 
@@ -54,10 +54,22 @@ bool has_index_last(Pipe& pipe) {
   return true;
 }
 
-std::unique_ptr<VideoReader> piped_video(const std::shared_ptr<Pipe>& pipe, const VideoOptions& options) {
+/// Calls `open` with the source for a pipe. A spooled file lasts only until that returns.
+template <typename Open>
+auto open_piped(const std::shared_ptr<Pipe>& pipe, const Open& open) {
   if (pipe->peek(1).empty()) fail(ErrorCategory::io, "{} is empty", pipe->name());
-  if (has_index_last(*pipe)) return open_reader({pipe->spool().path(), pipe->name()}, options);
-  return open_reader({"", pipe->name(), std::bind_front(&Pipe::read, pipe)}, options);
+  if (has_index_last(*pipe)) return open({pipe->spool().path(), pipe->name()});
+  return open({"", pipe->name(), std::bind_front(&Pipe::read, pipe)});
+}
+
+template <typename Open>
+auto open_source(std::string source, const Cancelled& cancelled, const Open& open) {
+  // Open it by its path, so that a writer to the same file can tell that it is being read.
+  constexpr std::string_view file_scheme = "file://";
+  if (source.starts_with(file_scheme)) source.erase(0, file_scheme.size());
+  if (is_pipe(source)) return open_piped(std::make_shared<Pipe>(source, cancelled), open);
+  if (source == "-") return open({"/dev/stdin", "standard input"});
+  return open({source, without_password(source)});
 }
 
 std::span<const uint8_t> piped_bytes(std::string_view bytes) {
@@ -93,17 +105,14 @@ bool holds_one_picture(Pipe& pipe, int64_t pixel_limit) {
 }  // namespace
 
 std::unique_ptr<VideoReader> VideoReader::open(const std::string& source, const VideoOptions& options) {
-  if (is_pipe(source)) return piped_video(std::make_shared<Pipe>(source, options.cancelled), options);
-  if (source == "-") return open_reader({"/dev/stdin", "standard input"}, options);
-  // Open it by its path, so that a writer to the same file can tell that it is being read.
-  constexpr std::string_view file_scheme = "file://";
-  if (source.starts_with(file_scheme)) return open(source.substr(file_scheme.size()), options);
-  return open_reader({source, without_password(source)}, options);
+  return open_source(source, options.cancelled,
+                     [&](const media::VideoSource& own) { return open_reader(own, options); });
 }
 
 std::variant<Image, std::unique_ptr<VideoReader>> open_pipe(const std::string& source, const VideoOptions& options) {
   const auto pipe = std::make_shared<Pipe>(source, options.cancelled);
-  if (!starts_as_picture(*pipe) || !holds_one_picture(*pipe, options.pixel_limit)) return piped_video(pipe, options);
+  if (!starts_as_picture(*pipe) || !holds_one_picture(*pipe, options.pixel_limit))
+    return open_piped(pipe, [&](const media::VideoSource& own) { return open_reader(own, options); });
   // A pipe may never end. No format takes more than 16 bytes for a pixel, or this much for its metadata.
   const size_t max_bytes = 16 * std::min<int64_t>(options.pixel_limit, INT32_MAX) + (64 << 20);
   const std::string_view bytes = pipe->peek(max_bytes);
@@ -114,6 +123,42 @@ std::variant<Image, std::unique_ptr<VideoReader>> open_pipe(const std::string& s
 std::unique_ptr<VideoWriter> VideoWriter::open(const std::filesystem::path& path, double frame_rate,
                                                std::shared_ptr<Soundtrack> sound) {
   return video_module().open_writer(path, frame_rate, std::move(sound));
+}
+
+bool is_microphone(const std::string& source) {
+  std::error_code ignored;
+  return (source == "mic" || source.starts_with("alsa:") || source.starts_with("pulse:")) &&
+         !std::filesystem::exists(source, ignored);
+}
+
+std::unique_ptr<AudioReader> AudioReader::open(const std::string& source, int sample_rate,
+                                               const std::function<bool()>& cancelled) {
+  const Cancelled polled = cancelled ? cancelled : [] { return false; };
+  const auto open_sound = [&](media::VideoSource own) {
+    own.is_sound = true;
+    return video_module().open_audio(own, sample_rate, polled);
+  };
+  if (!is_microphone(source)) return open_source(source, polled, open_sound);
+  const std::string full = source == "mic" ? "alsa:default" : source;
+  const size_t colon = full.find(':');
+  return open_sound(
+      {.location = full.substr(colon + 1), .name = "the microphone " + full, .device = full.substr(0, colon)});
+}
+
+std::vector<float> read_audio(const std::string& source, int sample_rate) {
+  const std::unique_ptr<AudioReader> reader = AudioReader::open(source, sample_rate);
+  if (reader->is_live())
+    fail(ErrorCategory::invalid_argument, "{} is live, and has no end; read it piece by piece",
+         without_password(source));
+  std::vector<float> samples;
+  while (const std::optional<std::vector<float>> more = reader->next())
+    samples.insert(samples.end(), more->begin(), more->end());
+  return samples;
+}
+
+std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate) {
+  return from_rate == to_rate ? std::vector(samples.begin(), samples.end())
+                              : video_module().resample(samples, from_rate, to_rate);
 }
 
 }  // namespace junco

@@ -2,11 +2,9 @@
 
 #include "python/media.h"
 
-#include <atomic>
-#include <chrono>
-#include <thread>
-
 #include "junco/media.h"
+#include "python/interruptible_wait.h"
+#include "python/results.h"
 
 namespace junco {
 namespace {
@@ -15,54 +13,65 @@ using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
 
 std::span<const uint8_t> span_of(const Bytes& bytes) { return {bytes.data(), bytes.size()}; }
 
-using junco::to_python;
-
-nb::tuple to_python(const Image& image) {
-  nb::list planes;
-  for (const Plane& plane : image.planes) {
-    if (!plane.bytes.empty())
-      planes.append(nb::make_tuple(bytes_owned_by(image.owner, plane.bytes.data(), plane.bytes.size()), plane.stride));
-  }
-  return nb::make_tuple(planes, static_cast<int>(image.format), to_python(image.size), static_cast<int>(image.colors),
-                        image.rotation, image.mirrored);
+template <typename... Results>
+nb::tuple drawn(nb::handle image, const Results&... results) {
+  const Image view = image_from(image);
+  return to_python(without_gil([&] { return draw(view, results...); }));
 }
 
-template <typename Results>
-nb::tuple drawn(nb::handle image, const Results& results) {
-  const Image view = image_from(image);
-  return to_python(without_gil([&] { return draw(view, results); }));
+std::vector<Keypoint> keypoints_from(nb::handle rows) {
+  std::vector<Keypoint> keypoints;
+  for (const auto& [name, x, y, score] : nb::cast<std::vector<std::tuple<std::string, float, float, float>>>(rows))
+    keypoints.push_back({name, x, y, score});
+  return keypoints;
+}
+
+Detection detection_from(nb::handle found) {
+  Detection detection = plain_detection_from(found);
+  detection.keypoints = keypoints_from(found.attr("keypoints"));
+  detection.corners = points_from(found.attr("corners"));
+  detection.trail = points_from(found.attr("trail"));
+  if (const auto mask = nb::cast<std::optional<std::tuple<SizeFields, RegionFields, Bytes>>>(found.attr("_mask"))) {
+    const auto& [source, region, pixels] = *mask;
+    detection.mask = {size_from(source), region_from(region), {pixels.data(), pixels.data() + pixels.size()}};
+  }
+  return detection;
 }
 
 void bind_drawing(nb::module_& module) {
-  module.def("draw_classes", [](nb::handle image, const std::vector<std::tuple<int, std::string, float>>& rows) {
-    std::vector<Classification> classes;
-    classes.reserve(rows.size());
-    for (const auto& [id, label, score] : rows) classes.push_back({id, label, score});
-    return drawn(image, classes);
-  });
-  module.def("draw_detections",
-             [](nb::handle image, const std::vector<std::tuple<int, std::string, float, std::array<float, 4>>>& rows) {
-               std::vector<Detection> detections;
-               detections.reserve(rows.size());
-               for (const auto& [id, label, score, box] : rows)
-                 detections.push_back({id, label, score, {box[0], box[1], box[2], box[3]}});
-               return drawn(image, detections);
+  module.def("draw_classes",
+             [](nb::handle image, const std::vector<std::tuple<int, std::string, float, std::string>>& rows) {
+               std::vector<Classification> classes;
+               classes.reserve(rows.size());
+               for (const auto& [id, label, score, head] : rows) classes.push_back({id, label, score, head});
+               return drawn(image, classes);
              });
+  module.def("draw_detections", [](nb::handle image, const nb::list& rows, const std::vector<Counter>& counters) {
+    std::vector<Detection> detections;
+    for (const nb::handle found : rows) detections.push_back(detection_from(found));
+    return drawn(image, detections, counters);
+  });
   module.def("draw_segments", [](nb::handle image, const Bytes& mask, const SizeFields& size,
                                  const std::vector<std::tuple<int, std::string, int64_t>>& rows) {
     Segmentation segmentation{size_from(size), {mask.data(), mask.data() + mask.size()}};
     for (const auto& [id, label, pixels] : rows) segmentation.classes.push_back({id, label, pixels});
     return drawn(image, segmentation);
   });
-  module.def("draw_poses",
-             [](nb::handle image, const std::vector<std::vector<std::tuple<std::string, float, float, float>>>& rows) {
-               std::vector<Pose> poses(rows.size());
-               for (size_t index = 0; index < rows.size(); ++index) {
-                 for (const auto& [name, x, y, score] : rows[index])
-                   poses[index].keypoints.push_back({name, x, y, score});
-               }
-               return drawn(image, poses);
-             });
+  module.def("draw_poses", [](nb::handle image, const nb::list& rows) {
+    std::vector<Pose> poses;
+    for (const nb::handle keypoints : rows) poses.push_back({0, keypoints_from(keypoints)});
+    return drawn(image, poses);
+  });
+  module.def(
+      "draw_landmarks",
+      [](nb::handle image, const std::vector<std::vector<std::tuple<std::string, float, float, float, float>>>& rows) {
+        std::vector<Landmarks> objects(rows.size());
+        for (size_t index = 0; index < rows.size(); ++index) {
+          for (const auto& [name, x, y, z, visibility] : rows[index])
+            objects[index].points.push_back({name, x, y, z, visibility});
+        }
+        return drawn(image, objects);
+      });
 }
 
 void bind_files(nb::module_& module) {
@@ -85,14 +94,14 @@ class PythonReader {
  public:
   PythonReader(const nb::bytes& source, int64_t limit, double reconnect_seconds) {
     const std::string name(source.c_str(), source.size());
-    const VideoOptions options{limit, reconnect_seconds, [this] { return has_handler_raised(); }, warn};
-    reader_ = wait_for([&] { return VideoReader::open(name, options); });
+    const VideoOptions options{limit, reconnect_seconds, [this] { return wait_.has_handler_raised(); }, warn};
+    reader_ = wait_.wait_for([&] { return VideoReader::open(name, options); });
   }
 
   VideoReader* operator->() { return reader_.get(); }
 
   nb::object next() {
-    const std::optional<Frame> frame = wait_for([&] { return reader_->next(); });
+    const std::optional<Frame> frame = wait_.wait_for([&] { return reader_->next(); });
     return frame ? nb::object(nb::make_tuple(to_python(frame->image), frame->seconds)) : nb::none();
   }
 
@@ -102,38 +111,7 @@ class PythonReader {
         [&] { nb::module_::import_("logging").attr("getLogger")("junco").attr("warning")("%s", decoded(message)); });
   }
 
-  bool has_handler_raised() {
-    // FFmpeg may call this from its own threads, and too often to take the GIL each time.
-    if (std::this_thread::get_id() != waiting_thread_) return false;
-    const auto now = std::chrono::steady_clock::now();
-    if (!raised_ && now - last_check_ > std::chrono::milliseconds(50)) {
-      last_check_ = now;
-      with_gil([&] {
-        if (PyErr_CheckSignals() != 0) raised_ = std::make_exception_ptr(nb::python_error());
-      });
-    }
-    return raised_ != nullptr;
-  }
-
-  template <typename Action>
-  std::invoke_result_t<Action> wait_for(const Action& action) {
-    waiting_thread_ = std::this_thread::get_id();
-    last_check_ = std::chrono::steady_clock::now();
-    std::invoke_result_t<Action> result;
-    std::exception_ptr failure;
-    try {
-      result = without_gil(action);
-    } catch (const std::exception&) {
-      failure = std::current_exception();
-    }
-    waiting_thread_ = std::thread::id();
-    if (raised_ || failure) std::rethrow_exception(raised_ ? std::exchange(raised_, nullptr) : failure);
-    return result;
-  }
-
-  std::atomic<std::thread::id> waiting_thread_;
-  std::chrono::steady_clock::time_point last_check_;
-  std::exception_ptr raised_;
+  InterruptibleWait wait_;
   std::unique_ptr<VideoReader> reader_;
 };
 
@@ -162,6 +140,16 @@ void bind_video(nb::module_& module) {
 }
 
 }  // namespace
+
+nb::tuple to_python(const Image& image) {
+  nb::list planes;
+  for (const Plane& plane : image.planes) {
+    if (!plane.bytes.empty())
+      planes.append(nb::make_tuple(bytes_owned_by(image.owner, plane.bytes.data(), plane.bytes.size()), plane.stride));
+  }
+  return nb::make_tuple(planes, static_cast<int>(image.format), to_python(image.size), static_cast<int>(image.colors),
+                        image.rotation, image.mirrored);
+}
 
 Image image_from(nb::handle image) {
   using Fields =

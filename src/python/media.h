@@ -19,6 +19,9 @@ inline Size size_from(const SizeFields& pair) { return {pair[0], pair[1]}; }
 inline Region region_from(const RegionFields& fields) { return {fields[0], fields[1], fields[2], fields[3]}; }
 inline nb::tuple to_python(Size size) { return nb::make_tuple(size.width, size.height); }
 
+/// The fields for `Image._from`. The image must own its pixels.
+nb::tuple to_python(const Image& image);
+
 /// A view of a `junco.Image`'s pixels. It is valid while that object lives.
 Image image_from(nb::handle image);
 

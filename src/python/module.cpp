@@ -12,6 +12,7 @@
 #include "junco/error.h"
 #include "junco/files.h"
 #include "litert/interpreter.h"
+#include "python/convert.h"
 #include "python/devices.h"
 #include "python/shared_engine.h"
 
@@ -158,19 +159,11 @@ void bind_model(nb::module_& module) {
       .def("constant",
            [](const Model& model, int index, size_t graph) { return fields_of(model.constant(index, graph)); })
       .def("signatures", [](const Model& model) { return fields_of(model.signatures()); })
-      .def("to_tflite",
-           [](const Model& model, const std::string& signature, const std::map<std::string, Sizes>& shapes,
-              const std::string& weights) {
-             std::vector<std::string> losses;
-             ConvertOptions options{
-                 signature, {}, DType::unknown, [&](const std::string& loss) { losses.push_back(loss); }};
-             for (const DType dtype : {DType::float32, DType::float16, DType::int8}) {
-               if (name_of(dtype) == weights) options.weights = dtype;
-             }
-             for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
-             const std::vector<uint8_t> file = without_gil([&] { return model.to_tflite(options); });
-             return nb::make_tuple(bytes_of(file), list_of(losses, decoded));
-           })
+      .def(
+          "to_tflite",
+          [](const Model& model, const nb::dict& given) {
+            return PythonConversion(given).run([&](const ConvertOptions& options) { return model.to_tflite(options); });
+          })
       .def("op_counts", [](const Model& model) { return dict_of(model.op_counts()); })
       .def("unsupported_ops", [](const Model& model) { return list_of(model.unsupported_ops(), decoded); })
       .def("graph_text", [](const Model& model) { return decoded(model.graph_text()); });

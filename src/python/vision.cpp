@@ -2,9 +2,10 @@
 // the GIL, so any call that may wait for them releases it first.
 
 #include "junco/error.h"
-#include "python/devices.h"
-#include "python/media.h"
+#include "python/jobs.h"
+#include "python/results.h"
 #include "python/shared_engine.h"
+#include "python/task_options.h"
 #include "vision/decoders/registry.h"
 #include "vision/task_runner.h"
 
@@ -15,9 +16,6 @@ using TransformFields = std::tuple<SizeFields, RegionFields, SizeFields, RegionF
 
 using junco::to_python;
 using vision::TaskRunner;
-
-nb::tuple to_python(const Region& region) { return nb::make_tuple(region.x, region.y, region.width, region.height); }
-nb::tuple to_python(const Box& box) { return nb::make_tuple(box.x, box.y, box.width, box.height); }
 
 nb::tuple to_python(const Transform& transform) {
   const auto& [source, crop, tensor, placed] = transform;
@@ -31,68 +29,8 @@ Transform transform_from(const TransformFields& fields) {
   return transform;
 }
 
-nb::tuple to_python(const Classification& found) { return nb::make_tuple(found.id, decoded(found.label), found.score); }
-nb::tuple to_python(const Detection& found) {
-  return nb::make_tuple(found.id, decoded(found.label), found.score, to_python(found.box));
-}
-nb::tuple to_python(const Segment& found) { return nb::make_tuple(found.id, decoded(found.label), found.pixels); }
-nb::tuple keypoint_fields(const Keypoint& point) {
-  return nb::make_tuple(decoded(point.name), point.x, point.y, point.score);
-}
-nb::tuple to_python(const Finding& finding) {
+nb::tuple finding_fields(const Finding& finding) {
   return nb::make_tuple(finding.topic, decoded(finding.value), finding.assumed);
-}
-nb::tuple to_python(const Pose& pose) { return nb::make_tuple(pose.score, list_of(pose.keypoints, keypoint_fields)); }
-nb::object to_python(std::vector<float> embedding) { return array_of(std::move(embedding)); }
-
-template <typename Item>
-nb::object to_python(const std::vector<Item>& items) {
-  return list_of(items, [](const Item& item) { return to_python(item); });
-}
-
-nb::object to_python(Segmentation segmentation) {
-  return nb::make_tuple(array_of(std::move(segmentation.mask)), to_python(segmentation.size),
-                        to_python(segmentation.classes));
-}
-
-TaskOptions options_from(const nb::dict& given) {
-  TaskOptions options;
-  const auto take = [&]<typename T>(const char* name, T& field) {
-    if (!nb::try_cast(given[name], field))
-      throw nb::type_error((std::string("the option ") + name + " has the wrong type").c_str());
-  };
-  take("threshold", options.threshold);
-  take("top", options.top);
-  take("labels", options.labels);
-  take("label_names", options.label_names);
-  take("allow", options.allow);
-  take("deny", options.deny);
-  take("device", options.device);
-  take("threads", options.threads);
-  take("signature", options.signature);
-  take("input", options.input);
-  take("outputs", options.outputs);
-  take("layout", options.layout);
-  take("mean", options.mean);
-  take("deviation", options.deviation);
-  take("pixels", options.pixels);
-  take("antialias", options.antialias);
-  take("bgr", options.bgr);
-  take("overlap", options.overlap);
-  take("normalize", options.normalize);
-  std::optional<std::string> precision;
-  take("precision", precision);
-  options.precision = precision_from(precision);
-  DeviceFields devices;
-  take("devices", devices);
-  set_device_fields(options, devices);
-  std::optional<int> aspect;
-  take("aspect", aspect);
-  if (aspect) options.aspect = static_cast<Aspect>(*aspect);
-  std::map<std::string, std::vector<int64_t>> shapes;
-  take("shapes", shapes);
-  for (const auto& [name, sizes] : shapes) options.shapes[name] = Shape(sizes);
-  return options;
 }
 
 /// A tensor that borrows an array's memory.
@@ -114,6 +52,7 @@ class PythonTask : public TaskBase {
     if (!kind.empty()) decoder_ = vision::make_decoder(context(), kind);
   }
 
+  using TaskBase::lay_out;
   using TaskBase::runner;
 
   SharedEngine& shared_engine() { return shared_engine_; }
@@ -215,13 +154,17 @@ void bind_tasks(nb::module_& module) {
            })
       .def("engine", &PythonTask::shared_engine, nb::rv_policy::reference_internal)
       .def("aspect", [](const PythonTask& self) { return static_cast<int>(self.aspect()); })
-      .def("findings", [](const PythonTask& self) { return to_python(self.findings()); })
+      .def("findings", [](const PythonTask& self) { return list_of(self.findings(), finding_fields); })
       .def("check_pixels", [](const PythonTask& self) { self.check_pixels(); })
       .def("image_input",
            [](const PythonTask& self) {
              const ImageInput& input = self.image_input();
              return nb::make_tuple(input.position, input.size.width, input.size.height, input.channels,
                                    input.channels_first);
+           })
+      .def("lay_out",
+           [](const PythonTask& self, nb::handle image, int aspect) {
+             return to_python(self.lay_out(image_from(image), static_cast<Aspect>(aspect)));
            })
       .def("convert_pixels", &PythonTask::convert_into)
       .def("decode", &PythonTask::decode)
@@ -232,9 +175,6 @@ void bind_tasks(nb::module_& module) {
       .def("is_closed", [](PythonTask& self) { return self.runner().is_closed(); })
       .def("check_open", [](PythonTask& self) { self.runner().check_open(); });
   module.def("dequantize", dequantize_array);
-  module.def("lay_out", [](nb::handle image, const SizeFields& tensor, int aspect) {
-    return to_python(Transform::of(image_from(image), size_from(tensor), static_cast<Aspect>(aspect)));
-  });
   module.def("point_to_source", [](const TransformFields& transform, float x, float y) {
     const Point point = transform_from(transform).to_source(Point{x, y});
     return std::pair(point.x, point.y);
@@ -252,4 +192,8 @@ NB_MODULE(_vision, module) {  // NOLINT: the macro's own code.
   nb::module_::import_("junco._junco");
   junco::bind_tasks(module);
   junco::bind_media(module);
+  junco::bind_tracking(module);
+  junco::bind_landmarks(module);
+  junco::bind_sound(module);
+  junco::bind_datasets(module);
 }

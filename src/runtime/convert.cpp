@@ -1,8 +1,10 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "formats/registry.h"
+#include "formats/tflite/export.h"
 #include "junco/model.h"
 #include "passes/static_shapes.h"
+#include "runtime/calibration.h"
 #include "runtime/io_lookup.h"
 
 namespace junco {
@@ -79,17 +81,24 @@ class Conversion {
   std::vector<uint8_t> write() const {
     std::vector<EntryPoint> entries;
     entries.push_back(entry_for(main_));
+    if (options_.quantize) {
+      entries[0] =
+          with_context([&] { return text("{} cannot be quantised", model_.label()); },
+                       [&] { return calibrate_and_quantize(model_, std::move(entries[0]), *options_.quantize); });
+    }
     for (const auto& [index, key] : others_) {
       if (std::optional<EntryPoint> entry = try_entry_for(index, key)) entries.push_back(*std::move(entry));
     }
     return run_step([&] {
-      std::vector<uint8_t> file = format_.export_model(entries, metadata(), options_.weights);
+      std::vector<uint8_t> file = format_.export_model(entries, metadata(), weights());
       append_attachments(model_.attachments, file);
       return file;
     });
   }
 
  private:
+  WeightFormat weights() const { return {options_.weights, options_.int4_block}; }
+
   /// Runs `action` with a fresh resource budget, and names the model in its errors.
   template <typename Action>
   std::invoke_result_t<Action> run_step(const Action& action) const {
@@ -133,10 +142,11 @@ class Conversion {
 
   std::optional<EntryPoint> try_entry_for(size_t index, const std::string& key) const {
     try {
+      require_support(!options_.quantize, "the calibration data is for the main signature");
       model_.graph_index(key);
       EntryPoint entry = entry_for(index);
       // A trial export: many errors come only from the exporter, which cannot undo a half-written graph.
-      if (options_.on_lost_signature) run_step([&] { return format_.export_model({&entry, 1}, {}, options_.weights); });
+      if (options_.on_lost_signature) run_step([&] { return format_.export_model({&entry, 1}, {}, weights()); });
       return entry;
     } catch (const Error& error) {
       if (!options_.on_lost_signature || error.category() == ErrorCategory::runtime) {
@@ -173,7 +183,31 @@ std::vector<uint8_t> Model::to_tflite(const ConvertOptions& options) const {
   if (weights != DType::float32 && weights != DType::float16 && weights != DType::int8) {
     fail(ErrorCategory::invalid_argument, "weights can be float32, float16 or int8, not {}", weights);
   }
+  if (options.int4_block < 0 || options.int4_block % 32 != 0)
+    fail(ErrorCategory::invalid_argument, "a block of int4 weights is a multiple of 32 long, not {}",
+         options.int4_block);
+  if (options.quantize && (weights != DType::float32 || options.int4_block != 0))
+    fail(ErrorCategory::invalid_argument,
+         "full-integer quantisation chooses the type of the weights itself; leave that option out");
   return data_->files.read([&] { return Conversion(*data_, format_named("tflite"), options).write(); });
+}
+
+std::vector<uint8_t> Model::with_metadata(const std::map<std::string, std::string>& buffers,
+                                          const std::map<std::string, std::string>& files) const {
+  const std::vector<uint8_t> converted = format() == "tflite" ? std::vector<uint8_t>() : to_tflite();
+  const std::span<const std::byte> source = converted.empty() ? data() : std::as_bytes(std::span(converted));
+  std::vector<Attachment> attachments = data_->attachments;
+  std::erase_if(attachments, [&](const Attachment& file) { return files.contains(file.name); });
+  for (const auto& [name, contents] : files) attachments.push_back(Attachment::of(name, contents));
+  return with_context([&] { return data_->label(); },
+                      [&] {
+                        // The old archive stays inside the file, where nothing finds it: a ZIP file is read from its
+                        // end.
+                        std::vector<uint8_t> file =
+                            data_->budget.fresh().build([&] { return tflite::with_metadata(source, buffers); });
+                        append_attachments(attachments, file);
+                        return file;
+                      });
 }
 
 }  // namespace junco

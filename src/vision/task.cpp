@@ -38,7 +38,27 @@ const ImageInput& TaskBase::image_input() const { return state_->context.input; 
 
 const std::vector<Finding>& TaskBase::findings() const { return state_->context.findings; }
 
+const std::map<int, std::string>& TaskBase::labels() const { return state_->context.labels.names(); }
+
+int TaskBase::class_count() const { return static_cast<int>(state_->context.labels.count()); }
+
+bool TaskBase::keeps_class(int id) const { return state_->context.labels.keeps(id); }
+
+float TaskBase::default_threshold() const { return state_->context.default_threshold; }
+
+bool TaskBase::knows_pixels() const { return state_->context.pixel_problem.empty(); }
+
 void TaskBase::check_pixels() const { state_->context.check_pixels(); }
+
+bool TaskBase::can_run_copies() {
+  const auto keeps_state = [](const auto& entry) {
+    return std::ranges::any_of(std::array{"LSTM", "RNN", "SVDF", "ASSIGN_VARIABLE", "Assign"},
+                               [&](const char* word) { return entry.first.find(word) != std::string::npos; });
+  };
+  // Variables may be written in a graph that the main one calls, but are then passed to it.
+  const std::map<std::string, int> ops = context().model.op_counts(context().options.signature);
+  return engine().device() == "cpu" && !ops.contains("VAR_HANDLE") && std::ranges::none_of(ops, keeps_state);
+}
 
 void TaskBase::set_aspect(Aspect aspect) {
   check_open();
@@ -49,8 +69,14 @@ Aspect TaskBase::aspect() const { return std::atomic_ref(state_->context.aspect)
 
 Timing TaskBase::last_timing() const { return state_->runner.last_timing(); }
 
+Transform TaskBase::lay_out(const Image& image, Aspect aspect) const {
+  Transform transform = Transform::of(image, image_input().size, aspect);
+  if (state_->context.pads_after) transform.placed.x = transform.placed.y = 0;
+  return transform;
+}
+
 Transform TaskBase::prepare(const Image& image) {
-  const Transform transform = Transform::of(image, image_input().size, aspect());
+  const Transform transform = lay_out(image, aspect());
   convert_pixels(image, transform, engine().input(image_input().position));
   return transform;
 }
@@ -67,7 +93,8 @@ void TaskBase::convert_pixels(const Image& image, const Transform& transform, co
 bool TaskBase::uses_image_tensor() const {
   const std::type_info& type = typeid(*this);
   return type != typeid(Classifier) && type != typeid(Detector) && type != typeid(Segmenter) &&
-         type != typeid(PoseEstimator) && type != typeid(Embedder);
+         type != typeid(PoseEstimator) && type != typeid(Embedder) && type != typeid(DepthEstimator) &&
+         type != typeid(ImageToImage);
 }
 
 std::vector<Tensor> TaskBase::outputs() { return state_->context.output_tensors(); }

@@ -9,7 +9,28 @@
 namespace junco {
 namespace {
 
-const TaskOptions& checked(const TaskOptions& options) {
+TaskOptions with_stored_options(TaskOptions options, const vision::StoredOptions& stored) {
+  if (options.layout.empty() && options.outputs.empty()) options.layout = stored.layout;
+  if (options.anchors.empty()) options.anchors = stored.anchors;
+  if (!options.aspect) options.aspect = stored.aspect;
+  if (!options.antialias) options.antialias = stored.antialias;
+  options.bgr = options.bgr || stored.bgr;
+  return options;
+}
+
+/// Whether an output has a data-dependent shape, whose dynamic dimensions are 1 until the first run.
+bool has_dynamic_shape(const Tensor& output) {
+  if (output.shape().rank() == 0) return true;  // A frozen graph does not even give the rank.
+  const Shape& signature = output.info().shape_signature;
+  for (int axis = 1; axis < std::min(signature.rank(), output.shape().rank()); ++axis) {
+    if (signature[axis] == -1 && output.shape()[axis] == 1) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+const TaskOptions& checked_options(const TaskOptions& options) {
   const auto expect = [](bool condition, const char* pattern, const auto&... values) {
     if (!condition) fail(ErrorCategory::invalid_argument, pattern, values...);
   };
@@ -24,21 +45,13 @@ const TaskOptions& checked(const TaskOptions& options) {
   for (const float mean : options.mean) expect(std::isfinite(mean), "a mean must be finite, not {}", mean);
   for (const float deviation : options.deviation)
     expect(std::isnormal(deviation), "a deviation must be finite and not 0, but is {}", deviation);
+  expect(options.anchors.size() % 2 == 0 && std::ranges::all_of(options.anchors, [](float size) { return size > 0; }),
+         "anchors are pairs of a width and a height, each above 0");
   expect(options.pixels.empty() || std::ranges::count(vision::pixel_ranges, options.pixels) > 0,
          "there is no pixel range '{}'; there are {}", options.pixels, join(vision::pixel_ranges));
   expect(options.pixels.empty() || (options.mean.empty() && options.deviation.empty()),
          "give a pixel range, or a mean and a deviation, not both");
   return options;
-}
-
-/// Whether an output has a data-dependent shape, whose dynamic dimensions are 1 until the first run.
-bool has_dynamic_shape(const Tensor& output) {
-  if (output.shape().rank() == 0) return true;  // A frozen graph does not even give the rank.
-  const Shape& signature = output.info().shape_signature;
-  for (int axis = 1; axis < std::min(signature.rank(), output.shape().rank()); ++axis) {
-    if (signature[axis] == -1 && output.shape()[axis] == 1) return true;
-  }
-  return false;
 }
 
 std::optional<vision::LabelFile> label_file_of(const TaskOptions& options, const vision::Metadata& metadata) {
@@ -47,13 +60,20 @@ std::optional<vision::LabelFile> label_file_of(const TaskOptions& options, const
   return metadata.labels;
 }
 
-}  // namespace
+EngineOptions engine_options(const TaskOptions& options) {
+  EngineOptions wanted{options.device, options.threads, options.signature, options.shapes};
+  wanted.delegates = options.delegates;
+  wanted.twin = options.twin;
+  wanted.gpu = options.gpu;
+  wanted.precision = options.precision;
+  return wanted;
+}
 
 TaskContext::TaskContext(const Model& source, const TaskOptions& chosen)
     : model(source),
       original(source),
-      options(checked(chosen)),
       metadata(vision::read_metadata(model)),
+      options(checked_options(with_stored_options(chosen, metadata.stored))),
       label_file(label_file_of(options, metadata)),
       engine(make_engine()) {
   model = engine.model();
@@ -68,16 +88,13 @@ TaskContext::TaskContext(const Model& source, const TaskOptions& chosen)
     engine.reset_state();
   }
   for (const Tensor& tensor : output_tensors()) outputs.push_back(tensor.info());
+  if (chosen_outputs.empty()) outputs = (joined_ = vision::JoinedOutputs(outputs)).infos();
   configure_preprocessing({});
   for (const std::string& problem : metadata.problems) findings.push_back({"ignored", problem});
 }
 
 Engine TaskContext::make_engine() {
-  EngineOptions wanted{options.device, options.threads, options.signature, options.shapes};
-  wanted.delegates = options.delegates;
-  wanted.twin = options.twin;
-  wanted.gpu = options.gpu;
-  wanted.precision = options.precision;
+  EngineOptions wanted = engine_options(options);
   input = vision::find_image_input(*this, wanted.shapes);
   choose_outputs();
   const std::vector<TensorInfo> all_outputs = model.outputs(options.signature);
@@ -111,7 +128,7 @@ int TaskContext::original_index(const TensorInfo& tensor) const {
 }
 
 std::vector<Tensor> TaskContext::output_tensors() const {
-  if (chosen_outputs.empty()) return engine.outputs();
+  if (chosen_outputs.empty()) return joined_.joins_any() ? joined_(engine.outputs()) : engine.outputs();
   return vision::map_to_vector(chosen_outputs, [&](int index) { return engine.tensor(index); });
 }
 
@@ -132,6 +149,7 @@ void TaskContext::configure_preprocessing(const PreprocessDefaults& for_layout) 
   const PreprocessDefaults defaults =
       for_layout.pixels.empty() ? vision::recognize_architecture(*this).value_or(for_layout) : for_layout;
   input.padding = for_layout.padding;
+  pads_after = for_layout.pads_after;
   input.bgr = options.bgr || options.pixels == "caffe" || defaults.bgr;
   const char* colors = input.channels == 1 ? "grey" : input.bgr ? "BGR" : "RGB";
   std::ranges::find(findings, "image", &Finding::topic)->value =
@@ -139,7 +157,7 @@ void TaskContext::configure_preprocessing(const PreprocessDefaults& for_layout) 
            input.dtype);
   vision::choose_normalization(*this, defaults);
   aspect = options.aspect.value_or(for_layout.aspect == Aspect::stretch ? defaults.aspect : for_layout.aspect);
-  note("aspect", aspect == Aspect::fit ? "fit" : aspect == Aspect::fill ? "fill" : "stretch", !options.aspect);
+  note("aspect", std::string(vision::aspect_names[static_cast<size_t>(aspect)]), !options.aspect);
   input.filter = !options.antialias   ? defaults.filter
                  : *options.antialias ? std::max(defaults.filter, ResizeFilter::antialiased_bilinear)
                                       : ResizeFilter::bilinear;
@@ -172,7 +190,7 @@ size_t TaskContext::subgraph() const {
 }
 
 vision::Labels TaskContext::labels_for(vision::Classes classes) {
-  vision::Labels labels(classes.count);
+  labels = vision::Labels(classes.count);
   note("labels", "none");
   if (label_file) {
     // The model's own label list may be too short, which must not make the model unusable.
@@ -191,10 +209,11 @@ vision::Labels TaskContext::labels_for(vision::Classes classes) {
 }
 
 float TaskContext::threshold(float fallback) {
-  std::optional<float> given = options.threshold;
-  for (const TensorInfo& output : outputs) given = given ? given : metadata_of(output).threshold;
-  const float value = given.value_or(fallback);
-  if (std::isfinite(value)) note("threshold", text("{}", value), !given);
+  std::optional<float> stored;
+  for (const TensorInfo& output : outputs) stored = stored ? stored : metadata_of(output).threshold;
+  default_threshold = stored.value_or(fallback);
+  const float value = options.threshold.value_or(default_threshold);
+  if (std::isfinite(value)) note("threshold", text("{}", value), !options.threshold && !stored);
   return value;
 }
 
@@ -204,7 +223,10 @@ size_t TaskContext::top(int fallback) const {
 }
 
 void TaskContext::check_layout(const std::vector<std::string_view>& known) const {
-  if (options.layout.empty() || std::ranges::count(known, options.layout) > 0) return;
+  // A stored layout is for one task, and must not keep the model from another, such as `embed`.
+  if (options.layout.empty() || options.layout == metadata.stored.layout ||
+      std::ranges::count(known, options.layout) > 0)
+    return;
   fail(ErrorCategory::invalid_argument, "this task has no layout '{}'; it has {}", options.layout,
        known.empty() ? "none" : join(known));
 }

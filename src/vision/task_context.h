@@ -1,6 +1,7 @@
 #pragma once
 
 #include "junco/task.h"
+#include "vision/joined_outputs.h"
 #include "vision/metadata/labels.h"
 #include "vision/metadata/metadata.h"
 #include "vision/preprocess/first_layer.h"
@@ -15,7 +16,16 @@ struct PreprocessDefaults {
   uint8_t padding = 0;
   bool bgr = false;
   ResizeFilter filter = ResizeFilter::bilinear;
+  bool pads_after = false;  ///< Whether a letterbox has the image in its top left corner.
 };
+
+/// Throws for a value that no task takes.
+const TaskOptions& checked_options(const TaskOptions& options);
+
+EngineOptions engine_options(const TaskOptions& options);
+
+/// The labels that the options name, or else the model's own.
+std::optional<vision::LabelFile> label_file_of(const TaskOptions& options, const vision::Metadata& metadata);
 
 /// Names and shapes, for messages.
 std::string describe_tensors(const std::vector<TensorInfo>& tensors);
@@ -78,13 +88,17 @@ struct TaskContext {
 
   Model model;     ///< The one that the engine runs.
   Model original;  ///< Differs if `model` is an Edge TPU twin, which has an opaque graph and no metadata.
-  TaskOptions options;
   vision::Metadata metadata;
+  TaskOptions options;
   std::optional<vision::LabelFile> label_file;
   std::vector<Finding> findings;
   ImageInput input;
-  std::string pixel_problem;  ///< Why the pixel range is unknown; empty if it is known.
+  std::optional<Normalization> normalization;  ///< Also where `input` has none because quantisation undoes it.
+  std::string pixel_problem;                   ///< Why the pixel range is unknown; empty if it is known.
   Aspect aspect = Aspect::stretch;
+  bool pads_after = false;
+  vision::Labels labels = vision::Labels();  ///< What `labels_for` returned last.
+  float default_threshold = 0;
   std::vector<int> chosen_outputs;  ///< Tensor indices from the option `outputs`; empty for all outputs.
   Engine engine;
   std::vector<TensorInfo> outputs;
@@ -94,6 +108,7 @@ struct TaskContext {
   void choose_outputs();
   bool has_twin() const { return model != original; }
 
+  vision::JoinedOutputs joined_;
   std::optional<Stem> stem_;
   std::optional<std::optional<vision::FirstLayer>> first_layer_;
 };

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "formats/tflite/op_writer.h"
 #include "junco/files.h"
+#include "ops/nn/decompress.h"
 #include "ops/shape/reshape.h"
 
 namespace junco::tflite {
@@ -50,7 +51,7 @@ fb::TensorType tensor_type(DType dtype) {
 }
 
 // Buffer 0 stands for "none".
-FileWriter::FileWriter(DType weights, size_t expected_size)
+FileWriter::FileWriter(WeightFormat weights, size_t expected_size)
     : weights_(weights), builder_(expected_size, new LargeAllocator, true), buffers_{fb::CreateBuffer(builder_)} {}
 
 uint32_t FileWriter::buffer(const Value& constant) {
@@ -85,7 +86,7 @@ int FileWriter::subgraph(const Graph& graph) {
 
 flatbuffers::Offset<fb::SubGraph> FileWriter::write_graph(Graph graph, const GraphNames* names) {
   legalize(graph);
-  if (weights_ != DType::float32) compress_weights(graph, weights_);
+  if (weights_.dtype != DType::float32 || weights_.int4_block != 0) compress_weights(graph, weights_);
   separate_outputs(graph, names == nullptr);
   GraphWriter out(*this, graph, names);
   write_operators(*this, out, graph);
@@ -191,6 +192,22 @@ std::vector<int> GraphWriter::tensors(const std::vector<ValueId>& ids, std::stri
   return indices;
 }
 
+void GraphWriter::add_block_weights(const Node& node) {
+  const auto& op = *node.as<Decompress>();
+  const std::string name =
+      node.output() < std::ssize(names_) ? names_[node.output()] : text("weights/{}", tensors_.size());
+  const int scales = tensor(node.inputs[1], name + "_scales");
+  flatbuffers::FlatBufferBuilder& builder = file_.builder();
+  const auto blocks = fb::CreateBlockwiseQuantization(builder, scales, -1, narrow(op.block_size));
+  const auto quantization =
+      fb::CreateQuantizationParameters(builder, 0, 0, fb::QuantizationDetails::BlockwiseQuantization, blocks.Union());
+  const std::vector<int32_t> shape(op.shape.begin(), op.shape.end());
+  const uint32_t buffer = file_.buffer(graph_[node.inputs[0]]);
+  indices_[node.output()] = static_cast<int>(tensors_.size());
+  tensors_.push_back(fb::CreateTensorDirect(builder, &shape, fb::TensorType::INT4, buffer, name.c_str(), quantization,
+                                            false, 0, nullptr, true));
+}
+
 void GraphWriter::add_operator(Code code, int version, const std::vector<ValueId>& inputs, const Node& node,
                                const Options& options) {
   const std::vector<int> from = tensors(inputs, node.origin.name);
@@ -205,7 +222,8 @@ flatbuffers::Offset<fb::SubGraph> GraphWriter::finish() {
   return fb::CreateSubGraphDirect(file_.builder(), &tensors_, &inputs, &outputs, &operators_);
 }
 
-std::vector<uint8_t> export_model(std::span<const EntryPoint> entries, const ExportMetadata& metadata, DType weights) {
+std::vector<uint8_t> export_model(std::span<const EntryPoint> entries, const ExportMetadata& metadata,
+                                  WeightFormat weights) {
   // Reserve generously: untouched memory costs nothing, and growing would copy the weights several times. Other entry
   // points mostly share the first one's weights.
   const Graph& graph = entries[0].graph;

@@ -14,7 +14,7 @@ fb::TensorType tensor_type(DType dtype);
 /// Writes the parts of a file that its subgraphs share: buffers, operator codes, signatures and metadata.
 class FileWriter {
  public:
-  FileWriter(DType weights, size_t expected_size);
+  FileWriter(WeightFormat weights, size_t expected_size);
 
   flatbuffers::FlatBufferBuilder& builder() { return builder_; }
 
@@ -34,7 +34,7 @@ class FileWriter {
   std::vector<flatbuffers::Offset<fb::SignatureDef>> write_signatures(std::span<const EntryPoint> entries);
   std::vector<flatbuffers::Offset<fb::Metadata>> write_metadata(const ExportMetadata& metadata);
 
-  DType weights_;
+  WeightFormat weights_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<flatbuffers::Offset<fb::Buffer>> buffers_;
   std::unordered_map<std::string_view, uint32_t> buffer_indices_;
@@ -61,6 +61,9 @@ class GraphWriter {
 
   void add_operator(Code code, int version, const std::vector<ValueId>& inputs, const Node& node,
                     const Options& options);
+
+  /// Writes the output of a `Decompress` of int4 blocks as one tensor, which needs no operator.
+  void add_block_weights(const Node& node);
 
   flatbuffers::Offset<fb::SubGraph> finish();
 

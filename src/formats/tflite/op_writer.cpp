@@ -7,6 +7,7 @@
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/op_table.h"
 #include "ops/elements.h"
+#include "ops/nn/decompress.h"
 
 namespace junco::tflite {
 namespace {
@@ -76,6 +77,10 @@ void write_operators(FileWriter& file, GraphWriter& subgraph, Graph& graph) {
   std::set<const Node*> fused;
   for (const Node& node : graph.nodes) {
     if (fused.contains(&node)) continue;
+    if (node.as<Decompress>() != nullptr) {
+      subgraph.add_block_weights(node);
+      continue;
+    }
     const bool has_one = !node.outputs.empty() && consumers[node.output()].size() == 1;
     OpWriter out{
         file, file.builder(), subgraph, graph, node, *node.op, has_one ? consumers[node.output()][0] : nullptr};

@@ -16,10 +16,12 @@ constexpr std::chrono::microseconds stall_timeout = std::chrono::seconds(10);
 
 Demuxer::Demuxer(const VideoSource& source, Cancelled cancelled) : source_(source), cancelled_(std::move(cancelled)) {
   std::error_code ignored;
-  is_camera_ = std::filesystem::is_character_file(source.location, ignored);
+  is_camera_ = !source.is_sound && std::filesystem::is_character_file(source.location, ignored);
   const bool is_url =
       source.location.find("://") != std::string::npos && !std::filesystem::exists(source.location, ignored);
   int status = open(is_url);
+  // FFmpeg asks a microphone for stereo, which many lack.
+  if (status < 0 && !source.device.empty()) status = open(is_url, "channels=1");
   if (status >= 0 && is_url && has_missed_frames()) {
     fail(ErrorCategory::io,
          "cannot read {}: its index comes last, and the server does not support seeking; download it, or pipe it "
@@ -31,19 +33,21 @@ Demuxer::Demuxer(const VideoSource& source, Cancelled cancelled) : source_(sourc
   if (cancelled_()) fail(ErrorCategory::cancelled, "opening {} was cancelled", source.name);
   checked(status, "cannot read " + source.name);
   const AVCodec* decoder = nullptr;
-  const int video = av_find_best_stream(input_.get(), AVMEDIA_TYPE_VIDEO, -1, -1, &decoder, 0);
+  const int video =
+      av_find_best_stream(input_.get(), source.is_sound ? AVMEDIA_TYPE_AUDIO : AVMEDIA_TYPE_VIDEO, -1, -1, &decoder, 0);
   // FFmpeg would decode a text file as a video of a terminal.
   if (video < 0 || decoder->id == AV_CODEC_ID_ANSI)
-    fail(ErrorCategory::unsupported, "{} holds no video that FFmpeg can decode", source.name);
+    fail(ErrorCategory::unsupported, "{} holds no {} that FFmpeg can decode", source.name,
+         source.is_sound ? "sound" : "video");
   video_ = input_->streams[video];
   const int audio = av_find_best_stream(input_.get(), AVMEDIA_TYPE_AUDIO, -1, video, &decoder, 0);
   if (audio >= 0) audio_ = input_->streams[audio];
-  is_live_ = is_camera_ || (is_url && !has_known_end());
+  is_live_ = is_camera_ || !source.device.empty() || (is_url && !has_known_end());
 }
 
-int Demuxer::open(bool is_url) {
+int Demuxer::open(bool is_url, const char* local_options) {
   // Without the whitelist, a playlist disguised as a video file could reach the network.
-  FfmpegOptions options(!is_url ? "protocol_whitelist=file"
+  FfmpegOptions options(!is_url ? local_options
                         : source_.location.starts_with("rtsp")
                             ? text("rw_timeout={0},timeout={0},rtsp_flags=prefer_tcp", stall_timeout.count())
                             : text("rw_timeout={}", stall_timeout.count()));
@@ -56,14 +60,16 @@ int Demuxer::open(bool is_url) {
     auto* buffer = static_cast<uint8_t*>(allocated(av_malloc(io_buffer_bytes)));
     pipe_.reset(allocated(avio_alloc_context(buffer, io_buffer_bytes, 0, this, read, nullptr, nullptr)));
   }
-  const std::string url = is_url || is_camera_ || pipe_ ? source_.location : "file:" + source_.location;
+  const std::string url =
+      is_url || is_camera_ || pipe_ || !source_.device.empty() ? source_.location : "file:" + source_.location;
+  const AVInputFormat* driver = av_find_input_format(is_camera_ ? "v4l2" : source_.device.c_str());
+  if (driver == nullptr && !source_.device.empty()) return AVERROR_DEMUXER_NOT_FOUND;
   AVFormatContext* input = allocated(avformat_alloc_context());
   input->interrupt_callback = {[](void* self) { return static_cast<Demuxer*>(self)->cancelled_() ? 1 : 0; }, this};
   input->pb = pipe_.get();
   // Otherwise the wait for a stalled camera could not be cancelled.
   if (is_camera_) input->flags |= AVFMT_FLAG_NONBLOCK;
-  const int status =
-      avformat_open_input(&input, url.c_str(), is_camera_ ? av_find_input_format("v4l2") : nullptr, options.get());
+  const int status = avformat_open_input(&input, url.c_str(), driver, options.get());
   input_.reset(input);
   return status;
 }

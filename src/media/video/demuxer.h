@@ -22,7 +22,7 @@ class Demuxer {
   int64_t take_lost_frames() { return std::exchange(lost_frames_, 0); }
 
   AVFormatContext& format() const { return *input_; }
-  AVStream& video() const { return *video_; }
+  AVStream& video() const { return *video_; }  ///< The audio stream, if only sound is wanted.
   AVStream* audio() const { return audio_; }
   bool is_camera() const { return is_camera_; }
   bool is_live() const { return is_live_; }
@@ -31,7 +31,7 @@ class Demuxer {
   static constexpr int truncated = FFERRTAG('C', 'U', 'T', ' ');
 
  private:
-  int open(bool is_url);
+  int open(bool is_url, const char* local_options = "protocol_whitelist=file");
   bool has_missed_frames() const;
   bool has_known_end() const;
   int read_camera(AVPacket& packet);

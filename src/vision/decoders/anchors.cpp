@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "vision/decoders/boxes.h"
+#include "vision/geometry.h"
 
 namespace junco::vision {
 namespace {
@@ -17,6 +18,41 @@ PreprocessDefaults blaze_defaults(int64_t columns, Size input) {
   if (keypoints == 7)
     return {"BlazePalm", input.width == 192 ? "0..1" : input.width == 256 ? "-1..1" : "", Aspect::fit};
   return {"Blaze", {}, Aspect::fit};
+}
+
+std::vector<std::string> blaze_keypoint_names(int64_t count) {
+  if (count == 4) return {"hip_center", "body_edge", "shoulder_center", "upper_body_edge"};
+  if (count == 6) return {"right_eye", "left_eye", "nose", "mouth", "right_ear", "left_ear"};
+  if (count == 7)
+    return {"wrist", "index_finger_mcp", "middle_finger_mcp", "ring_finger_mcp", "pinky_mcp", "thumb_cmc", "thumb_mcp"};
+  std::vector<std::string> numbers(count);
+  for (int64_t index = 0; index < count; ++index) numbers[index] = std::to_string(index);
+  return numbers;
+}
+
+/// MediaPipe's weighted NMS: a kept box becomes the mean of itself and those that it suppresses, weighted by score.
+void blend_overlapping(std::vector<Candidate>& candidates, float overlap, size_t most) {
+  std::vector<Candidate> kept;
+  while (!candidates.empty() && kept.size() < most) {
+    Candidate& mean = kept.emplace_back(candidates.front());
+    const nms::Box best = corners_of(mean.box);
+    float total = mean.score;
+    candidates.erase(candidates.begin());
+    std::erase_if(candidates, [&](const Candidate& other) {
+      if (!nms::iou_exceeds(best, corners_of(other.box), overlap)) return false;
+      total += other.score;
+      const auto blend = [share = total > 0 ? other.score / total : 0](float& own, float theirs) {
+        own += (theirs - own) * share;
+      };
+      for (const auto field : {&Box::x, &Box::y, &Box::width, &Box::height}) blend(mean.box.*field, other.box.*field);
+      for (size_t index = 0; index < mean.keypoints.size(); ++index) {
+        blend(mean.keypoints[index].x, other.keypoints[index].x);
+        blend(mean.keypoints[index].y, other.keypoints[index].y);
+      }
+      return true;
+    });
+  }
+  candidates = std::move(kept);
 }
 
 /// The Blaze detectors store no anchors, so generate them: a few grids, with several unit-size anchors per cell.
@@ -42,30 +78,7 @@ std::optional<Anchors> blaze_anchors(Size input, const Shape& boxes) {
   return std::nullopt;
 }
 
-/// The positions of the box output and the score output for one set of anchors.
-struct AnchoredPair {
-  size_t boxes = 0;
-  size_t scores = 0;
-};
-
-/// Pairs up the outputs by their number of rows, the largest first. Empty unless each has exactly one partner.
-std::vector<AnchoredPair> pairs_of_tables(const std::vector<TensorInfo>& outputs) {
-  std::map<int64_t, std::vector<size_t>, std::greater<>> by_rows;
-  for (size_t position = 0; position < outputs.size(); ++position) {
-    const Shape& shape = outputs[position].shape;
-    if (shape.rank() != 3 || shape[0] != 1 || shape[2] == 0 || !holds_numbers(outputs[position].dtype)) return {};
-    by_rows[shape[1]].push_back(position);
-  }
-  std::vector<AnchoredPair> pairs;
-  for (const auto& [rows, positions] : by_rows) {
-    if (positions.size() != 2 || std::max(outputs[positions[0]].shape[2], outputs[positions[1]].shape[2]) < 4)
-      return {};
-    pairs.push_back({positions[0], positions[1]});
-  }
-  return pairs;
-}
-
-bool has_boxes_second(const TaskContext& context, const AnchoredPair& pair) {
+bool has_boxes_second(const TaskContext& context, const TablePair& pair) {
   const int64_t first = context.outputs[pair.boxes].shape[2];
   const int64_t second = context.outputs[pair.scores].shape[2];
   const int64_t wanted = context.metadata.anchors ? context.metadata.anchors->box_columns : 4;
@@ -94,16 +107,16 @@ Box decode_box(const float* offsets, const Anchors& anchors, int64_t row, Size i
 
 bool has_anchored_outputs(const TaskContext& context) { return !pairs_of_tables(context.outputs).empty(); }
 
-BoxLayout anchored_layout(TaskContext& context) {
-  std::vector<AnchoredPair> pairs = pairs_of_tables(context.outputs);
-  for (AnchoredPair& pair : pairs) {
+std::optional<BoxLayout> anchored_layout(TaskContext& context) {
+  std::vector<TablePair> pairs = pairs_of_tables(context.outputs);
+  for (TablePair& pair : pairs) {
     if (has_boxes_second(context, pair)) std::swap(pair.boxes, pair.scores);
   }
   Shape boxes{1, 0, context.outputs[pairs[0].boxes].shape[2]};
   const int64_t classes = context.outputs[pairs[0].scores].shape[2];
-  for (const AnchoredPair& pair : pairs) boxes[1] += context.outputs[pair.boxes].shape[1];
+  for (const TablePair& pair : pairs) boxes[1] += context.outputs[pair.boxes].shape[1];
   const Size input = context.input.size;
-  const bool are_alike = std::ranges::all_of(pairs, [&](const AnchoredPair& pair) {
+  const bool are_alike = std::ranges::all_of(pairs, [&](const TablePair& pair) {
     return context.outputs[pair.boxes].shape[2] == boxes[2] && context.outputs[pair.scores].shape[2] == classes;
   });
   const bool is_blaze = !context.metadata.anchors && boxes[2] > 4 && classes == 1;
@@ -122,19 +135,38 @@ BoxLayout anchored_layout(TaskContext& context) {
 
   const auto find = [=, anchors = *anchors, infos = context.outputs](std::span<const Tensor> outputs, float threshold) {
     std::vector<Candidate> candidates;
-    for (int64_t first = 0; const AnchoredPair& pair : pairs) {
+    for (int64_t first = 0; const TablePair& pair : pairs) {
       const Shape& shape = infos[pair.scores].shape;
       const FloatView offsets(outputs[pair.boxes], infos[pair.boxes].shape);
       const auto box_of = [&](int64_t row) {
         return decode_box(offsets.data() + row * boxes[2], anchors, first + row, input);
       };
-      std::ranges::copy(best_in_rows(FloatView(outputs[pair.scores], shape), shape, encoding, threshold, box_of),
-                        std::back_inserter(candidates));
+      for (Candidate& found :
+           best_in_rows(FloatView(outputs[pair.scores], shape), shape, encoding, threshold, box_of)) {
+        const Point anchor = anchors.anchors[first + found.row].center;
+        for (int64_t column = 4; is_blaze && column + 1 < boxes[2]; column += 2) {
+          const float* offset = offsets.data() + found.row * boxes[2] + column;
+          found.keypoints.push_back({offset[0] + anchor.x * static_cast<float>(input.width),
+                                     offset[1] + anchor.y * static_cast<float>(input.height)});
+        }
+        candidates.push_back(std::move(found));
+      }
       first += shape[1];
     }
     return candidates;
   };
-  return {find, {classes}, is_blaze ? 0.5f : 0.4f, 0.3f};
+  if (!is_blaze) return BoxLayout{find, {classes}, 0.4f, 0.3f};
+  const auto add_keypoints = [names = blaze_keypoint_names((boxes[2] - 4) / 2)](
+                                 std::span<const Tensor> /*outputs*/, std::span<const Candidate> candidates,
+                                 const Transform& transform, std::span<Detection> detections) {
+    for (size_t at = 0; at < candidates.size(); ++at) {
+      for (size_t index = 0; index < names.size(); ++index) {
+        const Point point = transform.to_source(candidates[at].keypoints[index]);
+        detections[at].keypoints.push_back({names[index], point.x, point.y, detections[at].score});
+      }
+    }
+  };
+  return BoxLayout{find, {classes}, 0.5f, 0.3f, blend_overlapping, add_keypoints};
 }
 
 }  // namespace junco::vision

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/fail.h"
-#include "base/nms.h"
+#include "vision/geometry.h"
 
 namespace junco::vision {
 namespace {
@@ -84,12 +84,41 @@ void ask_for_boxes_and_scores(const TaskContext& context) {
                       context.output_shapes()));
 }
 
+std::vector<TablePair> pairs_of_tables(const std::vector<TensorInfo>& outputs) {
+  std::map<int64_t, std::vector<size_t>, std::greater<>> by_rows;
+  for (size_t position = 0; position < outputs.size(); ++position) {
+    const Shape& shape = outputs[position].shape;
+    if (shape.rank() != 3 || shape[0] != 1 || shape[2] == 0 || !holds_numbers(outputs[position].dtype)) return {};
+    by_rows[shape[1]].push_back(position);
+  }
+  std::vector<TablePair> pairs;
+  for (const auto& [rows, positions] : by_rows) {
+    if (positions.size() != 2 || std::max(outputs[positions[0]].shape[2], outputs[positions[1]].shape[2]) < 4)
+      return {};
+    pairs.push_back({positions[0], positions[1]});
+  }
+  return pairs;
+}
+
+Box box_from_distributions(const float* logits, int bins, Point center, float stride) {
+  const auto reach = [&](int side) {
+    const std::span own(logits + side * bins, bins);
+    const float largest = std::ranges::max(own);
+    float sum = 0;
+    float moment = 0;
+    for (int bin = 0; bin < bins; ++bin) {
+      const float weight = std::exp(own[bin] - largest);
+      sum += weight;
+      moment += weight * static_cast<float>(bin);
+    }
+    return moment / sum * stride;
+  };
+  return Box::between({center.x - reach(0), center.y - reach(1)}, {center.x + reach(2), center.y + reach(3)});
+}
+
 void apply_nms(std::vector<Candidate>& candidates, float overlap, size_t most) {
   std::map<int, std::vector<nms::Box>> kept_by_class;
-  const auto box_at = [&](size_t i) {
-    const Box& box = candidates[i].box;
-    return nms::Box::from_size(box.x, box.y, box.width, box.height);
-  };
+  const auto box_at = [&](size_t i) { return corners_of(candidates[i].box); };
   const auto kept_for = [&](const Candidate& candidate) -> auto& { return kept_by_class[candidate.id]; };
   const auto suppresses = [&](const nms::Box& a, const nms::Box& b) { return nms::iou_exceeds(a, b, overlap); };
   candidates.resize(nms::greedy(std::span(candidates), most, box_at, kept_for, suppresses));

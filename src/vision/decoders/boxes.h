@@ -2,6 +2,7 @@
 
 // Types and helpers that all detector decoders share.
 
+#include "junco/results.h"
 #include "vision/decoders/scores.h"
 #include "vision/graph_tracer.h"
 
@@ -12,6 +13,8 @@ struct Candidate {
   float score = 0;
   Box box;          ///< In the input's pixels.
   int64_t row = 0;  ///< Its row in the output tensor.
+  float angle = 0;  ///< By which an oriented box is turned about its centre, clockwise and in radians.
+  std::vector<Point> keypoints = {};
 };
 
 /// How to read boxes from one family's outputs.
@@ -21,6 +24,14 @@ struct BoxLayout {
   Classes classes;
   float threshold = 0.4f;
   std::optional<float> overlap = {};  ///< The IoU threshold for NMS; unset if the model does its own.
+
+  /// Replaces `apply_nms`.
+  void (*suppress)(std::vector<Candidate>& candidates, float overlap, size_t most) = nullptr;
+
+  /// Adds what the family gives besides boxes to the detections, each of which was made from one candidate.
+  std::function<void(std::span<const Tensor> outputs, std::span<const Candidate> candidates, const Transform& transform,
+                     std::span<Detection> detections)>
+      complete = {};
 };
 
 /// A box's four numbers, as a model gives them.
@@ -86,11 +97,39 @@ bool has_ssd_outputs(const TaskContext& context);
 bool has_anchored_outputs(const TaskContext& context);
 bool has_dfl_outputs(const TaskContext& context);
 bool has_yolov4_outputs(const TaskContext& context);
+bool has_ultraface_outputs(const TaskContext& context);
+bool has_nanodet_outputs(const TaskContext& context);
+bool has_detr_outputs(const TaskContext& context);
+bool has_grid_outputs(const TaskContext& context);
+bool has_fomo_output(const TaskContext& context);
 
-BoxLayout ssd_layout(TaskContext& context);
-BoxLayout anchored_layout(TaskContext& context);
-BoxLayout dfl_layout(TaskContext& context);
-BoxLayout yolov4_layout(TaskContext& context);
+// Each returns nothing if the outputs have the family's shapes, but the values of something else.
+std::optional<BoxLayout> ssd_layout(TaskContext& context);
+std::optional<BoxLayout> anchored_layout(TaskContext& context);
+std::optional<BoxLayout> dfl_layout(TaskContext& context);
+std::optional<BoxLayout> yolov4_layout(TaskContext& context);
+std::optional<BoxLayout> ultraface_layout(TaskContext& context);
+std::optional<BoxLayout> nanodet_layout(TaskContext& context);
+std::optional<BoxLayout> detr_layout(TaskContext& context);
+std::optional<BoxLayout> grid_layout(TaskContext& context);
+std::optional<BoxLayout> fomo_layout(TaskContext& context);
+
+/// For NanoDet's one table of scores and distributions, which has the shape of a YOLO table.
+std::optional<BoxLayout> nanodet_table_layout(TaskContext& context, ProbeRunner& probes);
+
+/// The box around `center` from a DFL (distribution focal loss) head: `bins` logits for the distance to each of the
+/// left, top, right and bottom sides, in strides.
+Box box_from_distributions(const float* logits, int bins, Point center, float stride);
+
+/// The positions of the two tables [1, rows, columns] that have the same rows, for one set of anchors.
+struct TablePair {
+  size_t boxes = 0;
+  size_t scores = 0;
+};
+
+/// Pairs up the outputs by their number of rows, the largest first. Empty unless each has exactly one partner. Within
+/// a pair they keep their order.
+std::vector<TablePair> pairs_of_tables(const std::vector<TensorInfo>& outputs);
 
 [[noreturn]] void ask_for_boxes_and_scores(const TaskContext& context);
 

@@ -6,6 +6,7 @@
 #include "vision/decoders/registry.h"
 #include "vision/decoders/spatial_map.h"
 #include "vision/decoders/yolo.h"
+#include "vision/landmarks/subjects.h"
 
 namespace junco::vision {
 namespace {
@@ -141,15 +142,8 @@ struct ClassDecoder {
       for (float& score : scores) score = checked_score(encoding(score));
     }
     if (is_binary) scores = {1 - scores[0], scores[0]};
-    std::vector<int> ids;
-    for (int id = 0; id < std::ssize(scores); ++id) {
-      if (calibration) scores[id] = (*calibration)(id, scores[id]);
-      if (scores[id] >= threshold && labels.keeps(id)) ids.push_back(id);
-    }
-    const std::span best = std::span(ids).first(std::min(ids.size(), top));
-    std::ranges::partial_sort(ids, ids.begin() + std::ssize(best), {},
-                              [&](int id) { return std::pair(-scores[id], id); });
-    return map_to_vector(best, [&](int id) { return Classification{id, labels[id], scores[id]}; });
+    for (int id = 0; calibration && id < std::ssize(scores); ++id) scores[id] = (*calibration)(id, scores[id]);
+    return best_classes(scores, labels, threshold, top, head);
   }
 
   size_t position;
@@ -161,7 +155,91 @@ struct ClassDecoder {
   Labels labels = Labels();
   float threshold = 0;
   size_t top = 0;
+  std::string head = {};
 };
+
+ClassDecoder class_decoder(TaskContext& context, size_t position, const VectorContents& contents) {
+  const TensorInfo output = context.outputs[position];
+  // The model's first labels may be those of another head.
+  const auto has_labels = [](const auto& entry) { return entry.second.labels.has_value(); };
+  if (context.options.labels.empty() && context.options.label_names.empty() && context.model.outputs().size() > 1 &&
+      std::ranges::any_of(context.metadata.tensors, has_labels))
+    context.label_file = context.metadata_of(output).labels;
+  ClassDecoder decoder{
+      .position = position,
+      .shape = output.shape,
+      .encoding = contents.encoding,
+      .is_binary = output.shape.elements() == 1 && context.label_file && context.label_file->size() == 2,
+      .calibration = context.metadata_of(output).calibration};
+  decoder.is_raw = (decoder.calibration || context.options.layout == "scores") && !contents.encoding.logits &&
+                   contents.encoding.full == 1;
+  context.note("layout", text("{} scores{}", output.shape.elements(), contents.encoding.description()));
+  if (decoder.calibration) context.note("calibration", "from the metadata");
+  decoder.labels = context.labels_for({decoder.is_binary ? 2 : output.shape.elements()});
+  decoder.threshold = context.threshold(-INFINITY);
+  decoder.top = context.top(5);
+  return decoder;
+}
+
+/// The outputs that certainly hold class scores: by their last op, or by their labels in the metadata.
+std::vector<size_t> classification_heads(const TaskContext& context, const GraphTracer& tracer, ProbeRunner& probes,
+                                         std::vector<size_t> positions) {
+  const auto final_op = [&](size_t position) { return tracer.final_op(context.outputs[position]); };
+  const bool has_softmax = std::ranges::count(positions, FinalOp::softmax, final_op) > 0;
+  const auto kind_of = [&](size_t position) { return analyze_vector(context, tracer, probes, position).kind; };
+  // A landmark model's sigmoid says whether it found anything.
+  if (std::ranges::count(positions, VectorKind::positions, kind_of) > 0) return {};
+  std::erase_if(positions, [&](size_t position) {
+    const TensorInfo& output = context.outputs[position];
+    const bool is_box = has_softmax && output.shape.elements() == 4;
+    const bool is_head = final_op(position) == FinalOp::softmax || context.metadata_of(output).labels ||
+                         (final_op(position) == FinalOp::sigmoid && !is_box);
+    return !is_head || kind_of(position) != VectorKind::classes;
+  });
+  return positions;
+}
+
+/// The name that tells a user most: the metadata's or a signature's, before the tensor's own.
+std::string head_name(const TaskContext& context, const TensorInfo& output) {
+  if (const std::string& name = context.metadata_of(output).name; !name.empty()) return name;
+  for (const Signature& signature : context.model.signatures()) {
+    for (const auto& [name, index] : signature.outputs) {
+      if (signature.subgraph == context.subgraph() && index == output.index) return name;
+    }
+  }
+  return output.name;
+}
+
+/// Decodes each head on its own. Labels from the options go to the one head that has that many classes.
+Classifier::Decoder heads_decoder(TaskContext& context, const GraphTracer& tracer, ProbeRunner& probes,
+                                  const std::vector<size_t>& heads) {
+  const TaskOptions options = context.options;
+  const bool has_given = !options.labels.empty() || !options.label_names.empty();
+  const std::optional<LabelFile> given = has_given ? context.label_file : std::nullopt;
+  const auto fits = [&](size_t position) {
+    const int64_t count = context.outputs[position].shape.elements();
+    return given && static_cast<int64_t>(given->size()) == std::max<int64_t>(count, given->size() == 2 ? 2 : 1);
+  };
+  if ((given && std::ranges::count_if(heads, fits) != 1) || !options.allow.empty() || !options.deny.empty())
+    ask_for_output(context, "classify", heads);
+  std::vector<ClassDecoder> decoders;
+  std::vector<std::string> names;
+  for (const size_t position : heads) {
+    const TensorInfo output = context.outputs[position];
+    context.label_file = fits(position) ? given : context.metadata_of(output).labels;
+    decoders.push_back(class_decoder(context, position, analyze_vector(context, tracer, probes, position)));
+    decoders.back().head = head_name(context, output);
+    names.push_back(text("{} with {} scores", decoders.back().head, output.shape.elements()));
+  }
+  context.note("layout", text("{} heads: {}", heads.size(), join(names)));
+  context.labels = Labels();
+  return [decoders](std::span<const Tensor> outputs, const Transform& transform) {
+    std::vector<Classification> all;
+    for (const ClassDecoder& decoder : decoders)
+      std::ranges::move(decoder(outputs, transform), std::back_inserter(all));
+    return all;
+  };
+}
 
 /// Refuses a model with several vector outputs, and lists those that a task could decode.
 [[noreturn]] void refuse_several_vectors(TaskContext& context, const std::vector<size_t>& positions,
@@ -200,36 +278,34 @@ bool is_for_another_task(const TaskContext& context) {
 }  // namespace
 
 std::optional<AnyDecoder> choose_classifier(TaskContext& context) {
-  const std::vector<size_t> positions = find_outputs(context, [&](const TensorInfo& info) {
+  std::vector<size_t> positions = find_outputs(context, [&](const TensorInfo& info) {
     return is_vector(info) && info.dtype != DType::int32 && info.dtype != DType::int64 &&
            !spatial_map_of(info, context.input);
   });
-  if (positions.empty()) return std::nullopt;
+  if (positions.empty() || (positions.size() > 1 && subject_of(context.model) != nullptr)) return std::nullopt;
   context.check_layout({"scores", "logits"});
-  if (positions.size() > 1) refuse_several_vectors(context, positions, true);
-  const TensorInfo output = context.outputs[positions[0]];
+  const GraphTracer tracer(context);
   ProbeRunner probes(context);
-  const VectorContents contents = analyze_vector(context, GraphTracer(context), probes, positions[0]);
+  if (positions.size() > 1) {
+    const std::vector<size_t> heads = classification_heads(context, tracer, probes, positions);
+    if (heads.empty()) refuse_several_vectors(context, positions, true);
+    for (const size_t position : positions) {
+      if (std::ranges::count(heads, position) == 0)
+        context.findings.push_back(
+            {"ignored", describe_tensors({context.outputs[position]}) + ", which is no classification head"});
+    }
+    if (heads.size() > 1) return heads_decoder(context, tracer, probes, heads);
+    positions = heads;
+  }
+  const TensorInfo output = context.outputs[positions[0]];
+  const VectorContents contents = analyze_vector(context, tracer, probes, positions[0]);
   if (contents.kind == VectorKind::features) {
     const std::string naming = text(" and name '{}' with the option `outputs`", output.name);
     context.refuse(text("{}; use `embed`{}{}", contents.problem, task_accepts(context, "embed") ? "" : naming,
                         contents.alternative));
   }
   if (contents.kind != VectorKind::classes) context.refuse(contents.problem);
-  ClassDecoder decoder{
-      .position = positions[0],
-      .shape = output.shape,
-      .encoding = contents.encoding,
-      .is_binary = output.shape.elements() == 1 && context.label_file && context.label_file->size() == 2,
-      .calibration = context.metadata_of(output).calibration};
-  decoder.is_raw = (decoder.calibration || context.options.layout == "scores") && !contents.encoding.logits &&
-                   contents.encoding.full == 1;
-  context.note("layout", text("{} scores{}", output.shape.elements(), contents.encoding.description()));
-  if (decoder.calibration) context.note("calibration", "from the metadata");
-  decoder.labels = context.labels_for({decoder.is_binary ? 2 : output.shape.elements()});
-  decoder.threshold = context.threshold(-INFINITY);
-  decoder.top = context.top(5);
-  return decoder;
+  return class_decoder(context, positions[0], contents);
 }
 
 std::optional<AnyDecoder> choose_embedder(TaskContext& context) {

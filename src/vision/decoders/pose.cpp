@@ -1,3 +1,5 @@
+#include "vision/decoders/pose.h"
+
 #include "base/fail.h"
 #include "vision/decoders/registry.h"
 #include "vision/decoders/yolo.h"
@@ -14,13 +16,6 @@ constexpr int64_t coco_columns = 3 * std::ssize(coco_keypoints);
 // MoveNet MultiPose: keypoints, a box and a score, for up to six people.
 constexpr int64_t multi_columns = coco_columns + 5;
 constexpr int64_t max_people = 20;
-
-struct PoseLayout {
-  /// Returns at least the poses that reach the threshold, in input pixels and without keypoint names.
-  std::function<std::vector<Pose>(std::span<const Tensor> outputs, float threshold)> find;
-  int64_t keypoints = 0;
-  float threshold = 0.2f;
-};
 
 bool is_single_movenet(const TaskContext& context) {
   if (context.outputs.size() != 1) return false;
@@ -43,15 +38,6 @@ std::optional<std::array<size_t, 4>> posenet_roles(const TaskContext& context) {
   }
   if (roles.size() < 4 || context.outputs[roles[0]].shape.rank() != 4) return std::nullopt;
   return std::array{roles[0], roles[1], roles[2], roles[3]};
-}
-
-/// PoseNet without its decoder gives a map for each keypoint, and two more of offsets.
-bool has_heat_maps(const TaskContext& context) {
-  const auto has = [&](int64_t channels) {
-    return std::ranges::any_of(
-        context.outputs, [&](const TensorInfo& info) { return info.shape.rank() == 4 && info.shape[3] == channels; });
-  };
-  return has(std::ssize(coco_keypoints)) && has(2 * std::ssize(coco_keypoints));
 }
 
 /// Whether the last columns of a YOLO output hold keypoints. Further class scores would be near 0 for a probe. An
@@ -82,7 +68,7 @@ PoseLayout movenet_layout(TaskContext& context, bool is_multi) {
   const Shape shape = context.outputs[0].shape;
   const int64_t keypoints = is_multi ? std::ssize(coco_keypoints) : shape[2];
   const Size input = context.input.size;
-  context.configure_preprocessing({"MoveNet", "0..255", Aspect::fit});
+  context.configure_preprocessing(movenet_defaults);
   if (!is_multi && keypoints != std::ssize(coco_keypoints)) {
     const Range range = Range::of(ProbeRunner(context).numbers(0));
     if (!range.is_within(-0.25f, 1.25f)) {
@@ -113,7 +99,7 @@ PoseLayout movenet_layout(TaskContext& context, bool is_multi) {
 PoseLayout posenet_layout(TaskContext& context, const std::array<size_t, 4>& roles) {
   const Shape shape = context.outputs[roles[0]].shape;
   const int64_t keypoints = shape[2];
-  context.configure_preprocessing({"PoseNet", "-1..1", Aspect::fit});
+  context.configure_preprocessing(posenet_defaults);
   context.note("layout", text("posenet, up to {} people", shape[1]));
   const auto find = [=](std::span<const Tensor> outputs, float /*threshold*/) {
     const FloatView points(outputs[roles[0]], {1, shape[1], keypoints, 2});
@@ -182,7 +168,7 @@ std::optional<PoseLayout> pose_layout_of(TaskContext& context) {
     const auto roles = posenet_roles(context);
     return roles ? posenet_layout(context, *roles) : movenet_layout(context, is_multi_movenet(context));
   }
-  if (has_heat_maps(context)) context.refuse_outputs(": heat maps of keypoints, not their coordinates");
+  if (std::optional<PoseLayout> maps = heat_map_layout(context)) return maps;
   ProbeRunner probes(context);
   const YoloKeypoints keypoints = yolo_keypoints(context, probes, !layout.empty());
   if (keypoints.count == 0) return std::nullopt;

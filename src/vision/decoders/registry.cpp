@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "vision/float_view.h"
+#include "vision/landmarks/landmark_model.h"
 #include "vision/preprocess/image_input.h"
 
 namespace junco {
@@ -21,6 +22,8 @@ constexpr std::array task_kinds{
     TaskKind{"pose", "a pose estimator", choose_pose_estimator},
     TaskKind{"detect", "a detector", choose_detector},
     TaskKind{"segment", "a segmenter", choose_segmenter},
+    TaskKind{"depth", "a depth estimator", choose_depth_estimator},
+    TaskKind{"image-to-image", "an image-to-image model", choose_image_to_image},
     TaskKind{"classify", "a classifier", choose_classifier},
     TaskKind{"embed", "an embedder", choose_embedder, false},
 };
@@ -33,8 +36,9 @@ const TaskKind& kind_of(std::string_view command) {
 
 /// References to everything that choosing a decoder may change.
 auto decisions_of(TaskContext& context) {
-  return std::tie(context.options, context.label_file, context.findings, context.input, context.pixel_problem,
-                  context.aspect, context.chosen_outputs, context.outputs);
+  return std::tie(context.options, context.label_file, context.findings, context.input, context.normalization,
+                  context.pixel_problem, context.aspect, context.pads_after, context.labels, context.default_threshold,
+                  context.chosen_outputs, context.outputs);
 }
 
 auto copy_of_decisions(TaskContext& context) {
@@ -50,26 +54,6 @@ void reset_task_options(TaskContext& context) {
   context.configure_preprocessing({});
 }
 
-/// The first task that accepts a model, or else the error of the first that recognised its outputs.
-struct Suggestion {
-  const TaskKind* kind = nullptr;
-  std::string problem = {};
-};
-
-Suggestion suggest(TaskContext& context) {
-  Suggestion suggestion;
-  const auto saved = copy_of_decisions(context);
-  for (const TaskKind& kind : task_kinds) {
-    try {
-      if (kind.is_suggested && kind.choose(context)) return {&kind};
-    } catch (const Error& error) {
-      if (suggestion.problem.empty()) suggestion.problem = error.what();
-    }
-    decisions_of(context) = saved;
-  }
-  return suggestion;
-}
-
 /// `AnyDecoder` lists its alternatives in the order of `task_kinds`.
 template <typename Decoder>
 Decoder decoder_for(TaskContext& context) {
@@ -78,18 +62,36 @@ Decoder decoder_for(TaskContext& context) {
 
 }  // namespace
 
+Suggestion suggest(TaskContext& context) {
+  if (context.options.outputs.empty() && context.outputs.size() > 1 && subject_of(context.model) != nullptr) {
+    context.configure_preprocessing(landmark_defaults);
+    return {"landmarks", "a landmark model"};
+  }
+  Suggestion suggestion;
+  const auto saved = copy_of_decisions(context);
+  for (const TaskKind& kind : task_kinds) {
+    try {
+      if (kind.is_suggested && kind.choose(context)) return {kind.command, kind.noun};
+    } catch (const Error& error) {
+      if (suggestion.problem.empty()) suggestion.problem = error.what();
+    }
+    decisions_of(context) = saved;
+  }
+  return suggestion;
+}
+
 AnyDecoder make_decoder(TaskContext& context, std::string_view command) {
   const TaskKind& wanted = kind_of(command);
   if (std::optional<AnyDecoder> decoder = wanted.choose(context)) return *std::move(decoder);
   const std::string gives = "it gives " + context.output_shapes();
   const std::string layout = context.options.layout;
   reset_task_options(context);
-  auto [kind, problem] = suggest(context);
-  if (kind == &wanted)
+  auto [suggested, noun, problem] = suggest(context);
+  if (suggested == command)
     context.refuse(
         text("does not fit the {}: {}; leave that option out", layout.empty() ? "labels" : "layout " + layout, gives));
-  if (kind != nullptr)
-    context.refuse(text("is not {}: {}, as {} does; use `{}`", wanted.noun, gives, kind->noun, kind->command));
+  if (!suggested.empty())
+    context.refuse(text("is not {}: {}, as {} does; use `{}`", wanted.noun, gives, noun, suggested));
   if (problem.starts_with(context.model_name())) problem.replace(0, context.model_name().size(), "it");
   context.refuse(text("is not {} of a known layout: {}", wanted.noun, problem.empty() ? undecodable(gives) : problem));
 }
@@ -150,11 +152,28 @@ PoseEstimator::PoseEstimator(const ModelSource& source, const TaskOptions& optio
 Embedder::Embedder(const ModelSource& source, const TaskOptions& options)
     : ReadyTask(source, options, vision::decoder_for<Decoder>) {}
 
+DepthEstimator::DepthEstimator(const ModelSource& source, const TaskOptions& options)
+    : ReadyTask(source, options, vision::decoder_for<Decoder>) {}
+
+ImageToImage::ImageToImage(const ModelSource& source, const TaskOptions& options)
+    : ReadyTask(source, options, vision::decoder_for<Decoder>) {}
+
+Preprocessor::Preprocessor(const ModelSource& source, const TaskOptions& options) : TaskBase(source, options) {
+  const vision::Suggestion suggestion = vision::suggest(context());
+  task_ = suggestion.command;
+  problem_ = suggestion.problem;
+}
+
+Tensor Preprocessor::run(const Image& image) {
+  prepare(image);
+  return engine().input(image_input().position);
+}
+
 std::vector<Finding> describe_task(const ModelSource& source, const TaskOptions& options) {
   TaskContext context(source.model, options);
-  const auto [kind, problem] = vision::suggest(context);
+  const auto [command, noun, problem] = vision::suggest(context);
   if (!problem.empty()) context.note("problem", problem);
-  context.findings.insert(context.findings.begin(), {"task", std::string(kind != nullptr ? kind->command : "unknown")});
+  context.findings.insert(context.findings.begin(), {"task", std::string(command.empty() ? "unknown" : command)});
   return context.findings;
 }
 

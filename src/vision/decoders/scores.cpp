@@ -25,6 +25,18 @@ std::string ScoreEncoding::description() const {
   return logits ? ", as logits" : full != 1 ? text(", from 0 to {}", full) : "";
 }
 
+std::vector<Classification> best_classes(std::span<const float> scores, const Labels& labels, float threshold,
+                                         size_t top, const std::string& head) {
+  std::vector<int> ids;
+  for (int id = 0; id < std::ssize(scores); ++id) {
+    if (scores[id] >= threshold && labels.keeps(id)) ids.push_back(id);
+  }
+  const std::span best = std::span(ids).first(std::min(ids.size(), top));
+  std::ranges::partial_sort(ids, ids.begin() + std::ssize(best), {},
+                            [&](int id) { return std::pair(-scores[id], id); });
+  return map_to_vector(best, [&](int id) { return Classification{id, labels[id], scores[id], head}; });
+}
+
 void fail_as_no_score(float number) {
   fail(ErrorCategory::runtime,
        "the model gave {:g} where its layout has a score from 0 to 1, so its outputs hold something else", number);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "junco/results.h"
 #include "vision/float_view.h"
 #include "vision/probe_runner.h"
 
@@ -28,6 +29,10 @@ struct ScoreEncoding {
 };
 
 inline bool holds_scores(const Range& range) { return range.is_within(-score_slack, 1 + score_slack); }
+
+/// The `top` best of the classes that reach the threshold and that the labels keep.
+std::vector<Classification> best_classes(std::span<const float> scores, const Labels& labels, float threshold,
+                                         size_t top, const std::string& head = {});
 
 [[noreturn]] void fail_as_no_score(float number);
 

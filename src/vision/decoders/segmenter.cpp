@@ -106,11 +106,8 @@ struct SegmentDecoder {
 std::optional<AnyDecoder> choose_segmenter(TaskContext& context) {
   const std::vector<size_t> positions =
       find_outputs(context, [&](const TensorInfo& info) { return spatial_map_of(info, context.input).has_value(); });
-  if (positions.empty() && context.metadata.ultralytics_task == "segment") {
-    context.refuse(task_accepts(context, "detect")
-                       ? "gives a mask for each object, which no task decodes; use `detect` for its boxes"
-                       : undecodable("gives a mask for each object"));
-  }
+  if (positions.empty() && context.metadata.ultralytics_task == "segment" && task_accepts(context, "detect"))
+    context.refuse("gives a mask for each object, not a class for each pixel; use `detect`, which reports those masks");
   if (positions.empty()) return std::nullopt;
   context.check_layout({"classes", "mask", "scores"});
   // A fourth input channel is for the previous frame's mask, and may be left at zero.
@@ -120,7 +117,12 @@ std::optional<AnyDecoder> choose_segmenter(TaskContext& context) {
   if (positions.size() > 1) refuse_several_maps(context, tracer, probes, positions);
   const TensorInfo& output = context.outputs[positions[0]];
   const MapContents contents = analyze_map(context, tracer, probes, positions[0]);
-  if (!contents.problem.empty()) context.refuse(contents.problem);
+  if (!contents.problem.empty()) {
+    // The registry names the task that does take it.
+    if (context.options.layout.empty() && (task_accepts(context, "detect") || task_accepts(context, "pose")))
+      return std::nullopt;
+    context.refuse(contents.problem);
+  }
   SegmentDecoder decoder{positions[0], output.shape, *spatial_map_of(output, context.input), contents.kind,
                          contents.encoding};
   int64_t classes = contents.kind == MapKind::mask ? 2 : decoder.map.channels;

@@ -54,24 +54,23 @@ class MapAnalyzer {
       const bool is_binary = context_.input_channels_of(*tracer_.origin(output_).node, 0) == 2;
       return matching(layout_ == "mask" && is_binary ? MapKind::mask : MapKind::classes);
     }
-    if (final_op_ != FinalOp::softmax && map_.size.width > context_.input.size.width * 1.2)
-      return unsupported("a picture that is larger than its input");
+    if (final_op_ != FinalOp::softmax && map_.size.width > context_.input.size.width * 1.2) return picture();
     if (final_op_ == FinalOp::tanh || (final_op_ != FinalOp::softmax && resembles_input())) return picture();
     return map_.channels == 1 ? one_channel() : several_channels();
   }
 
  private:
-  float at(int64_t cell, int64_t channel) const {
-    return numbers_[map_.channels_first ? channel * map_.cells() + cell : cell * map_.channels + channel];
-  }
+  float at(int64_t cell, int64_t channel) const { return numbers_[map_.index(cell, channel)]; }
 
-  MapContents rejected(std::string_view cause) const {
-    return {.problem = text("gives {} {}, {}", output_.name, output_.shape, cause)};
+  MapContents rejected(std::string_view cause, MapKind kind = MapKind::other) const {
+    return {.kind = kind, .problem = text("gives {} {}, {}", output_.name, output_.shape, cause)};
   }
 
   MapContents unsupported(std::string_view cause) const { return rejected(undecodable(cause)); }
 
-  MapContents picture() const { return unsupported("a picture and not the classes of its pixels"); }
+  MapContents picture() const {
+    return rejected("a picture and not the classes of its pixels; use `image-to-image`", MapKind::picture);
+  }
 
   MapContents matching(MapKind kind, ScoreEncoding encoding = {}) const {
     const char* name = kind == MapKind::classes ? "classes" : kind == MapKind::mask ? "mask" : "scores";
@@ -133,46 +132,21 @@ class MapAnalyzer {
                              : final_op_ == FinalOp::linear || final_op_ == FinalOp::relu ? mid_tones() > 0.2
                                                                                           : false;
     if (!is_doubtful || !layout_.empty() || context_.label_file) return matching(MapKind::mask);
-    return rejected(
-        text("from {:.2g} to {:.2g}: shades of grey, as a depth map has, which no task decodes. If it is a "
-             "mask after all, set the option `layout` of `segment` to mask",
-             range_.low, range_.high));
+    return rejected(text("from {:.2g} to {:.2g}: shades of grey, as a depth map has; use `depth`. If it is a "
+                         "mask after all, set the option `layout` of `segment` to mask",
+                         range_.low, range_.high),
+                    MapKind::depth);
   }
 
   MapContents measurements() const {
-    return unsupported(
-        text("from {:.3g} to {:.3g}: a depth map or a grey picture and not a mask", range_.low, range_.high));
-  }
-
-  /// For each of its anchors, YOLO's grid has a box's four offsets, a logit of objectness, and classes.
-  bool is_yolo_grid() const {
-    const auto mean = [&](int64_t channel) {
-      double sum = 0;
-      for (int64_t cell = 0; cell < map_.cells(); ++cell) sum += at(cell, channel);
-      return sum / static_cast<double>(map_.cells());
-    };
-    for (int64_t anchors = 2; map_.channels / anchors >= 6; ++anchors) {
-      bool fits = map_.channels % anchors == 0;
-      for (int64_t first = 0; fits && first < map_.channels; first += map_.channels / anchors)
-        fits = std::abs(mean(first)) < 1 && std::abs(mean(first + 1)) < 1 && mean(first + 4) < -3;
-      if (fits) return true;
-    }
-    return false;
-  }
-
-  /// DeepLab's coarse scores, which lie on the corners of its cells, are a segmentation.
-  bool is_coarse() const {
-    const Size input = context_.input.size;
-    return std::max(map_.size.width, map_.size.height) <= 40 && input.width >= 8 * map_.size.width &&
-           input.width % map_.size.width == 0;
+    return rejected(text("from {:.3g} to {:.3g}: a depth map and not a mask; use `depth`", range_.low, range_.high),
+                    MapKind::depth);
   }
 
   MapContents several_channels() const {
-    if (is_coarse() && is_yolo_grid()) return unsupported("a raw YOLO grid, whose anchors are not in the file");
-    if (is_coarse() && layout_ != "scores") {
-      return unsupported(text("only {} by {} cells: a heat map of objects' centres, as FOMO's, or features",
-                              map_.size.width, map_.size.height));
-    }
+    if (is_coarse(map_, context_.input.size) && (layout_ != "scores" || looks_like_yolo_grid(map_, numbers_)))
+      return unsupported(
+          text("only {} by {} cells: a detector's grid, or features", map_.size.width, map_.size.height));
     const float full = is_integer_ && output_.dtype == DType::uint8 ? UINT8_MAX : 1;
     std::vector<float> best(map_.cells(), -INFINITY);
     std::vector<float> sums(map_.cells());
@@ -185,7 +159,10 @@ class MapAnalyzer {
     const auto are_mostly_below = [&](float limit) {
       return fraction_of(best, [&](float top) { return top < limit; }) > 0.5;
     };
-    MapContents heat_maps = unsupported("heat maps or separate masks, in which most pixels have no class");
+    MapContents heat_maps = rejected(
+        "heat maps or separate masks, in which most pixels have no class. If they are of keypoints, use `pose` and set "
+        "the option `layout` to heatmaps",
+        MapKind::heat_maps);
     if (!range_.is_within(-0.1f * full, 1.1f * full)) {
       if (map_.channels == 3 && fraction_of(numbers_, [](float number) { return number > 30; }) > 0.6) return picture();
       return are_mostly_below(-2) && layout_ != "scores" ? heat_maps : matching(MapKind::scores, {.logits = true});
@@ -227,6 +204,26 @@ std::optional<SpatialMap> spatial_map_of(const TensorInfo& info, const ImageInpu
     return SpatialMap{size, shape.rank() == 3 ? 1 : shape[first ? 1 : 3], first};
   }
   return std::nullopt;
+}
+
+bool is_coarse(const SpatialMap& map, Size input) {
+  return std::max(map.size.width, map.size.height) <= 40 && input.width >= 8 * map.size.width &&
+         input.width % map.size.width == 0;
+}
+
+bool looks_like_yolo_grid(const SpatialMap& map, std::span<const float> probed) {
+  const auto mean = [&](int64_t channel) {
+    double sum = 0;
+    for (int64_t cell = 0; cell < map.cells(); ++cell) sum += probed[map.index(cell, channel)];
+    return sum / static_cast<double>(map.cells());
+  };
+  for (int64_t anchors = 2; map.channels / anchors >= 6; ++anchors) {
+    bool fits = map.channels % anchors == 0;
+    for (int64_t first = 0; fits && first < map.channels; first += map.channels / anchors)
+      fits = std::abs(mean(first)) < 1 && std::abs(mean(first + 1)) < 1 && mean(first + 4) < -3;
+    if (fits) return true;
+  }
+  return false;
 }
 
 MapContents analyze_map(const TaskContext& context, const GraphTracer& tracer, ProbeRunner& probes, size_t position) {

@@ -207,7 +207,7 @@ bool counts_from_one(const TaskContext& context, const GraphTracer& tracer, Prob
 
 bool has_ssd_outputs(const TaskContext& context) { return find_ssd_outputs(context).has_value(); }
 
-BoxLayout ssd_layout(TaskContext& context) {
+std::optional<BoxLayout> ssd_layout(TaskContext& context) {
   SsdFinder finder{*find_ssd_outputs(context), context.input.size};
   const SsdOutputs& roles = finder.roles;
   const TensorInfo& boxes = context.outputs[roles.boxes];
@@ -225,7 +225,7 @@ BoxLayout ssd_layout(TaskContext& context) {
     // Only in a float output do unused slots stay exactly zero.
     finder.zeroes_unused = context.outputs[roles.scores].dtype == DType::float32;
     context.note("layout", text("ssd, up to {} boxes", boxes.shape.elements() / 4));
-    return {finder, {context.input_channels_of(*origin.node, 1), Classes::Kind::ssd}};
+    return BoxLayout{finder, {context.input_channels_of(*origin.node, 1), Classes::Kind::ssd}};
   }
 
   const bool is_yolo = has_yolo_table(context, tracer);
@@ -246,10 +246,10 @@ BoxLayout ssd_layout(TaskContext& context) {
   const bool from_one = counts_from_one(context, tracer, probes, finder);
   context.note("layout",
                text("ssd, {} first, classes from {}", finder.format.order[0] == 0 ? "x" : "y", from_one ? 1 : 0));
-  if (from_one) return {finder, {0, Classes::Kind::from_one}};
-  if (!is_yolo) return {finder, {0, Classes::Kind::ssd}};
+  if (from_one) return BoxLayout{finder, {0, Classes::Kind::from_one}};
+  if (!is_yolo) return BoxLayout{finder, {0, Classes::Kind::ssd}};
   const int64_t classes = origin.is({"combinednonmaxsuppression"}) ? context.input_channels_of(*origin.node, 1) : 0;
-  return {finder, {classes, Classes::Kind::yolo}, YoloTable::default_threshold};
+  return BoxLayout{finder, {classes, Classes::Kind::yolo}, YoloTable::default_threshold};
 }
 
 }  // namespace junco::vision

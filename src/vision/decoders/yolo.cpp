@@ -29,16 +29,21 @@ bool has_anchor_axis(const Shape& shape, Size input) {
                              [&](int64_t size) { return is_cell_count(size, input) || is_anchor_count(size, input); });
 }
 
+std::vector<Cell> cells_at(int stride, Size input) {
+  std::vector<Cell> cells;
+  const auto middle = [&](int index) { return (static_cast<float>(index) + 0.5f) * static_cast<float>(stride); };
+  for (int y = 0; y < divide_up(input.height, stride); ++y) {
+    for (int x = 0; x < divide_up(input.width, stride); ++x)
+      cells.push_back({{middle(x), middle(y)}, static_cast<float>(stride)});
+  }
+  return cells;
+}
+
 std::vector<Cell> cells_of(int64_t count, Size input) {
   std::vector<Cell> cells;
   const auto [finest, coarsest] = strides_for(count, input).value_or(std::pair(1, 0));
-  for (int stride = finest; stride <= coarsest; stride *= 2) {
-    const auto middle = [&](int index) { return (static_cast<float>(index) + 0.5f) * static_cast<float>(stride); };
-    for (int y = 0; y < divide_up(input.height, stride); ++y) {
-      for (int x = 0; x < divide_up(input.width, stride); ++x)
-        cells.push_back({{middle(x), middle(y)}, static_cast<float>(stride)});
-    }
-  }
+  for (int stride = finest; stride <= coarsest; stride *= 2)
+    std::ranges::copy(cells_at(stride, input), std::back_inserter(cells));
   return cells;
 }
 
@@ -53,7 +58,8 @@ std::optional<size_t> yolo_output(const TaskContext& context) {
   const bool is_map = shape == Shape{1, input.height, input.width} ||
                       (spatial_map_of(*table, context.input) && !has_anchor_axis(shape, input));
   const bool is_real = table->dtype == DType::float32 || (holds_numbers(table->dtype) && !table->quantization.empty());
-  const bool is_table = shape[0] == 1 && shape[2] >= 5 && (shape[1] >= 5 || shape[2] == 6 || shape[2] == 57);
+  const bool is_table = shape[0] == 1 && shape[2] >= 5 &&
+                        (shape[1] >= 5 || shape[2] == 6 || shape[2] == 7 || shape[2] == 38 || shape[2] == 57);
   return is_table && is_real && !is_map ? std::optional<size_t>(table - outputs.begin()) : std::nullopt;
 }
 
@@ -112,6 +118,7 @@ std::vector<Candidate> YoloTable::candidates(const FloatView& numbers, float thr
     }
     if (!(candidate.score >= threshold)) continue;
     candidate.box = box_in(numbers, row);
+    if (is_oriented) candidate.angle = at(numbers, row, columns - 1);
     found.push_back(candidate);
   }
   return found;

@@ -5,6 +5,9 @@
 namespace junco::vision {
 
 constexpr PreprocessDefaults yolo_defaults{"YOLO", "0..1", Aspect::fit, 114};
+constexpr PreprocessDefaults darknet_defaults{"Darknet", "0..1"};
+constexpr PreprocessDefaults detr_defaults{"RT-DETR", "0..1"};
+constexpr int64_t detr_queries = 300;
 
 /// The position of the output that is a YOLO table: a row of box and scores for each anchor or detection.
 std::optional<size_t> yolo_output(const TaskContext& context);
@@ -22,6 +25,9 @@ struct Cell {
   Point center;
   float stride;
 };
+
+/// The cells of one grid, row by row.
+std::vector<Cell> cells_at(int stride, Size input);
 
 /// The cells of all grids, row by row and the finest grid first. Empty if no set of grids has `count` cells.
 std::vector<Cell> cells_of(int64_t count, Size input);
@@ -66,17 +72,25 @@ struct YoloTable {
   bool transposed = false;
   int64_t rows = 0;
   int64_t columns = 0;
-  int64_t classes = 0;  ///< 0 if the table does not tell.
+  int64_t extra_columns = 0;  ///< Those after the scores.
+  int64_t classes = 0;        ///< 0 if the table does not tell.
   Scores scores = Scores::by_class;
   Boxes boxes = Boxes::centers;
   ScoreEncoding encoding = {};
   CoordinateUnit unit = {};
   std::vector<Cell> cells = {};       ///< For offsets.
   std::optional<float> overlap = {};  ///< The IoU threshold for NMS; unset if the model needs none.
+  bool is_oriented = false;           ///< Whether the last column is the box's angle.
 
  private:
   Box box_in(const FloatView& numbers, int64_t row) const;
 };
+
+/// Makes a table's layout suppress and report its boxes as oriented ones.
+void add_oriented_boxes(TaskContext& context, BoxLayout& layout);
+
+/// Gives each detection a mask, from the coefficients that end its row and the prototypes in the other output.
+void add_instance_masks(TaskContext& context, const YoloTable& table, BoxLayout& layout);
 
 /// How many keypoints end each row of a YOLO table, and how many numbers each has.
 struct YoloKeypoints {

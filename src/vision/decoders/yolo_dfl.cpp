@@ -11,15 +11,6 @@ namespace {
 constexpr int64_t bins = 16;
 constexpr int64_t box_columns = 4 * bins;
 
-float dfl_distance(const float* logits) {
-  std::array<float, bins> weights{};
-  std::copy_n(logits, bins, weights.begin());
-  softmax(weights);
-  float sum = 0;
-  for (int bin = 0; bin < bins; ++bin) sum += weights[bin] * static_cast<float>(bin);
-  return sum;
-}
-
 }  // namespace
 
 bool has_dfl_outputs(const TaskContext& context) {
@@ -34,7 +25,7 @@ bool has_dfl_outputs(const TaskContext& context) {
          std::ranges::any_of(outputs, [](const TensorInfo& info) { return info.shape.back() == box_columns; });
 }
 
-BoxLayout dfl_layout(TaskContext& context) {
+std::optional<BoxLayout> dfl_layout(TaskContext& context) {
   const auto columns = [&](size_t position) { return context.outputs[position].shape.back(); };
   size_t boxes = 0;
   while (columns(boxes) != box_columns) ++boxes;
@@ -55,14 +46,10 @@ BoxLayout dfl_layout(TaskContext& context) {
   const auto find = [=](std::span<const Tensor> outputs, float threshold) {
     const FloatView distances(outputs[boxes], {1, std::ssize(cells), box_columns});
     return best_in_rows(FloatView(outputs[scores], shape), shape, encoding, threshold, [&](int64_t row) {
-      const Point center = cells[row].center;
-      const auto reach = [&](int side) {
-        return dfl_distance(distances.data() + row * box_columns + side * bins) * cells[row].stride;
-      };
-      return Box::between({center.x - reach(0), center.y - reach(1)}, {center.x + reach(2), center.y + reach(3)});
+      return box_from_distributions(distances.data() + row * box_columns, bins, cells[row].center, cells[row].stride);
     });
   };
-  return {find, {classes}, YoloTable::default_threshold, YoloTable::default_iou};
+  return BoxLayout{find, {classes}, YoloTable::default_threshold, YoloTable::default_iou};
 }
 
 }  // namespace junco::vision

@@ -1,6 +1,7 @@
 // Works out which YOLO family an output belongs to, and checks that against its values for a probe.
 
 #include "base/fail.h"
+#include "vision/decoders/spatial_map.h"
 #include "vision/decoders/yolo.h"
 
 namespace junco::vision {
@@ -11,17 +12,24 @@ using Scores = YoloTable::Scores;
 
 // A model with built-in NMS outputs a few hundred rows at most.
 constexpr int64_t max_detections = 1000;
-constexpr int64_t detr_queries = 300;
 
-constexpr PreprocessDefaults yolox_defaults{"YOLOX", "0..255", Aspect::fit, 114, true};
-constexpr PreprocessDefaults detr_defaults{"RT-DETR", "0..1"};
+constexpr PreprocessDefaults yolox_defaults{"YOLOX", "0..255", Aspect::fit, 114, true, ResizeFilter::bilinear, true};
 
 /// The number of mask coefficients that follow the scores in an instance segmentation model.
 int64_t mask_columns(const TaskContext& context) {
   for (const TensorInfo& info : context.outputs) {
-    if (info.shape.rank() == 4) return info.shape[context.input.channels_first ? 1 : 3];
+    if (info.shape.rank() != 4) continue;
+    const std::optional<SpatialMap> map = spatial_map_of(info, context.input);
+    return map ? map->channels : info.shape[context.input.channels_first ? 1 : 3];
   }
   return context.metadata.ultralytics_task == "segment" ? Metadata::mask_columns : 0;
+}
+
+/// Whether the boxes are oriented. Decoding such boxes takes a sine and a cosine.
+bool has_angles(const TaskContext& context, const Shape& shape) {
+  if (!context.metadata.ultralytics_task.empty()) return context.metadata.ultralytics_task == "obb";
+  return (has_anchor_axis(shape, context.input.size) || shape[2] == 7) && count_ops(context, {"sin"}) > 0 &&
+         count_ops(context, {"cos"}) > 0;
 }
 
 /// How many classes the labels name, or -1. A list of COCO's 90 or 91 ids serves a model with its 80 classes.
@@ -41,14 +49,14 @@ bool metadata_names_detr(const Metadata& metadata) {
 /// Tests layouts against a table's shape and its values for a probe.
 class YoloLayoutChecker {
  public:
-  YoloLayoutChecker(const TaskContext& context, const Tensor& probed, YoloTable table, int64_t extra_columns)
+  YoloLayoutChecker(const TaskContext& context, const Tensor& probed, YoloTable table)
       : context_(context),
         tracer_(context),
         output_(context.outputs[table.position]),
         table_(std::move(table)),
         numbers_(probed, table_.shape),
         boxes_(table_.box_coords(numbers_)),
-        columns_(table_.columns - extra_columns),
+        columns_(table_.columns - table_.extra_columns),
         named_(named_classes(context, columns_)),
         by_cells_(is_cell_count(table_.rows, table_.input)) {}
 
@@ -84,7 +92,9 @@ class YoloLayoutChecker {
     table.scores = has_best                                  ? Scores::best
                    : layout == "yolov5" || layout == "yolox" ? Scores::with_objectness
                                                              : Scores::by_class;
-    table.boxes = layout == "end-to-end" ? Boxes::corners : layout == "yolox" ? Boxes::offsets : Boxes::centers;
+    table.boxes = layout == "end-to-end" && !table.is_oriented ? Boxes::corners
+                  : layout == "yolox"                          ? Boxes::offsets
+                                                               : Boxes::centers;
     table.classes = has_best ? 0 : columns_ - table.first_class_column();
     if (!has_best && layout != "rt-detr") table.overlap = YoloTable::default_iou;
     if (layout == "yolox") table.cells = cells_of(table.rows, table.input);
@@ -232,7 +242,6 @@ class YoloLayoutChecker {
 }  // namespace
 
 YoloTable YoloTable::of(TaskContext& context, ProbeRunner& probes, int64_t extra_columns) {
-  if (context.metadata.ultralytics_task == "obb") context.refuse(undecodable("gives rotated boxes"));
   context.configure_preprocessing(yolo_defaults);
   const size_t position = *yolo_output(context);
   const Tensor& probed = probes.output(position);
@@ -241,7 +250,9 @@ YoloTable YoloTable::of(TaskContext& context, ProbeRunner& probes, int64_t extra
       probed.shape().rank() == 3 ? Shape{1, probed.shape()[1], probed.shape()[2]} : context.outputs[position].shape,
       context.input.size};
   const Shape& shape = blank.shape;
-  extra_columns += mask_columns(context);
+  blank.is_oriented = has_angles(context, shape);
+  extra_columns += blank.is_oriented ? 1 : mask_columns(context);
+  blank.extra_columns = extra_columns;
   const auto is_dense = [&](int axis) { return has_anchor_axis({shape[axis]}, blank.input); };
   const bool could_end = shape[2] - extra_columns == 6;
   blank.transposed = shape[1] >= 5 && shape[1] != detr_queries &&
@@ -250,7 +261,7 @@ YoloTable YoloTable::of(TaskContext& context, ProbeRunner& probes, int64_t extra
   blank.columns = shape[blank.transposed ? 1 : 2];
   if (blank.columns - extra_columns < 5) context.refuse_outputs(", which has too few columns for boxes and scores");
 
-  const YoloLayoutChecker checker(context, probed, blank, extra_columns);
+  const YoloLayoutChecker checker(context, probed, blank);
   const std::string& asked = context.options.layout;
   const std::vector<std::string> likely = checker.likely_layouts();
   const std::vector<std::string> layouts = asked.empty() ? likely : std::vector{asked};

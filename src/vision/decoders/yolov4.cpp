@@ -7,8 +7,6 @@
 namespace junco::vision {
 namespace {
 
-constexpr PreprocessDefaults darknet_defaults{"YOLOv4", "0..1"};
-
 /// With four classes the shapes are alike, but only boxes go beyond 1.
 size_t yolov4_boxes_position(const TaskContext& context, ProbeRunner& probes) {
   if (context.outputs[0].shape != context.outputs[1].shape) return context.outputs[0].shape[2] == 4 ? 0 : 1;
@@ -27,7 +25,7 @@ bool has_yolov4_outputs(const TaskContext& context) {
          is_anchor_count(outputs[0].shape[1], context.input.size);
 }
 
-BoxLayout yolov4_layout(TaskContext& context) {
+std::optional<BoxLayout> yolov4_layout(TaskContext& context) {
   context.configure_preprocessing(darknet_defaults);
   ProbeRunner probes(context);
   const size_t position = yolov4_boxes_position(context, probes);
@@ -57,7 +55,7 @@ BoxLayout yolov4_layout(TaskContext& context) {
       return Box::around({box[0] * x, box[1] * y}, box[2] * x, box[3] * y);
     });
   };
-  return {find, {scores[2], Classes::Kind::yolo}, YoloTable::default_threshold, YoloTable::default_iou};
+  return BoxLayout{find, {scores[2], Classes::Kind::yolo}, YoloTable::default_threshold, YoloTable::default_iou};
 }
 
 }  // namespace junco::vision

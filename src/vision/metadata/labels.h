@@ -32,6 +32,7 @@ class Labels {
 
   std::string operator[](int id) const;
   bool keeps(int id) const { return (allowed_.empty() || allowed_.contains(id)) && !denied_.contains(id); }
+  int64_t count() const { return count_; }  ///< Of the classes; 0 if unknown.
   size_t size() const { return names_.size(); }
   const std::map<int, std::string>& names() const { return names_; }
 

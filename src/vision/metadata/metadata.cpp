@@ -1,48 +1,19 @@
 #include "vision/metadata/metadata.h"
 
 #include <yaml-cpp/yaml.h>
-#include <zip.h>
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "base/flatbuffer_vectors.h"
 #include "metadata_generated.h"
+#include "vision/joined_outputs.h"
 #include "vision/metadata/yaml.h"
+#include "vision/metadata/zip_archive.h"
 
 namespace junco::vision {
 namespace {
-
-/// The zip archive of a model's associated files.
-class Attachments {
- public:
-  explicit Attachments(const Model& model) : bytes_(model.attachments()) {
-    if (bytes_.empty()) return;
-    zip_source_t* source = zip_source_buffer_create(bytes_.data(), bytes_.size(), 0, nullptr);
-    if (source == nullptr) return;
-    archive_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
-    if (!archive_) zip_source_free(source);
-  }
-
-  std::optional<std::string> read(const std::string& name) const {
-    constexpr zip_uint64_t largest = 64 << 20;
-    zip_stat_t entry;
-    if (!archive_ || zip_stat(archive_.get(), name.c_str(), 0, &entry) != 0) return std::nullopt;
-    require(entry.size <= largest, "its attachment {} has {} bytes", name, entry.size);
-    // It may be compressed a thousandfold, and each of its bytes may become a string.
-    ResourceBudget::spend(static_cast<double>(entry.size * sizeof(std::string)));
-    std::string bytes(entry.size, '\0');
-    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive_.get(), entry.index, 0),
-                                                                 zip_fclose);
-    require(file && zip_fread(file.get(), bytes.data(), bytes.size()) == std::ssize(bytes),
-            "its attachment {} is damaged", name);
-    return bytes;
-  }
-
- private:
-  std::vector<uint8_t> bytes_;
-  std::unique_ptr<zip_t, void (*)(zip_t*)> archive_{nullptr, zip_discard};
-};
 
 /// `copy` must outlive the result. It gives the tables their alignment, which the model's buffer may lack.
 template <typename Root>
@@ -95,6 +66,19 @@ Anchors anchors_of(const flatbuffers::Vector<uint8_t>& data) {
   return anchors;
 }
 
+StoredOptions stored_options_of(const std::string& source) try {
+  ResourceBudget::spend(static_cast<double>(source.size() * sizeof(nlohmann::json)));
+  const nlohmann::json json = nlohmann::json::parse(source);
+  StoredOptions stored{json.value("layout", ""), json.value("anchors", std::vector<float>()), {}, {},
+                       json.value("bgr", false), json.value("overrides_labels", false)};
+  if (json.contains("antialias")) stored.antialias = json["antialias"].get<bool>();
+  if (const auto aspect = std::ranges::find(aspect_names, json.value("aspect", "")); aspect != aspect_names.end())
+    stored.aspect = static_cast<Aspect>(aspect - aspect_names.begin());
+  return stored;
+} catch (const nlohmann::json::exception&) {
+  fail(ErrorCategory::invalid_model, "its {} are damaged", StoredOptions::name);
+}
+
 /// Whether the file gives any dimension of a tensor other than the batch.
 bool has_known_size(const TensorInfo& tensor) {
   const Shape& sizes = tensor.shape_signature;
@@ -105,7 +89,7 @@ bool has_known_size(const TensorInfo& tensor) {
 bool describes(const Metadata& metadata, const Model& model) {
   const int64_t classes = std::ssize(metadata.labels->lines) + std::ssize(metadata.labels->by_id);
   const std::string& task = metadata.ultralytics_task;
-  const std::vector<TensorInfo> outputs = model.outputs();
+  const std::vector<TensorInfo> outputs = JoinedOutputs(model.outputs()).infos();
   constexpr std::array known_tasks{"classify", "detect", "obb", "pose", "segment"};
   if (std::ranges::count(known_tasks, task) == 0 || std::ranges::none_of(outputs, has_known_size)) return true;
   const auto has_output = [&](int rank, int64_t size) {
@@ -129,12 +113,12 @@ bool describes(const Metadata& metadata, const Model& model) {
 
 class MetadataReader {
  public:
-  explicit MetadataReader(const Model& model) : model_(model), attachments_(model) {}
+  explicit MetadataReader(const Model& model) : model_(model), attachments_(model.attachments()) {}
 
   Metadata read() && {
     for (const char* name : {"metadata.json", "temp_meta.txt"}) {
       attempt([&] {
-        if (const std::optional<std::string> bytes = attachments_.read(name)) read_ultralytics(*bytes, name);
+        if (const std::optional<std::string> bytes = attachment(name)) read_ultralytics(*bytes, name);
       });
     }
     if (const auto found = model_.metadata().find("TFLITE_METADATA"); found != model_.metadata().end()) {
@@ -157,9 +141,14 @@ class MetadataReader {
     }
   }
 
+  std::optional<std::string> attachment(const std::string& name) const {
+    // It may be compressed a thousandfold, and each of its bytes may become a string.
+    return attachments_.read(name, 64 << 20, sizeof(std::string));
+  }
+
   /// This file comes from the model's folder, and so may describe another model.
   void read_metadata_yaml() {
-    const std::optional<std::string> bytes = attachments_.read("metadata.yaml");
+    const std::optional<std::string> bytes = attachment("metadata.yaml");
     if (!bytes) return;
     const Metadata without = metadata_;
     try {
@@ -198,6 +187,12 @@ class MetadataReader {
     const std::vector<uint8_t> copy(first, first + bytes.size());
     const auto graphs = tables_of(verified<fb::ModelMetadata>(copy, "TFLITE_METADATA").subgraph_metadata());
     if (graphs.empty()) return;
+    for (const fb::CustomMetadata* custom : tables_of(graphs[0]->custom_metadata())) {
+      if (copy_of(custom->name()) == StoredOptions::name && custom->data() != nullptr)
+        metadata_.stored = stored_options_of(std::string(custom->data()->begin(), custom->data()->end()));
+    }
+    if (metadata_.stored.overrides_labels) metadata_.labels.reset();
+    has_ultralytics_labels_ = metadata_.labels.has_value();
     read_tensors(tables_of(graphs[0]->input_tensor_metadata()), model_.inputs());
     read_tensors(tables_of(graphs[0]->output_tensor_metadata()), model_.outputs());
     for (const fb::CustomMetadata* custom : tables_of(graphs[0]->custom_metadata())) {
@@ -219,6 +214,8 @@ class MetadataReader {
             stored.content() ? stored.content()->content_properties_as_BoundingBoxProperties() : nullptr) {
       tensor.box_format = box_format_of(*box);
     }
+    if (const auto* audio = stored.content() ? stored.content()->content_properties_as_AudioProperties() : nullptr)
+      metadata_.sample_rate = static_cast<int>(std::min<uint32_t>(audio->sample_rate(), INT32_MAX));
     const fb::ScoreCalibrationOptions* calibration = nullptr;
     for (const fb::ProcessUnit* unit : tables_of(stored.process_units())) {
       if (const auto* options = unit->options_as_NormalizationOptions())
@@ -231,7 +228,7 @@ class MetadataReader {
       using Type = fb::AssociatedFileType;
       const std::string name = copy_of(file->name());
       const auto contents = [&] {
-        std::optional<std::string> bytes = attachments_.read(name);
+        std::optional<std::string> bytes = attachment(name);
         require(bytes.has_value(), "its attachment {} is missing", name);
         return *std::move(bytes);
       };
@@ -239,15 +236,17 @@ class MetadataReader {
         tensor.calibration.emplace(contents(), static_cast<Calibration::Link>(calibration->score_transformation()),
                                    calibration->default_score());
       } else if ((file->type() == Type::TENSOR_AXIS_LABELS || file->type() == Type::TENSOR_VALUE_LABELS) &&
-                 !metadata_.labels) {
-        metadata_.labels = parse_labels(contents(), name);
+                 !tensor.labels && !has_ultralytics_labels_) {
+        tensor.labels = parse_labels(contents(), name);
+        if (!metadata_.labels) metadata_.labels = tensor.labels;
       }
     }
   }
 
   const Model& model_;
-  Attachments attachments_;
+  ZipArchive attachments_;
   Metadata metadata_;
+  bool has_ultralytics_labels_ = false;
 };
 
 }  // namespace

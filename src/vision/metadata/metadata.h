@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads a model's TFLite metadata and Ultralytics metadata.
+// Reads a model's TFLite metadata and Ultralytics metadata, and writes the former.
 
 #include "junco/model.h"
 #include "junco/pixels.h"
@@ -24,6 +24,7 @@ struct TensorMetadata {
   std::optional<BoxFormat> box_format;
   std::optional<Calibration> calibration;
   std::optional<float> threshold;
+  std::optional<LabelFile> labels;
 };
 
 /// Boxes that are given as offsets from anchors, which are fractions of the input.
@@ -42,6 +43,20 @@ struct Anchors {
   bool logits = false;
 };
 
+/// Task options that the standard has no field for. They are JSON, in the graph's custom metadata of this name.
+struct StoredOptions {
+  static constexpr const char* name = "JUNCO_TASK_OPTIONS";
+
+  std::string layout;
+  std::vector<float> anchors;
+  std::optional<Aspect> aspect;
+  std::optional<bool> antialias;
+  bool bgr = false;
+  bool overrides_labels = false;  ///< Whether the standard labels take precedence over Ultralytics'.
+};
+
+constexpr std::array<std::string_view, 3> aspect_names{"stretch", "fit", "fill"};
+
 struct Metadata {
   /// The coefficients that Ultralytics' segmenters give for each box.
   static constexpr int64_t mask_columns = 32;
@@ -49,6 +64,8 @@ struct Metadata {
   std::map<int, TensorMetadata> tensors;  ///< By `TensorInfo::index`.
   std::optional<LabelFile> labels;
   std::optional<Anchors> anchors;
+  StoredOptions stored;
+  int sample_rate = 0;
 
   std::string ultralytics_task;
   std::string ultralytics_head;  ///< As in "RTDETRDecoder". Older exports name the model only in their description.
@@ -60,6 +77,19 @@ struct Metadata {
 
   std::vector<std::string> problems;  ///< One message for each damaged part that was ignored.
 };
+
+/// What `write_metadata` sets. Whatever else the model's metadata holds is kept.
+struct MetadataChanges {
+  size_t image_position = 0;
+  bool is_grey = false;
+  std::optional<Normalization> normalization = {};
+  size_t labeled_position = 0;           ///< Among the outputs.
+  std::vector<std::string> labels = {};  ///< Empty to keep those that it has.
+  StoredOptions stored = {};
+};
+
+/// The model as a .tflite file with standard TFLite metadata.
+std::vector<uint8_t> write_metadata(const Model& model, const MetadataChanges& changes);
 
 Metadata read_metadata(const Model& model);
 

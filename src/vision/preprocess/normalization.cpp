@@ -220,6 +220,7 @@ void choose_normalization(TaskContext& context, const PreprocessDefaults& defaul
                                             : !options.pixels.empty() ? by_range_option(context, info)
                                             : takes_integers(info)    ? for_integers(context, defaults, info)
                                                                       : for_real_numbers(context, defaults, info);
+  context.normalization = chosen;
   // Usually normalising and then quantising gives the original pixels back, so both can be skipped.
   if (const std::optional<Stem::Range> limits = quantized_range_of(info); limits && chosen && !has_numbers) {
     const auto [inside, beyond] = range_mismatch(*chosen, *limits);

@@ -107,7 +107,7 @@ bool mixes_uint8(const OpWriter& out) {
 bool write_fully_connected(OpWriter& out, const MatMul& /*op*/) {
   if (mixes_uint8(out) || !is_fully_connected(out.graph, out.node)) return false;
   const bool keep_dims = out.shape(0).rank() > 2;
-  const int version = is_hybrid(out) ? (out.type(1).quantization.per_axis() ? 12 : 9) : keep_dims ? 5 : 1;
+  const int version = out.type(1).quantization.per_axis() ? 12 : is_hybrid(out) ? 9 : keep_dims ? 5 : 1;
   const auto options =
       fb::CreateFullyConnectedOptions(out.builder, out.fuse_activation(), 0, keep_dims, is_hybrid(out));
   return out.emit_with({out.input(0), out.input(1), out.input(2)}, options, version);

@@ -1,0 +1,122 @@
+#include "vision/landmarks/rotated_crop.h"
+
+#include <cstring>
+
+#include "base/pixel_conversion.h"
+
+namespace junco::vision {
+namespace {
+
+/// Where a line of samples starts in the stored image, and how it advances. Whole numbers are pixels' centres.
+struct SampleLine {
+  Point first;
+  Point step;
+};
+
+/// Writes every third byte of `out`, for each of `Count` components that differ only in their offsets.
+template <int Count>
+void sample_line(const Image& image, const pixels::Component* components, SampleLine line, int length, uint8_t* out) {
+  // OpenCV, and so MediaPipe, rounds positions to this fraction of a pixel.
+  constexpr int bits = 5;
+  constexpr int one = 1 << bits;
+  const pixels::Component own = components[0];
+  const Plane plane = image.planes[own.plane];
+  const int last_x = static_cast<int>(divide_up(image.size.width, own.across)) - 1;
+  const int last_y = static_cast<int>(divide_up(image.size.height, own.down)) - 1;
+  const auto to_samples = [](float first, float step, int shared) {
+    return std::pair(((first + 0.5f) / static_cast<float>(shared) - 0.5f) * one + 0.5f,
+                     step / static_cast<float>(shared) * one);
+  };
+  const auto [first_x, step_x] = to_samples(line.first.x, line.step.x, own.across);
+  const auto [first_y, step_y] = to_samples(line.first.y, line.step.y, own.down);
+  const auto within = [](float position, int last) {
+    return std::min(static_cast<int64_t>(position > 0 ? std::min(position, 1e12f) : 0), int64_t{last} * one);
+  };
+  std::array<int, Count> offsets{};
+  for (int index = 0; index < Count; ++index) offsets[index] = components[index].offset;
+  for (int at = 0; at < length; ++at, out += 3) {
+    const int64_t x = within(first_x + step_x * static_cast<float>(at), last_x);
+    const int64_t y = within(first_y + step_y * static_cast<float>(at), last_y);
+    const auto across = static_cast<int>(x & (one - 1));
+    const auto down = static_cast<int>(y & (one - 1));
+    const uint8_t* corner = plane.bytes.data() + (y >> bits) * plane.stride + (x >> bits) * own.step;
+    const size_t right = across > 0 ? own.step : 0;
+    const size_t below = down > 0 ? plane.stride : 0;
+    for (int index = 0; index < Count; ++index) {
+      const uint8_t* sample = corner + offsets[index];
+      const int upper = sample[0] * one + (sample[right] - sample[0]) * across;
+      const int lower = sample[below] * one + (sample[below + right] - sample[below]) * across;
+      out[index] = static_cast<uint8_t>((upper * one + (lower - upper) * down + one * one / 2) >> 2 * bits);
+    }
+  }
+}
+
+void convert_from_yuv(std::vector<uint8_t>& pixels, YuvColors colors) {
+  const pixels::YuvFactors factors = pixels::factors_of(colors);
+  const auto byte = [](float value) {
+    return static_cast<uint8_t>(std::clamp(static_cast<int>(value + 0.5f), 0, 255));
+  };
+  for (size_t at = 0; at < pixels.size(); at += 3) {
+    const float luma = (static_cast<float>(pixels[at]) - factors.black) * factors.luma;
+    const float bluer = (static_cast<float>(pixels[at + 1]) - 128) * factors.bluer;
+    const float redder = (static_cast<float>(pixels[at + 2]) - 128) * factors.redder;
+    pixels[at] = byte(luma + redder);
+    pixels[at + 1] = byte(luma - redder * factors.green_from_red - bluer * factors.green_from_blue);
+    pixels[at + 2] = byte(luma + bluer);
+  }
+}
+
+}  // namespace
+
+void crop_rotated(const Image& image, const RotatedRect& rect, Size size, std::vector<uint8_t>& pixels) {
+  pixels::expect(!image.vulkan, "landmarks need pixels in host memory, not a Vulkan image");
+  const pixels::Axes axes = pixels::axes_of(image, Transform::of(image, size, Aspect::stretch));
+  const auto stored = [&](float x, float y) {
+    Point point = rect.to_source({x / static_cast<float>(size.width), y / static_cast<float>(size.height)});
+    if (axes.transposed) std::swap(point.x, point.y);
+    if (axes.across.reversed) point.x = static_cast<float>(image.size.width - 1) - point.x;
+    if (axes.down.reversed) point.y = static_cast<float>(image.size.height - 1) - point.y;
+    return point;
+  };
+  const pixels::FormatLayout layout = pixels::layout_of(image.format);
+  const auto width = static_cast<float>(size.width);
+  pixels.resize(size_t{3} * size.width * size.height);
+  for (int y = 0; y < size.height; ++y) {
+    const Point first = stored(0, static_cast<float>(y));
+    const Point end = stored(width, static_cast<float>(y));
+    const SampleLine line{first, {(end.x - first.x) / width, (end.y - first.y) / width}};
+    uint8_t* row = &pixels[size_t{3} * y * size.width];
+    if (!layout.is_yuv) {
+      sample_line<3>(image, layout.components.data(), line, size.width, row);
+      continue;
+    }
+    for (int index = 0; index < 3; ++index)
+      sample_line<1>(image, &layout.components[index], line, size.width, row + index);
+  }
+  if (layout.is_yuv) convert_from_yuv(pixels, image.colors);
+}
+
+RotatedRect crop_letterboxed(const Image& image, Size size, std::vector<uint8_t>& pixels) {
+  const Region region = Transform::of(image, size, Aspect::stretch).crop;
+  const Box box{static_cast<float>(region.x), static_cast<float>(region.y), static_cast<float>(region.width),
+                static_cast<float>(region.height)};
+  const float step = std::max(box.width / static_cast<float>(size.width), box.height / static_cast<float>(size.height));
+  const RotatedRect rect{center_of(box), step * static_cast<float>(size.width), step * static_cast<float>(size.height)};
+  crop_rotated(image, rect, size, pixels);
+  // The share of a sample's two taps that lie in the region.
+  const auto coverage = [&](int index, float whole, float length) {
+    const float position = static_cast<float>(index) * step - (whole - length) / 2;
+    return std::clamp(std::min(position + 1, length - position), 0.0f, 1.0f);
+  };
+  for (int y = 0; y < size.height; ++y) {
+    const float of_row = coverage(y, rect.height, box.height);
+    for (int x = 0; x < size.width; ++x) {
+      const float share = of_row * coverage(x, rect.width, box.width);
+      for (uint8_t& sample : std::span(&pixels[size_t{3} * (y * size.width + x)], share < 1 ? 3 : 0))
+        sample = static_cast<uint8_t>(static_cast<float>(sample) * share);
+    }
+  }
+  return rect;
+}
+
+}  // namespace junco::vision
