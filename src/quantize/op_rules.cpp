@@ -62,7 +62,8 @@ Rule rule_for(const Graph& graph, const Node& node) {
   if (const auto* resize = node.as<Resize>()) return resize->sampling.bilinear ? Rule::averages : Rule::selects;
   if (node.as<Softmax>() != nullptr) return Rule::rescales;
   if (node.as<Concat>() != nullptr) return Rule::merges;
-  if (node.as<ArgReduce>() != nullptr || node.as<TopK>() != nullptr) return Rule::averages;
+  if (node.as<ArgReduce>() != nullptr || node.as<TopK>() != nullptr || pads_with_lowest(graph, node))
+    return Rule::averages;
   const bool moves = node.as<Reshape>() != nullptr || node.as<StridedCopy>() != nullptr || node.as<Pad>() != nullptr ||
                      node.as<Gather>() != nullptr || node.as<GatherNd>() != nullptr;
   return moves ? Rule::selects : Rule::stays_float;
@@ -76,6 +77,12 @@ std::optional<Quantization> fixed_output(const Node& node) {
 
 bool is_fusable_relu(const Node& node) {
   return is_unary(node, UnaryKind::clamp) && tflite::relu_for(*node.as<Unary>()) != nullptr;
+}
+
+bool pads_with_lowest(const Graph& graph, const Node& node) {
+  if (node.as<Pad>() == nullptr || node.input(1) == no_value) return false;
+  const Value& fill = graph[node.inputs[1]];
+  return fill.constant && fill.type.is_float() && *fill.data<float>() < -1e30f;
 }
 
 std::vector<RealRange> useful_ranges(const Graph& graph) {

@@ -26,6 +26,10 @@ std::optional<Quantization> fixed_output(const Node& node);
 /// Whether it is a ReLU that the writer can fuse into the op before it, if both outputs have the same type.
 bool is_fusable_relu(const Node& node);
 
+/// Whether it pads with minus infinity for a max pool. The lowest int8 value does as well, so its output needs no
+/// range.
+bool pads_with_lowest(const Graph& graph, const Node& node);
+
 /// For each value, the range beyond which no reader tells its elements apart.
 std::vector<RealRange> useful_ranges(const Graph& graph);
 

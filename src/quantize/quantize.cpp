@@ -47,8 +47,8 @@ std::map<ValueId, RealRange> choose_ranges(const Graph& graph, const std::set<Va
       ranges.try_emplace(id, before_layers.contains(id) ? seen.best_range() : seen.extremes());
     }
     for (const ValueId id : node->inputs) {
-      if (!calibration.contains(id)) continue;
       if (rule == Rule::weighted || before_layers.contains(output)) before_layers.insert(id);
+      if (!calibration.contains(id)) continue;
       // A value that is only passed on is made with the next one's scale, and so rounded once.
       if (uses[id] == 1 && (rule == Rule::selects || rule == Rule::merges || is_fusable_relu(*node)))
         ranges[id] = ranges.at(output);
@@ -151,7 +151,7 @@ class Quantizer {
       ++result_.float_ops[node.origin.name];
     for (ValueId& id : node.inputs) id = as_float(id);
     for (const ValueId id : node.outputs) {
-      if (is_float(id)) result_.counterparts[id] = id;
+      if (calibration_.contains(id)) result_.counterparts[id] = id;
     }
     builder_.emit(std::move(node));
   }
@@ -174,8 +174,8 @@ class Quantizer {
       }
     }
     if (source_[output].type.is_float())
-      node.outputs[0] = result_.counterparts[output] = integers_[output] =
-          add_for(output, {*type, source_[output].shape});
+      node.outputs[0] = integers_[output] = add_for(output, {*type, source_[output].shape});
+    if (calibration_.contains(output)) result_.counterparts[output] = node.output();
     builder_.emit(std::move(node));
   }
 

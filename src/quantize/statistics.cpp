@@ -39,7 +39,7 @@ void Statistics::add_counts(std::span<const float> values) {
 RealRange Statistics::best_range() const {
   constexpr int choices = 32;
   // Large activations are few, but tell most: a detector's are where the objects are.
-  constexpr double clipping_weight = 4;
+  constexpr double clipping_weight = 16;
   const double width = (static_cast<double>(seen_.high) - seen_.low) / bins;
   double total = 0;
   std::array<std::array<double, choices>, 2> clipping{};  // Below and above, for each shrunken end.

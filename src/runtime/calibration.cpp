@@ -75,7 +75,10 @@ class Calibrator {
     joins_ = build([&] { return quantize::prepare(entry_, options_.join_outputs); });
     const Graph& graph = entry_.graph;
     std::vector<ValueId> computed = graph.inputs;
-    for (const Node& node : graph.nodes) computed.insert(computed.end(), node.outputs.begin(), node.outputs.end());
+    for (const Node& node : graph.nodes) {
+      if (!quantize::pads_with_lowest(graph, node))
+        computed.insert(computed.end(), node.outputs.begin(), node.outputs.end());
+    }
     const std::vector<quantize::RealRange> useful = quantize::useful_ranges(graph);
     for (const ValueId id : computed) {
       if (!graph[id].type.is_float()) continue;

@@ -23,31 +23,37 @@ void sample_line(const Image& image, const pixels::Component* components, Sample
   const Plane plane = image.planes[own.plane];
   const int last_x = static_cast<int>(divide_up(image.size.width, own.across)) - 1;
   const int last_y = static_cast<int>(divide_up(image.size.height, own.down)) - 1;
-  const auto to_samples = [](float first, float step, int shared) {
-    return std::pair(((first + 0.5f) / static_cast<float>(shared) - 0.5f) * one + 0.5f,
-                     step / static_cast<float>(shared) * one);
+  // Positions advance in fixed point, with `extra` more bits. The bound keeps any line's end from overflowing.
+  constexpr int extra = 16;
+  const auto fixed = [](double position) {
+    return std::llrint(std::fmin(std::fmax(position, -0x1p20), 0x1p20) * (one << extra));
   };
-  const auto [first_x, step_x] = to_samples(line.first.x, line.step.x, own.across);
-  const auto [first_y, step_y] = to_samples(line.first.y, line.step.y, own.down);
-  const auto within = [](float position, int last) {
-    return std::min(static_cast<int64_t>(position > 0 ? std::min(position, 1e12f) : 0), int64_t{last} * one);
-  };
+  const auto start = [&](float first, int shared) { return fixed((first + 0.5) / shared - 0.5 + 0.5 / one); };
+  int64_t fine_x = start(line.first.x, own.across);
+  int64_t fine_y = start(line.first.y, own.down);
+  const int64_t step_x = fixed(static_cast<double>(line.step.x) / own.across);
+  const int64_t step_y = fixed(static_cast<double>(line.step.y) / own.down);
   std::array<int, Count> offsets{};
   for (int index = 0; index < Count; ++index) offsets[index] = components[index].offset;
-  for (int at = 0; at < length; ++at, out += 3) {
-    const int64_t x = within(first_x + step_x * static_cast<float>(at), last_x);
-    const int64_t y = within(first_y + step_y * static_cast<float>(at), last_y);
-    const auto across = static_cast<int>(x & (one - 1));
-    const auto down = static_cast<int>(y & (one - 1));
-    const uint8_t* corner = plane.bytes.data() + (y >> bits) * plane.stride + (x >> bits) * own.step;
-    const size_t right = across > 0 ? own.step : 0;
-    const size_t below = down > 0 ? plane.stride : 0;
-    for (int index = 0; index < Count; ++index) {
-      const uint8_t* sample = corner + offsets[index];
-      const int upper = sample[0] * one + (sample[right] - sample[0]) * across;
-      const int lower = sample[below] * one + (sample[below + right] - sample[below]) * across;
-      out[index] = static_cast<uint8_t>((upper * one + (lower - upper) * down + one * one / 2) >> 2 * bits);
-    }
+  // A pixel's components share one integer, with room for the weights in each one's lane.
+  constexpr int lane = 20;
+  const auto load = [&](const uint8_t* pixel) {
+    uint64_t packed = 0;
+    for (int index = 0; index < Count; ++index) packed |= uint64_t{pixel[offsets[index]]} << lane * index;
+    return packed;
+  };
+  constexpr uint64_t halves = (uint64_t{1} << 2 * lane | 1 << lane | 1) * (one * one / 2);
+  for (int at = 0; at < length; ++at, out += 3, fine_x += step_x, fine_y += step_y) {
+    const int64_t x = std::clamp<int64_t>(fine_x >> extra, 0, int64_t{last_x} * one);
+    const int64_t y = std::clamp<int64_t>(fine_y >> extra, 0, int64_t{last_y} * one);
+    const uint64_t across = x & (one - 1);
+    const uint64_t down = y & (one - 1);
+    const uint8_t* upper = plane.bytes.data() + (y >> bits) * plane.stride + (x >> bits) * own.step;
+    const uint8_t* lower = upper + (y >> bits < last_y ? plane.stride : 0);
+    const size_t right = x >> bits < last_x ? own.step : 0;
+    const uint64_t sums = (load(upper) * (one - across) + load(upper + right) * across) * (one - down) +
+                          (load(lower) * (one - across) + load(lower + right) * across) * down + halves;
+    for (int index = 0; index < Count; ++index) out[index] = static_cast<uint8_t>(sums >> (lane * index + 2 * bits));
   }
 }
 
