@@ -9,8 +9,10 @@ import os
 import statistics
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 from ultralytics import YOLO
+from ultralytics.nn.backends import litert
 
 import junco
 import report
@@ -57,9 +59,13 @@ def measure(command: str, model: Path, video: Path, rounds: int) -> None:
     width, height = next(junco.read_video(video)).image.size
     line: Line = [(0, height / 2), (width, height / 2)]
     detector = junco.Detector(model, threshold=0.1, threads=len(os.sched_getaffinity(0)))
-    yolo = YOLO(model, task="detect")
+    size, yolo, threaded = detector.image_input.width, YOLO(model, task="detect"), YOLO(model, task="detect")
+    # By default it leaves one core out of inference. It makes its interpreter on first use.
+    with mock.patch.object(litert, "NUM_THREADS", detector.engine.threads):
+        with_ultralytics(threaded, video, size, line)
     runs = {
-        "Ultralytics": lambda: with_ultralytics(yolo, video, detector.image_input.width, line),
+        "Ultralytics": lambda: with_ultralytics(yolo, video, size, line),
+        "Ultralytics, every core": lambda: with_ultralytics(threaded, video, size, line),
         "junco detect": lambda: with_command(command, model, video, line),
         "Junco from Python": lambda: with_python(detector, video, line),
     }

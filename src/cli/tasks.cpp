@@ -78,7 +78,8 @@ class Job {
     } else {
       OrderedWorkers<Prefetcher::Item, Outcome> workers(workers_, source,
                                                         [&](int number) { return hire(number, prefetcher); });
-      while (std::optional<Outcome> outcome = workers.next()) take(*std::move(outcome));
+      for (std::optional<Outcome> outcome; (outcome = workers.next()) && !reporter_.must_stop();)
+        take(*std::move(outcome));
     }
     end_input();
     end_sequence();

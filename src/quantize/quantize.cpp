@@ -4,8 +4,10 @@
 #include "formats/tflite/int8_weights.h"
 #include "graph/builder.h"
 #include "ops/elements.h"
+#include "ops/elementwise/binary.h"
 #include "ops/elementwise/convert.h"
 #include "ops/nn/conv.h"
+#include "ops/nn/matmul.h"
 #include "quantize/op_rules.h"
 
 namespace junco::quantize {
@@ -14,7 +16,8 @@ namespace {
 /// Zero is exact in it.
 ElementType int8_spanning(RealRange range) {
   constexpr float least_scale = 1e-8f;
-  const float scale = std::max((range.high - range.low) / 255, least_scale);
+  // What was always 0 gets an ordinary scale, since kernels limit the ratios of their operands' scales.
+  const float scale = std::max((range.high > range.low ? range.high - range.low : 1) / 255, least_scale);
   return {DType::int8, {{scale}, {round_and_clamp(-range.low / scale, INT8_MIN, {INT8_MIN, INT8_MAX})}}};
 }
 
@@ -159,7 +162,12 @@ class Quantizer {
   void quantize(Node node, Rule rule) {
     const ValueId output = node.output();
     std::optional<ElementType> type;
-    if (rule == Rule::selects || rule == Rule::averages) {
+    const auto has_outputs_range = [&](ValueId id) {
+      return ranges_.contains(id) && ranges_.at(id).low == ranges_.at(output).low &&
+             ranges_.at(id).high == ranges_.at(output).high;
+    };
+    if (rule == Rule::selects || rule == Rule::averages ||
+        (is_fusable_relu(node) && has_outputs_range(node.inputs[0]))) {
       const bool is_table = static_cast<bool>(source_[node.inputs[0]].constant);
       type = is_table ? int8_spanning(ranges_.at(output)) : graph_[as_integers(node.inputs[0])].type;
     } else {
@@ -173,10 +181,29 @@ class Quantizer {
           id = as_integers(id, rule == Rule::rescales ? std::nullopt : type);
       }
     }
+    if (rule != Rule::merges && !fixed_output(node) && source_[output].type.is_float()) fit_to_inputs(node, *type);
     if (source_[output].type.is_float())
       node.outputs[0] = integers_[output] = add_for(output, {*type, source_[output].shape});
     if (calibration_.contains(output)) result_.counterparts[output] = node.output();
     builder_.emit(std::move(node));
+  }
+
+  /// Kernels refuse, or abort on, an output whose steps are far finer than those of what they compute.
+  void fit_to_inputs(const Node& node, ElementType& type) const {
+    constexpr float finest = 1.0f / 128;
+    const auto scale_of = [&](size_t position) {
+      const ValueId id = node.input(position);
+      return id != no_value && !graph_[id].type.quantization.empty()
+                 ? std::ranges::max(graph_[id].type.quantization.scales)
+                 : 0;
+    };
+    if (node.as<Binary>() == nullptr && node.as<Conv>() == nullptr && node.as<MatMul>() == nullptr &&
+        node.as<TransposeConv>() == nullptr)
+      return;
+    const Binary* binary = node.as<Binary>();
+    const bool adds = binary != nullptr && (binary->kind == BinaryKind::add || binary->kind == BinaryKind::subtract);
+    float& scale = type.quantization.scales[0];
+    scale = std::max(scale, finest * (adds ? std::max(scale_of(0), scale_of(1)) : scale_of(0) * scale_of(1)));
   }
 
   void quantize_weights(Node& node) {

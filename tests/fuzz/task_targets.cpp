@@ -53,9 +53,10 @@ void run_metadata(const std::string& input) {
   const Model model = Model::load(std::as_bytes(std::span(file)), "input.tflite", {.limits = tight_limits});
   if (model.subgraph_count() > 1) return;  // It may loop for ever.
   describe_task(model, {.device = "cpu"});
-  for (const auto runs :
-       {runs_as<Classifier>, runs_as<Detector>, runs_as<Segmenter>, runs_as<PoseEstimator>, runs_as<Embedder>})
+  for (const auto runs : {runs_as<Classifier>, runs_as<Detector>, runs_as<Segmenter>, runs_as<PoseEstimator>,
+                          runs_as<DepthEstimator>, runs_as<ImageToImage>, runs_as<Embedder>})
     runs(model);
+  add_metadata(model, {.device = "cpu", .mean = {1}});
 }
 
 std::string change_text(const std::string& input, const std::string& donor, Choices& choices) {

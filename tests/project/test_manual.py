@@ -1,10 +1,12 @@
 """Runs the examples in the README and in docs/, each in a folder that holds the files which it names."""
 
+import io
 import os
 import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +42,15 @@ COPIES = {
     "detector.tflite": SSD,
     "yolo.tflite": "tflite/yolo11n_224_i8.tflite",
     "segmenter.tflite": "tflite/deeplabv3_dm05_u8.tflite",
+    "float.tflite": "tflite/mobilenet_v1_0.25_f32.tflite",
+    "yamnet.tflite": "tflite/yamnet_i8.tflite",
+    "keywords.tflite": "tflite/keyword_spotting_i8.tflite",
+    "face_landmark.tflite": "tflite/face_landmark_f16.tflite",
+    "face_detector.tflite": "tflite/face_detection_short_f16.tflite",
+    "face.jpg": "images/grace_hopper.bmp",
+    "calibration/pets.jpg": "images/pets.jpg",
+    "shapes/circle/1.png": EXAMPLE.with_name("picture.png"),
+    "coco/images/pets.jpg": "images/pets.jpg",
     "pose.tflite": "tflite/movenet_lightning_i8.tflite",
 }
 GRAPH = tf.graph([tf.placeholder("image", [-1, 8, 8, 3]), tf.node("logits", "Relu", "image")])
@@ -69,6 +80,18 @@ def video():
     return subprocess.check_output(["ffmpeg", "-v", "error", *source, "-f", "mp4", "-movflags", "frag_keyframe", "-"])
 
 
+def sound():
+    return subprocess.check_output(["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "sine=duration=2", "-f", "wav", "-"])
+
+
+def bundle():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as files:
+        for name in ("face_landmark.tflite", "face_detector.tflite"):
+            files.write(CORPUS / COPIES[name], name)
+    return content.getvalue()
+
+
 def compiled_ssd():
     return compile_all_but_the_last_op((CORPUS / SSD).read_bytes())
 
@@ -81,6 +104,10 @@ MADE = {
     "serving/saved_model.pbtxt": SERVING.encode,
     "model.tar.gz": archive,
     "clip.mp4": video,
+    "street.mp4": video,
+    "clip.wav": sound,
+    "face_landmarker.task": bundle,
+    "coco/labels/pets.txt": "16 0.5 0.5 0.4 0.4".encode,
     "counter.tflite": accumulator,
     "decoder.tflite": decoder,
     "model_edgetpu.tflite": compiled,
@@ -95,9 +122,11 @@ ARRAYS = {"pixels.npy": np.zeros((1, 48, 48, 3), np.uint8), "image.npy": np.zero
 def lay_out(code):
     """Makes, in the current folder, each file that `code` names or whose folder it names."""
     for name in [*COPIES, *MADE, *ARRAYS]:
-        if not re.search(rf"(?<!\w){re.escape(name.partition('/')[0])}\b", code):
+        if not re.search(
+            rf"(?<!\w){re.escape(name.partition('/')[0])}{'/' if name.count('/') > 1 else ''}(?!\w)", code
+        ):
             continue
-        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
         if name in ARRAYS:
             np.save(name, ARRAYS[name])
         else:

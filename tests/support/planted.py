@@ -80,6 +80,27 @@ def mirror(shape, dtype=np.uint8, quantization=None, **extras):
     )
 
 
+def spot_detector(label="spot"):
+    """An end-to-end detector that puts a 16-pixel box around the centre of mass of a white spot of that size."""
+    y, x = (np.mgrid[:64, :64] + 0.5) / 256
+    weights = np.zeros((6, 64, 64, 3), np.float32)
+    weights[:5, ..., 0] = [x, y, x, y, np.full_like(x, 0.9 / 256)]
+    writer = Writer()
+    image = writer.input(np.float32, (1, 64, 64, 3), name="image")
+    operands = [image, writer.constant(weights.reshape(6, -1)), writer.constant([-8, -8, 8, 8, 0, 0], np.float32)]
+    row = writer.op("FULLY_CONNECTED", operands, [writer.tensor(np.float32)], table("FullyConnectedOptions"))
+    limited = writer.op(
+        "MINIMUM", [row, writer.constant([64, 64, 64, 64, 1, 0], np.float32)], [writer.tensor(np.float32)]
+    )
+    floored = writer.op(
+        "MAXIMUM", [limited, writer.constant([0, 0, 0, 0, 0, 0], np.float32)], [writer.tensor(np.float32)]
+    )
+    rows = writer.op(
+        "RESHAPE", [floored], [writer.tensor(np.float32, (1, 1, 6))], table("ReshapeOptions", newShape=[1, 1, 6])
+    )
+    return finish(writer, rows, files=ultralytics([label], end2end=True))
+
+
 def ultralytics(names, task="detect", **fields):
     return {"metadata.json": json.dumps({"task": task, "names": dict(enumerate(names)), **fields})}
 

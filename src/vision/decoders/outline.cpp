@@ -71,8 +71,17 @@ class EdgeTracer {
 };
 
 /// Douglas and Peucker's simplification, which turns staircases of pixels into straight lines.
-Polygon simplified(Polygon corners) {
-  constexpr float tolerance = 0.99f;
+Polygon simplified(const Polygon& staircase) {
+  constexpr float tolerance = 0.5f;
+  // The true edge passes through the middles of the steps, not through their corners.
+  Polygon corners;
+  for (Point from = staircase.back(); const Point to : staircase) {
+    const float length = std::abs(to.x - from.x) + std::abs(to.y - from.y);
+    const Point half{(to.x - from.x) / length / 2, (to.y - from.y) / length / 2};
+    corners.push_back({from.x + half.x, from.y + half.y});
+    if (length > 1) corners.push_back({to.x - half.x, to.y - half.y});
+    from = to;
+  }
   corners.push_back(corners.front());
   Polygon kept;
   for (std::vector spans{std::pair(size_t{0}, corners.size() - 1)}; !spans.empty();) {

@@ -144,7 +144,10 @@ class MapAnalyzer {
   }
 
   MapContents several_channels() const {
-    if (is_coarse(map_, context_.input.size) && (layout_ != "scores" || looks_like_yolo_grid(map_, numbers_)))
+    const bool has_few_cells = is_coarse(map_, context_.input.size);
+    if (has_few_cells && looks_like_yolo_grid(map_, numbers_))
+      return rejected("a raw YOLO grid; give `detect` its anchors");
+    if (has_few_cells && layout_ != "scores")
       return unsupported(
           text("only {} by {} cells: a detector's grid, or features", map_.size.width, map_.size.height));
     const float full = is_integer_ && output_.dtype == DType::uint8 ? UINT8_MAX : 1;

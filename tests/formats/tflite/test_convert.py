@@ -239,7 +239,7 @@ def test_a_failure_leaves_the_output_as_it_was(corpus, tmp_path):
         "convert", corpus / "special" / "unknown_custom_op.tflite", output, "--force", status=1
     )
     assert "is an input" in command("convert", output, output, status=1)
-    command("convert", EXAMPLE, output, "--weights", "int4", status=2)
+    command("convert", EXAMPLE, output, "--weights", "int3", status=2)
     command("convert", EXAMPLE, tmp_path / "absent" / "out.tflite", status=1)
     with pytest.raises(junco.Error, match="cannot write"):
         junco.convert(EXAMPLE, tmp_path / "absent" / "out.tflite")

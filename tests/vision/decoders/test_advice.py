@@ -11,7 +11,7 @@ from corpus import MODELS
 from planted import giving, run_command
 from support import COMMAND
 
-COMMANDS = ("classify", "detect", "segment", "pose", "embed")
+COMMANDS = ("classify", "detect", "segment", "pose", "embed", "depth")
 
 
 class Raw(junco.VisionTask):

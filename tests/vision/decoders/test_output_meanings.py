@@ -100,11 +100,12 @@ def test_labels_vouch_for_classes():
     assert list(scores_for(content, flat(255, 255, 255), labels=[f"n{id}" for id in range(128)], top=1)) == ["n127"]
 
 
-def test_landmarks_beside_a_score_bring_no_advice():
-    content = giving([np.linspace(20, 60, 63)], [[0.9]])
+def test_landmarks_beside_a_score_are_not_classified():
     for layout in ("", "logits", "scores"):
+        with pytest.raises(junco.Error, match="use `landmarks`"):
+            junco.Classifier(giving([np.linspace(20, 60, 63)], [[0.9]]), layout=layout)
         with pytest.raises(junco.Error, match="positions or measurements") as caught:
-            junco.Classifier(content, layout=layout)
+            junco.Classifier(giving([np.linspace(20, 60, 136)], [[0.9]]), layout=layout)
         assert "`" not in str(caught.value)
 
 
@@ -130,20 +131,20 @@ def test_three_classes_are_no_picture():
 
 
 NOT_SEGMENTATIONS = {
-    "upscaled": (layers(np.eye(3), enlarged=True), "larger than its input"),
-    "upscaled grey": (layers([[1]], channels=1, enlarged=True), "larger than its input"),
-    "restored": (layers(np.eye(3)), "a picture"),
-    "restored in bytes": (layers(127 * np.eye(3)[::-1], 128), "a picture"),
-    "restored grey": (layers([[2]], channels=1, then=["LOGISTIC"]), "a picture"),
-    "stylised": (layers(-5 * np.eye(3), then=["TANH"]), "a picture"),
-    "stylised to 0..1": (layers(-np.eye(3), then=["LOGISTIC"]), "a picture"),
-    "depth": (layers([[1, 1, 1]], 4), "depth map"),
-    "inverse depth": (layers([[300, 0, 0]], then=["RELU"]), "depth map"),
-    "depth in bytes": (planted(np.arange(256, dtype=np.uint8).reshape(1, 16, 16, 1)), "depth map"),
-    "depth by name": (planted(np.full((1, 16, 16, 1), 0.3), names=["model/depth/Sigmoid"]), "depth map"),
-    "heat maps": (layers(np.ones((17, 3)), -6, then=["LOGISTIC"]), "heat maps"),
-    "logits of heat maps": (layers(np.ones((17, 3)), -6), "heat maps"),
-    "centres": (planted(np.tile([0.9, 0.1], (1, 8, 8, 1))), "FOMO"),
+    "upscaled": (layers(np.eye(3), enlarged=True), "use `image-to-image`"),
+    "upscaled grey": (layers([[1]], channels=1, enlarged=True), "use `image-to-image`"),
+    "restored": (layers(np.eye(3)), "use `image-to-image`"),
+    "restored in bytes": (layers(127 * np.eye(3)[::-1], 128), "use `image-to-image`"),
+    "restored grey": (layers([[2]], channels=1, then=["LOGISTIC"]), "use `image-to-image`"),
+    "stylised": (layers(-5 * np.eye(3), then=["TANH"]), "use `image-to-image`"),
+    "stylised to 0..1": (layers(-np.eye(3), then=["LOGISTIC"]), "use `image-to-image`"),
+    "depth": (layers([[1, 1, 1]], 4), "use `depth`"),
+    "inverse depth": (layers([[300, 0, 0]], then=["RELU"]), "use `depth`"),
+    "depth in bytes": (planted(np.arange(256, dtype=np.uint8).reshape(1, 16, 16, 1)), "use `depth`"),
+    "depth by name": (planted(np.full((1, 16, 16, 1), 0.3), names=["model/depth/Sigmoid"]), "use `depth`"),
+    "heat maps": (layers(np.ones((17, 3)), -6, then=["LOGISTIC"]), "use `pose`"),
+    "logits of heat maps": (layers(np.ones((17, 3)), -6), "use `pose`"),
+    "centres": (planted(np.tile([0.9, 0.1], (1, 8, 8, 1))), "use `detect`"),
     "yolov2": (planted(np.tile([0, 0, 0.3, 0.5, -8, 1.0], (1, 4, 4, 5))), "raw YOLO grid"),
 }
 
@@ -151,12 +152,14 @@ NOT_SEGMENTATIONS = {
 @pytest.mark.parametrize("kind", NOT_SEGMENTATIONS)
 def test_other_grids_are_not_segmented(kind):
     content, cause = NOT_SEGMENTATIONS[kind]
-    for layout in ("", "mask", "classes"):
-        with pytest.raises(junco.Error, match=cause):
+    with pytest.raises(junco.Error, match=cause):
+        mask_for(content, flat(0, 0, 0))
+    for layout in ("mask", "classes"):
+        with pytest.raises(junco.Error, match="gives"):
             mask_for(content, flat(0, 0, 0), layout=layout)
-    with pytest.raises(junco.Error, match=cause) as caught:
-        junco.Detector(content, pixels="-1..1")
-    assert "`segment`" not in str(caught.value)
+    if kind != "centres":
+        with pytest.raises(junco.Error, match=cause):
+            junco.Detector(content, pixels="-1..1")
 
 
 def test_an_unknown_pixel_range_is_not_taken_for_another_meaning():
@@ -196,10 +199,10 @@ def test_a_table_of_boxes_is_an_embedding_only_by_name():
 
 
 def test_inspect_names_no_task_that_would_refuse(tmp_path):
-    (tmp_path / "depth.tflite").write_bytes(giving(np.linspace(1, 9, 256).reshape(1, 16, 16, 1)))
-    findings = {each["topic"]: each["value"] for each in json_lines("inspect", tmp_path / "depth.tflite")[0]["vision"]}
+    (tmp_path / "grid.tflite").write_bytes(NOT_SEGMENTATIONS["yolov2"][0])
+    findings = {each["topic"]: each["value"] for each in json_lines("inspect", tmp_path / "grid.tflite")[0]["vision"]}
     assert findings["task"] == "unknown"
-    assert "depth map" in findings["problem"]
+    assert "--anchors" in findings["problem"]
 
 
 def test_probes_leave_no_trace():
