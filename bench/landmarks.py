@@ -33,7 +33,7 @@ MODELS = {
 
 
 def points_of(found: Any, picture: Pixels) -> NDArray[np.float64]:
-    return np.array([(point.x, point.y) for point in found]) * picture.shape[1::-1]
+    return np.array([(point.x * picture.shape[1], point.y * picture.shape[0]) for point in found])
 
 
 def with_mediapipe(subject: str, is_video: bool) -> Find:

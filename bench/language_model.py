@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modern import PREFILL_TOKENS
-from timing import Run, time_rounds
+from peers import Run
+from timing import time_rounds
 
 MODULES = {"junco": "junco.compiled_model", "litert": "ai_edge_litert.compiled_model"}
 PREFILL, DECODE = f"prefill_{PREFILL_TOKENS}", "decode"

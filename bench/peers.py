@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from modern import Case
 from noise import noise
-from timing import Run
 
 Inputs = list[NDArray[Any]]
+Run = Callable[[], object]
 Loader = Callable[[Path, int, Inputs], Run]
 
 INTERPRETERS = {"junco": "junco.interpreter", "litert": "ai_edge_litert.interpreter"}

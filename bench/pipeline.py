@@ -11,7 +11,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 import junco
 import report
-from timing import Run, ratio, time_rounds
+from peers import Run
+from timing import ratio, time_rounds
 
 THRESHOLD = 0.5
 

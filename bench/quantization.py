@@ -13,8 +13,8 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import quantizer, recipe
 from numpy.typing import NDArray
-from tensorflow.lite.python import convert
-from tensorflow.lite.python.optimize.calibrator import Calibrator
+from tensorflow.lite.python import convert  # type: ignore[import-untyped]
+from tensorflow.lite.python.optimize.calibrator import Calibrator  # type: ignore[import-untyped]
 
 import junco
 import report

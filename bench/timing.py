@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-Run = Callable[[], object]
 Rounds = dict[str, list[float]]
 
 # Longer than any engine's threads keep spinning after a run, so that none takes a core from the next.
@@ -15,7 +14,7 @@ BURST_SECONDS = 0.025
 LONG_RUN_SECONDS = 0.1
 
 
-def time_burst(run: Run) -> float:
+def time_burst(run: Callable[[], object]) -> float:
     """The median milliseconds of a few runs, after one that wakes the threads and fills the caches."""
     time.sleep(SETTLE_SECONDS)
     start = time.perf_counter()
@@ -42,7 +41,7 @@ def interleave(bursts: Mapping[str, Callable[[], float]], rounds: int) -> Rounds
     return times
 
 
-def time_rounds(runs: Mapping[str, Run], rounds: int) -> Rounds:
+def time_rounds(runs: Mapping[str, Callable[[], object]], rounds: int) -> Rounds:
     return interleave({name: partial(time_burst, run) for name, run in runs.items()}, rounds)
 
 

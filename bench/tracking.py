@@ -8,6 +8,7 @@ import json
 import os
 import statistics
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
@@ -63,7 +64,7 @@ def measure(command: str, model: Path, video: Path, rounds: int) -> None:
     # By default it leaves one core out of inference. It makes its interpreter on first use.
     with mock.patch.object(litert, "NUM_THREADS", detector.engine.threads):
         with_ultralytics(threaded, video, size, line)
-    runs = {
+    runs: dict[str, Callable[[], Totals]] = {
         "Ultralytics": lambda: with_ultralytics(yolo, video, size, line),
         "Ultralytics, every core": lambda: with_ultralytics(threaded, video, size, line),
         "junco detect": lambda: with_command(command, model, video, line),

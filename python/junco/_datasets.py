@@ -22,7 +22,8 @@ def evaluate(
     with progress_bar(progress) as report:
         fields = _vision.evaluate(model._native, dataset, native_options(**options), report)
     images, accuracy, milliseconds, threads, size, classes, trials = fields
-    result = {"images": images, **accuracy, "milliseconds": milliseconds, "threads": threads, "bytes": size}
+    result: dict[str, Any] = {"images": images, **accuracy}
+    result |= {"milliseconds": milliseconds, "threads": threads, "bytes": size}
     if trials:
         result |= {"pixels": trials[0][0], "trials": [{"pixels": pixels, **own} for pixels, own in trials]}
     return {**result, "classes": [{"label": label, "count": count, **own} for label, count, own in classes]}

@@ -49,7 +49,7 @@ class _Classification(NamedTuple):
     score: float
 
 
-class Classification(_WithExtras, _Classification):  # type: ignore[misc]
+class Classification(_WithExtras, _Classification):
     head: str = ""
     """The name of the output, if the model has several classification heads."""
 
@@ -61,7 +61,7 @@ class _Detection(NamedTuple):
     box: Box
 
 
-class Detection(_WithExtras, _Detection):  # type: ignore[misc]
+class Detection(_WithExtras, _Detection):
     keypoints: Sequence[Keypoint] = ()
     """From a face, palm or body detector."""
     corners: Sequence[Point] = ()

@@ -43,23 +43,36 @@ def _structs(**fields: pa.DataType) -> pa.DataType:
 
 _FLOAT = pa.float32()
 _CLASS = {"id": pa.int32(), "label": pa.string()}
+_KEYPOINTS = _structs(name=pa.string(), x=_FLOAT, y=_FLOAT, score=_FLOAT)
 
 # The columns match the CLI's JSON. Arrow fills a struct from a tuple, so fields are in the order of junco._results.
 _COLUMNS = {
     "classify": pa.field("classes", _structs(**_CLASS, score=_FLOAT)),
     "detect": pa.field("detections", _structs(**_CLASS, score=_FLOAT, box=pa.list_(_FLOAT))),
     "segment": pa.field("classes", _structs(**_CLASS, pixels=pa.int64())),
-    "pose": pa.field(
-        "poses", _structs(score=_FLOAT, keypoints=_structs(name=pa.string(), x=_FLOAT, y=_FLOAT, score=_FLOAT))
-    ),
+    "pose": pa.field("poses", _structs(score=_FLOAT, keypoints=_KEYPOINTS)),
     "embed": pa.field("embedding", pa.list_(_FLOAT)),
 }
+
+
+# What some models add to each result, by the topic of the finding that says so.
+_EXTRAS = {
+    "heads": pa.field("head", pa.string()),
+    "keypoints": pa.field("keypoints", _KEYPOINTS),
+    "boxes": pa.field("corners", pa.list_(pa.list_(_FLOAT))),
+    "masks": pa.field("polygon", pa.list_(pa.list_(_FLOAT))),
+}
+
+
+def _extras_of(task: VisionTask[Any]) -> list[pa.Field]:
+    return [_EXTRAS[finding.topic] for finding in task.findings if finding.topic in _EXTRAS]
 
 
 def _default_column(task: VisionTask[Any]) -> pa.Field:
     if task._kind not in _COLUMNS:
         raise Error(f"give `column`, a pyarrow field with the name and type of what {type(task).__name__} decodes")
-    return _COLUMNS[task._kind]
+    column, extras = _COLUMNS[task._kind], _extras_of(task)
+    return column.with_type(pa.list_(pa.struct([*column.type.value_type, *extras]))) if extras else column
 
 
 def _read(source: str | bytes | None, storage: pyarrow.fs.FileSystem | None) -> Image:
@@ -83,6 +96,7 @@ class _Actor:
         self._column = _default_column(self._task) if column is None else column
         self._storage = storage
         self._drops_mask = column is None and self._task._kind == "segment"
+        self._extras = [field.name for field in _extras_of(self._task)] if column is None else []
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         if "path" not in batch.column_names:
@@ -116,6 +130,8 @@ class _Actor:
         result = self._task.run(image)
         if self._drops_mask:
             return result.classes, None
+        if self._extras:
+            return [(*found, *(getattr(found, name) for name in self._extras)) for found in result], None
         return result.tolist() if isinstance(result, np.ndarray) else result, None
 
 

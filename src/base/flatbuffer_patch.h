@@ -40,7 +40,8 @@ class FlatbufferPatch {
     const auto* old = reinterpret_cast<const flatbuffers::Table*>(table);
     const int end = old != nullptr ? flatbuffers::ReadScalar<flatbuffers::voffset_t>(old->GetVTable()) : 0;
     const flatbuffers::uoffset_t start = builder_.StartTable();
-    for (flatbuffers::voffset_t field = first_field; field < end; field += 2) {
+    for (int at = first_field; at < end; at += 2) {
+      const auto field = static_cast<flatbuffers::voffset_t>(at);
       if (!old->CheckField(field)) continue;
       const size_t position = old->GetAddressOf(field) - old_.data();
       require(position + 4 <= old_.size(), "it has a damaged table");

@@ -38,7 +38,7 @@ Dataset read_class_folders(const std::filesystem::path& folder);
 Dataset read_detection_dataset(const std::filesystem::path& path);
 
 Dataset read_coco(const std::filesystem::path& file);
-Dataset read_yolo(const std::filesystem::path& path);
+Dataset read_yolo(const std::filesystem::path& source);
 
 /// Throws if the file cannot be read. It drops a byte order mark.
 std::string read_text(const std::filesystem::path& path);

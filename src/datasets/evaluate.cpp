@@ -228,6 +228,7 @@ Evaluation evaluate(const ModelSource& source, const std::filesystem::path& path
   const Model& model = source.model;
   TaskOptions options = given;
   std::optional<Preprocessor> probe(std::in_place, model, options);
+  if (probe->engine().inputs().size() > 1) refuse("the model has other inputs besides the image");
   if (probe->task() == "classify")
     return evaluate_with<TopK>(model, read_class_folders(path), options, *probe, on_progress);
   if (!probe->task().empty() && probe->task() != "detect") {

@@ -139,6 +139,7 @@ class Calibrator {
   /// The relative error of each value that has a counterpart.
   std::map<ValueId, float> measure_errors(Engine& exact, const quantize::Quantized& quantized) {
     std::vector<ValueId> counterparts;
+    counterparts.reserve(quantized.counterparts.size());
     for (const auto& [id, counterpart] : quantized.counterparts) counterparts.push_back(counterpart);
     Engine rounded = engine_for(quantized.entry, counterparts);
     std::map<ValueId, std::array<double, 2>> squares;  // Of the differences, and of the values.

@@ -156,6 +156,7 @@ std::optional<BoxLayout> anchored_layout(TaskContext& context) {
     return candidates;
   };
   if (!is_blaze) return BoxLayout{find, {classes}, 0.4f, 0.3f};
+  context.note("keypoints", text("{} for each box", (boxes[2] - 4) / 2));
   const auto add_keypoints = [names = blaze_keypoint_names((boxes[2] - 4) / 2)](
                                  std::span<const Tensor> /*outputs*/, std::span<const Candidate> candidates,
                                  const Transform& transform, std::span<Detection> detections) {

@@ -231,7 +231,8 @@ Classifier::Decoder heads_decoder(TaskContext& context, const GraphTracer& trace
     decoders.back().head = head_name(context, output);
     names.push_back(text("{} with {} scores", decoders.back().head, output.shape.elements()));
   }
-  context.note("layout", text("{} heads: {}", heads.size(), join(names)));
+  context.note("layout", text("{} heads", heads.size()));
+  context.note("heads", join(names));
   context.labels = Labels();
   return [decoders](std::span<const Tensor> outputs, const Transform& transform) {
     std::vector<Classification> all;

@@ -59,9 +59,7 @@ void sample_line(const Image& image, const pixels::Component* components, Sample
 
 void convert_from_yuv(std::vector<uint8_t>& pixels, YuvColors colors) {
   const pixels::YuvFactors factors = pixels::factors_of(colors);
-  const auto byte = [](float value) {
-    return static_cast<uint8_t>(std::clamp(static_cast<int>(value + 0.5f), 0, 255));
-  };
+  const auto byte = [](float value) { return static_cast<uint8_t>(std::clamp(value + 0.5f, 0.0f, 255.0f)); };
   for (size_t at = 0; at < pixels.size(); at += 3) {
     const float luma = (static_cast<float>(pixels[at]) - factors.black) * factors.luma;
     const float bluer = (static_cast<float>(pixels[at + 1]) - 128) * factors.bluer;
