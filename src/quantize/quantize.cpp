@@ -35,7 +35,7 @@ std::span<const float> floats_of(const Value& constant) {
 
 /// The range that each value should have, if its op lets it.
 std::map<ValueId, RealRange> choose_ranges(const Graph& graph, const std::set<ValueId>& joins,
-                                           const Calibration& calibration) {
+                                           const Calibration& calibration, double clipping_weight) {
   // Outliers are left out only where a later layer averages the harm away.
   std::set<ValueId> before_layers;
   std::map<ValueId, RealRange> ranges;
@@ -47,7 +47,7 @@ std::map<ValueId, RealRange> choose_ranges(const Graph& graph, const std::set<Va
     for (const ValueId id : node->outputs) {
       if (!calibration.contains(id)) continue;
       const Statistics& seen = calibration.at(id);
-      ranges.try_emplace(id, before_layers.contains(id) ? seen.best_range() : seen.extremes());
+      ranges.try_emplace(id, before_layers.contains(id) ? seen.best_range(clipping_weight) : seen.extremes());
     }
     for (const ValueId id : node->inputs) {
       if (rule == Rule::weighted || before_layers.contains(output)) before_layers.insert(id);
@@ -65,11 +65,12 @@ std::map<ValueId, RealRange> choose_ranges(const Graph& graph, const std::set<Va
 
 class Quantizer {
  public:
-  Quantizer(const EntryPoint& source, const std::set<ValueId>& joins, const Calibration& calibration)
+  Quantizer(const EntryPoint& source, const std::set<ValueId>& joins, const Calibration& calibration,
+            double clipping_weight)
       : source_(source.graph),
         joins_(joins),
         calibration_(calibration),
-        ranges_(choose_ranges(source_, joins, calibration)),
+        ranges_(choose_ranges(source_, joins, calibration, clipping_weight)),
         result_{source},
         graph_(result_.entry.graph),
         builder_(graph_) {
@@ -264,8 +265,8 @@ class Quantizer {
 }  // namespace
 
 Quantized to_int8(const EntryPoint& source, const std::set<ValueId>& joins, const Calibration& calibration,
-                  const QuantizeOptions& options) {
-  return Quantizer(source, joins, calibration).run(options);
+                  double clipping_weight, const QuantizeOptions& options) {
+  return Quantizer(source, joins, calibration, clipping_weight).run(options);
 }
 
 }  // namespace junco::quantize

@@ -18,8 +18,8 @@ struct Quantized {
   std::map<std::string, int> float_ops;
 };
 
-/// Takes a graph from `prepare`, and the joins that it returned.
+/// Takes a graph from `prepare`, and the joins that it returned. `Statistics::best_range` takes the weight.
 Quantized to_int8(const EntryPoint& source, const std::set<ValueId>& joins, const Calibration& calibration,
-                  const QuantizeOptions& options);
+                  double clipping_weight, const QuantizeOptions& options);
 
 }  // namespace junco::quantize

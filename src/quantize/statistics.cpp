@@ -36,15 +36,13 @@ void Statistics::add_counts(std::span<const float> values) {
   }
 }
 
-RealRange Statistics::best_range() const {
-  constexpr int choices = 32;
-  // Large activations are few, but tell most: a detector's are where the objects are.
-  constexpr double clipping_weight = 16;
+RealRange Statistics::best_range(double clipping_weight) const {
+  constexpr int choices = 48;
   const double width = (static_cast<double>(seen_.high) - seen_.low) / bins;
   double total = 0;
   std::array<std::array<double, choices>, 2> clipping{};  // Below and above, for each shrunken end.
   const auto end_at = [&](int side, int choice) {
-    return (side == 0 ? seen_.low : seen_.high) * (1 - 0.75f * static_cast<float>(choice) / choices);
+    return (side == 0 ? seen_.low : seen_.high) * std::pow(0.94f, static_cast<float>(choice));
   };
   for (int bin = 0; bin < bins; ++bin) {
     const double value = seen_.low + (bin + 0.5) * width;

@@ -27,8 +27,9 @@ class Statistics {
   /// These two include 0.
   RealRange extremes() const { return seen_; }
 
-  /// The range that 8 bits represent with the least squared error. It leaves out rare outliers.
-  RealRange best_range() const;
+  /// The range that 8 bits represent with the least squared error. It leaves out rare outliers; the fewer, the more
+  /// the error of clipping them weighs against that of rounding the rest.
+  RealRange best_range(double clipping_weight) const;
 
   /// Along the last axis.
   double channel_mean(int64_t channel) const { return sums_[channel] / rows_; }

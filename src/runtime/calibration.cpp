@@ -13,6 +13,10 @@ namespace junco {
 namespace {
 
 constexpr size_t reported_samples = 8;
+constexpr size_t trial_samples = 32;
+
+// Some models live on their rare large activations, and others drown in the coarse steps that those need.
+constexpr std::array clipping_weights{16.0, 2.0, 0.25, 0.03};
 
 void expect_option(bool condition, const char* pattern, const auto&... values) {
   if (!condition) fail(ErrorCategory::invalid_argument, pattern, values...);
@@ -105,8 +109,9 @@ class Calibrator {
       engine.reset_state();
       engine.variables().reset();
     }
-    if (options_.on_report) options_.on_report(report(engine));
-    return build([&] { return quantize::to_int8(entry_, joins_, calibration_, options_).entry; });
+    const double weight = best_clipping_weight(engine);
+    if (options_.on_report) options_.on_report(report(engine, weight));
+    return build([&] { return quantize::to_int8(entry_, joins_, calibration_, weight, options_).entry; });
   }
 
  private:
@@ -132,18 +137,19 @@ class Calibrator {
   void run_sample(Engine& engine, size_t sample) {
     options_.fill(sample, engine.inputs());
     engine.run();
-    const size_t total = 2 * options_.samples + (options_.on_report ? std::min(options_.samples, reported_samples) : 0);
+    const size_t total = 2 * options_.samples + clipping_weights.size() * std::min(options_.samples, trial_samples) +
+                         (options_.on_report ? std::min(options_.samples, reported_samples) : 0);
     if (options_.on_progress) options_.on_progress(static_cast<double>(++runs_) / static_cast<double>(total));
   }
 
   /// The relative error of each value that has a counterpart.
-  std::map<ValueId, float> measure_errors(Engine& exact, const quantize::Quantized& quantized) {
+  std::map<ValueId, float> measure_errors(Engine& exact, const quantize::Quantized& quantized, size_t most_samples) {
     std::vector<ValueId> counterparts;
     counterparts.reserve(quantized.counterparts.size());
     for (const auto& [id, counterpart] : quantized.counterparts) counterparts.push_back(counterpart);
     Engine rounded = engine_for(quantized.entry, counterparts);
     std::map<ValueId, std::array<double, 2>> squares;  // Of the differences, and of the values.
-    const size_t count = std::min(options_.samples, reported_samples);
+    const size_t count = std::min(options_.samples, most_samples);
     for (size_t index = 0; index < count; ++index) {
       run_sample(exact, index * options_.samples / count);
       for (size_t position = 0; position < exact.inputs().size(); ++position)
@@ -173,9 +179,30 @@ class Calibrator {
     return errors;
   }
 
-  QuantizationReport report(Engine& exact) {
-    const quantize::Quantized quantized = build([&] { return quantize::to_int8(entry_, joins_, calibration_, {}); });
-    std::map<ValueId, float> errors = measure_errors(exact, quantized);
+  /// The one that leaves the outputs nearest to the float model's.
+  double best_clipping_weight(Engine& exact) {
+    std::pair<float, double> best(INFINITY, clipping_weights[0]);
+    for (const double weight : clipping_weights) {
+      quantize::Quantized trial = build([&] { return quantize::to_int8(entry_, joins_, calibration_, weight, {}); });
+      std::set<ValueId> outputs(entry_.graph.outputs.begin(), entry_.graph.outputs.end());
+      for (const Node& node : entry_.graph.nodes) {
+        if (node.outputs.empty() || !joins_.contains(node.output())) continue;
+        outputs.erase(node.output());
+        outputs.insert(node.inputs.begin(), node.inputs.end());
+      }
+      std::erase_if(trial.counterparts, [&](const auto& pair) { return !outputs.contains(pair.first); });
+      if (trial.counterparts.empty()) break;
+      float total = 0;
+      for (const auto& [id, error] : measure_errors(exact, trial, trial_samples)) total += error;
+      if (total < best.first) best = {total, weight};
+    }
+    return best.second;
+  }
+
+  QuantizationReport report(Engine& exact, double clipping_weight) {
+    const quantize::Quantized quantized =
+        build([&] { return quantize::to_int8(entry_, joins_, calibration_, clipping_weight, {}); });
+    std::map<ValueId, float> errors = measure_errors(exact, quantized, reported_samples);
     QuantizationReport result{options_.samples, {}, {}, quantized.float_ops};
     for (const Node& node : entry_.graph.nodes) {
       if (node.outputs.empty() || !quantized.counterparts.contains(node.output())) continue;

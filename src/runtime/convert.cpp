@@ -181,7 +181,7 @@ class Conversion {
 std::vector<uint8_t> Model::to_tflite(const ConvertOptions& options) const {
   const DType weights = options.weights;
   if (weights != DType::float32 && weights != DType::float16 && weights != DType::int8) {
-    fail(ErrorCategory::invalid_argument, "weights can be float32, float16 or int8, not {}", weights);
+    fail(ErrorCategory::invalid_argument, "weights can be float32, float16, int8 or int4, not {}", weights);
   }
   if (options.int4_block < 0 || options.int4_block % 32 != 0)
     fail(ErrorCategory::invalid_argument, "a block of int4 weights is a multiple of 32 long, not {}",

@@ -86,6 +86,9 @@ struct TaskContext {
   std::string output_shapes() const { return describe_tensors(outputs); }
   std::vector<Tensor> output_tensors() const;
 
+  /// Whether a table among `outputs` was put together from parts that have a scale each.
+  bool has_joined_outputs() const { return joined_.joins_any(); }
+
   Model model;     ///< The one that the engine runs.
   Model original;  ///< Differs if `model` is an Edge TPU twin, which has an opaque graph and no metadata.
   vision::Metadata metadata;

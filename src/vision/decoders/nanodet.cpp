@@ -14,9 +14,17 @@ constexpr int64_t nanodet_columns = int64_t{4} * nanodet_bins;
 constexpr float nanodet_threshold = 0.35f;
 constexpr float nanodet_iou = 0.6f;
 
-/// NanoDet-Plus, which adds a fourth grid, is trained on stretched pictures.
+/// NanoDet-Plus adds a fourth grid. It is trained on stretched pictures, and measures boxes from a cell's corner.
+bool is_plus(const std::vector<Cell>& cells) { return cells.back().stride > 32; }
+
+Box nanodet_box(const float* logits, const std::vector<Cell>& cells, int64_t row) {
+  const auto [center, stride] = cells[row];
+  const float shift = is_plus(cells) ? stride / 2 : 0;
+  return box_from_distributions(logits, nanodet_bins, {center.x - shift, center.y - shift}, stride);
+}
+
 PreprocessDefaults nanodet_defaults(const std::vector<Cell>& cells) {
-  return {"NanoDet", "imagenet", cells.back().stride > 32 ? Aspect::stretch : Aspect::fit, 0, true};
+  return {"NanoDet", "imagenet", is_plus(cells) ? Aspect::stretch : Aspect::fit, 0, true};
 }
 
 int64_t rows_in(const TaskContext& context, const std::vector<TablePair>& pairs) {
@@ -58,8 +66,7 @@ std::optional<BoxLayout> nanodet_layout(TaskContext& context) {
       const Shape& shape = infos[pair.scores].shape;
       const FloatView logits(outputs[pair.boxes], infos[pair.boxes].shape);
       const auto box_of = [&](int64_t row) {
-        const auto [center, stride] = cells[first + row];
-        return box_from_distributions(logits.data() + row * nanodet_columns, nanodet_bins, center, stride);
+        return nanodet_box(logits.data() + row * nanodet_columns, cells, first + row);
       };
       std::ranges::move(best_in_rows(FloatView(outputs[pair.scores], shape), shape, encoding, threshold, box_of),
                         std::back_inserter(candidates));
@@ -98,11 +105,7 @@ std::optional<BoxLayout> nanodet_table_layout(TaskContext& context, ProbeRunner&
     for (int64_t row = 0; row < shape[1]; ++row) {
       const float* scores = numbers.data() + row * shape[2];
       const auto [id, score] = arg_max(scores, classes);
-      if (!(score >= threshold)) continue;
-      // The releases that export one table measure from a cell's corner.
-      const auto [center, stride] = cells[row];
-      const Point corner{center.x - stride / 2, center.y - stride / 2};
-      candidates.push_back({id, score, box_from_distributions(scores + classes, nanodet_bins, corner, stride), row});
+      if (score >= threshold) candidates.push_back({id, score, nanodet_box(scores + classes, cells, row), row});
     }
     return candidates;
   };

@@ -183,7 +183,7 @@ class YoloLayoutChecker {
   /// Whether it is quantised to a span of 1, which happens when sigmoids and raw offsets are concatenated.
   bool has_unit_range() const {
     const float span = tracer_.quantization_step(output_) * UINT8_MAX;
-    return span > 0.9f && span < 1.01f;
+    return span > 0.9f && span < 1.01f && !context_.has_joined_outputs();
   }
 
   std::string problem_with_boxes(const YoloTable& table) const {

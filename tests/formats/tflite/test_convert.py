@@ -243,6 +243,6 @@ def test_a_failure_leaves_the_output_as_it_was(corpus, tmp_path):
     command("convert", EXAMPLE, tmp_path / "absent" / "out.tflite", status=1)
     with pytest.raises(junco.Error, match="cannot write"):
         junco.convert(EXAMPLE, tmp_path / "absent" / "out.tflite")
-    with pytest.raises(junco.Error, match="float32, float16 or int8"):
-        junco.convert(EXAMPLE, output, weights="int4", force=True)
+    with pytest.raises(junco.Error, match="float32, float16, int8 or int4"):
+        junco.convert(EXAMPLE, output, weights="int3", force=True)
     assert (os.listdir(tmp_path), output.read_bytes()) == (["out.tflite"], EXAMPLE.read_bytes())

@@ -116,14 +116,16 @@ def test_ultraface_has_priors_of_its_own():
 
 
 @pytest.mark.parametrize("is_one_table", [False, True])
-def test_nanodet(is_one_table):
-    scores, sides = np.zeros((1, CELLS, 3)), np.full((1, CELLS, 4, 8), -20.0)
+@pytest.mark.parametrize("is_plus", [False, True])
+def test_nanodet(is_one_table, is_plus):
+    count, ends = (CELLS + 1, [64, 80, 84]) if is_plus else (CELLS, [64, 80])
+    scores, sides = np.zeros((1, count, 3)), np.full((1, count, 4, 8), -20.0)
     scores[0, 3 * 8 + 4, 2] = 0.8
     sides[0, :, range(4), [1, 2, 3, 1]] = 20
-    parts = scores, sides.reshape(1, CELLS, 32)
-    outputs = [np.concatenate(parts, 2)] if is_one_table else [t for p in parts for t in np.split(p, [64, 80], 1)]
+    parts = scores, sides.reshape(1, count, 32)
+    outputs = [np.concatenate(parts, 2)] if is_one_table else [t for p in parts for t in np.split(p, ends, 1)]
     (found,) = junco.Detector(giving(*outputs)).run(blank(64, 64))
-    shift = 0 if is_one_table else 4
+    shift = 0 if is_plus else 4
     assert (found.id, found.box) == (2, pytest.approx((24 + shift, 8 + shift, 32, 24)))
 
 
@@ -179,6 +181,16 @@ def test_yolox_pads_after_the_picture():
     detector = junco.Detector(giving(rows))
     for _ in range(2):  # The first run prepares in Python, and later ones natively.
         assert detector.run(blank(128, 32))[0].box == pytest.approx((16, 16, 16, 16))
+
+
+def test_a_split_yolox_table_is_not_judged_by_the_scale_of_its_scores():
+    offsets, scores = np.tile([-0.5, 0.5, 0, 0], (1, CELLS, 1)), np.full((1, CELLS, 3), -128, np.int8)
+    offsets[0, 9], scores[0, 9] = [0.5, 0.5, 0, 0], [127, 100, -128]
+    writer = Writer()
+    writer.input(np.uint8, (1, 64, 64, 3))
+    boxes = writer.constant(offsets, np.float32, name="table/axis2_part0")
+    content = writer.finish(boxes, writer.constant(scores, None, (1 / 256, -128), name="table/axis2_part1"))
+    assert junco.Detector(content).run(blank(64, 64))[0].box == pytest.approx((8, 8, 8, 8))
 
 
 def positions(pose):
