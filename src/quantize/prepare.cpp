@@ -6,6 +6,7 @@
 #include "ops/elements.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/convert.h"
+#include "ops/elementwise/unary.h"
 #include "ops/lowering.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"

@@ -28,8 +28,8 @@ struct MelRecipe {
 
 constexpr int mel_sample_rate = 16000;
 constexpr MelRecipe yamnet_features{"yamnet", 96, 400, 160, 64, 125, 7500, 1e-3f, 0, false};
-constexpr std::array mel_recipes{yamnet_features,
-                                 MelRecipe{"mlperf-tiny", 49, 480, 320, 40, 20, 4000, 1e-6f, 10, true}};
+inline constexpr std::array mel_recipes{yamnet_features,
+                                        MelRecipe{"mlperf-tiny", 49, 480, 320, 40, 20, 4000, 1e-6f, 10, true}};
 
 class MelFeatures {
  public:

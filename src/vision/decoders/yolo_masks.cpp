@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "vision/decoders/map_sampling.h"
 #include "vision/decoders/outline.h"
+#include "vision/decoders/spatial_map.h"
 #include "vision/decoders/yolo.h"
 
 namespace junco::vision {
