@@ -56,31 +56,11 @@ if(NOT SKBUILD)
 endif()
 
 if(JUNCO_CLI)
-  file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-  add_executable(junco_cli ${cli_sources})
-  set_target_properties(junco_cli PROPERTIES OUTPUT_NAME junco)
-  target_compile_definitions(junco_cli PRIVATE FMT_HEADER_ONLY JUNCO_VERSION="${PROJECT_VERSION}")
-  target_include_directories(junco_cli SYSTEM PRIVATE ${JUNCO_CLI11_DIR})
-  target_link_libraries(junco_cli PRIVATE junco_media_objects junco_vision_objects junco_static)
-  junco_compile_by_folder(junco_cli)
-  junco_uses_modules(junco_cli video tensorflow ${picture_modules})
-  if(NOT SKBUILD)
-    add_subdirectory(examples)
-  endif()
+  include(cmake/command.cmake)
 endif()
 
 if(JUNCO_PYTHON)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-  find_package(nanobind CONFIG REQUIRED)
-  # Two modules on one core, so that a program that only runs tensors never loads the codecs.
-  nanobind_add_module(_junco NB_SUPPRESS_WARNINGS src/python/module.cpp src/python/devices.cpp
-    src/litert/interpreter.cpp src/media/output_files.cpp)
-  target_compile_definitions(_junco PRIVATE JUNCO_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(_junco PRIVATE junco_core junco_support junco_options junco_headers)
-  nanobind_add_module(_vision NB_SUPPRESS_WARNINGS src/python/vision.cpp src/python/media.cpp
-    src/python/jobs.cpp src/python/task_options.cpp)
-  target_link_libraries(_vision PRIVATE junco_media_objects junco_vision_objects junco_core junco_support)
-  junco_uses_modules(_vision video ${picture_modules})
+  include(cmake/python.cmake)
 endif()
 
 if(JUNCO_TESTS OR JUNCO_FUZZ)
