@@ -12,6 +12,7 @@ build_packages=(
   fonts-dejavu-core:fc-list pkgconf:pkg-config libavdevice-dev:libavdevice/version.h
   protobuf-compiler:protoc libprotobuf-dev:google/protobuf/message.h libleveldb-dev:leveldb/table.h
   libisal-dev:isa-l/crc.h libarchive-dev:archive.h glslc:glslc libvulkan-dev:vulkan/vulkan_core.h
+  libzmq3-dev:zmq.h libcpp-httplib-dev:httplib.h
 )
 python_packages=(python3-venv:python3 python3-dev:python3-config ca-certificates:python3)
 dev_packages=(googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h mold:mold)
