@@ -1,5 +1,5 @@
 cmake_path(APPEND SKBUILD_DATA_DIR ${CMAKE_INSTALL_LIBDIR} junco OUTPUT_VARIABLE module_dir)
-set(modules video tensorflow serve ${picture_modules})
+set(modules ${video_modules} tensorflow serve ${picture_modules})
 list(TRANSFORM modules PREPEND junco_)
 foreach(module ${modules})
   if(TARGET ${module})

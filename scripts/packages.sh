@@ -77,8 +77,8 @@ run_deb() {
   # The dependencies are read from the binaries. Those of video alone are only recommended.
   printf 'Source: junco\n\nPackage: junco\nArchitecture: any\n' >"$stage/debian/control"
   needs=$(cd "$stage" && dpkg-shlibdeps -O -xjunco \
-    -dDepends $(find debian/junco/usr/{bin,lib} -type f ! -name '*.cmake' ! -name libjunco_video.so) \
-    -dRecommends debian/junco/usr/lib/junco/libjunco_video.so)
+    -dDepends $(find debian/junco/usr/{bin,lib} -type f ! -name '*.cmake' ! -name 'libjunco_video_*.so') \
+    -dRecommends debian/junco/usr/lib/junco/libjunco_video_*.so)
   cat >"$root/DEBIAN/control" <<CONTROL
 Package: junco
 Version: $version

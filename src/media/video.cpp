@@ -1,5 +1,7 @@
 // FFmpeg takes longer to load than most models take to run, so it is behind a module that is loaded on first use.
 
+#include <cstdlib>
+
 #include "junco/fork.h"
 #include "media/display.h"
 #include "media/video/module.h"
@@ -9,11 +11,35 @@
 namespace junco {
 namespace {
 
+/// FFmpeg's structs change with each major version, so each has its own module. Takes the newest whose libraries load.
+const media::VideoModule& load_video_module() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Junco never sets the environment.
+  if (const char* chosen = std::getenv("JUNCO_FFMPEG"); chosen != nullptr && *chosen != '\0') {
+    return load_module<media::VideoModule>(text("video_{}", chosen),
+                                           text("cannot use FFmpeg {}, which JUNCO_FFMPEG asks for", chosen));
+  }
+  const std::vector<int> versions{JUNCO_FFMPEG_VERSIONS};
+  require_support(!versions.empty(),
+                  "video and sound need FFmpeg, and Junco was built without it; install FFmpeg's headers "
+                  "(libavdevice-dev on Debian and Ubuntu), and build again");
+  std::string reasons;
+  for (const int version : versions) {
+    try {
+      return load_module<media::VideoModule>(text("video_{}", version), text("FFmpeg {}", version));
+    } catch (const Error& error) {
+      reasons += text("\n  {}", error.what());
+    }
+  }
+  fail(ErrorCategory::unsupported,
+       "video and sound need FFmpeg's shared libraries; install FFmpeg (apt-get install ffmpeg on Debian and Ubuntu). "
+       "This build of Junco tried:{}",
+       reasons);
+}
+
 const media::VideoModule& video_module() {
   // A child forked now would deadlock waiting for the module to load.
   const ForkDelay delay;
-  static const auto& module = load_module<media::VideoModule>(
-      "video", "video and sound need Junco to be built with FFmpeg, and its libraries (libavdevice59 on Debian 12)");
+  static const auto& module = load_video_module();
   return module;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "media/video/compatibility.h"
+
 namespace junco {
 
 void Soundtrack::add(media::AudioPacket packet) {
@@ -62,13 +64,13 @@ void AudioWriter::open_encoder(const AVCodec& encoder) {
                       (source.sample_rate == 48000 && !is_one_of(output_.oformat->name, "flv"));
   encoder_->sample_rate = is_48k ? 48000 : 44100;
   encoder_->time_base = {1, encoder_->sample_rate};
-  encoder_->sample_fmt = encoder.sample_fmts[0];
-  av_channel_layout_default(&encoder_->ch_layout, source.ch_layout.nb_channels == 1 ? 1 : 2);
-  encoder_->bit_rate = int64_t{96000} * encoder_->ch_layout.nb_channels;
+  encoder_->sample_fmt = sample_formats_of(encoder)[0];
+  set_channels(*encoder_, channels_of(source) == 1 ? 1 : 2);
+  encoder_->bit_rate = int64_t{96000} * channels_of(*encoder_);
   if ((output_.oformat->flags & AVFMT_GLOBALHEADER) != 0) encoder_->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
   check(avcodec_open2(encoder_.get(), &encoder, nullptr));
   resampler_.reset(allocated(swr_alloc()));
-  fifo_.reset(allocated(av_audio_fifo_alloc(encoder_->sample_fmt, encoder_->ch_layout.nb_channels, 1)));
+  fifo_.reset(allocated(av_audio_fifo_alloc(encoder_->sample_fmt, channels_of(*encoder_), 1)));
 }
 
 void AudioWriter::write_until(double seconds, double skipped) {
@@ -121,8 +123,7 @@ void AudioWriter::append(AVFrame& decoded) {
     }
     encoded_samples_ += gap - filled;
   }
-  if (decoded.ch_layout.order == AV_CHANNEL_ORDER_UNSPEC)
-    av_channel_layout_default(&decoded.ch_layout, decoded.ch_layout.nb_channels);
+  if (!has_channel_layout(decoded)) set_channels(decoded, channels_of(decoded));
   const OwnedFrame converted = allocate_samples(0);
   if (swr_convert_frame(resampler_.get(), converted.get(), &decoded) < 0) {
     // The source's format has changed. A closed resampler sets itself up from the next frame.
@@ -134,7 +135,7 @@ void AudioWriter::append(AVFrame& decoded) {
 
 void AudioWriter::append_silence(int64_t samples) {
   const OwnedFrame silence = allocate_samples(static_cast<int>(samples));
-  av_samples_set_silence(silence->data, 0, silence->nb_samples, encoder_->ch_layout.nb_channels, encoder_->sample_fmt);
+  av_samples_set_silence(silence->data, 0, silence->nb_samples, channels_of(*encoder_), encoder_->sample_fmt);
   check(av_audio_fifo_write(fifo_.get(), reinterpret_cast<void**>(silence->data), silence->nb_samples));
   encode_buffered();
 }
@@ -144,7 +145,7 @@ OwnedFrame AudioWriter::allocate_samples(int count) const {
   frame->format = encoder_->sample_fmt;
   frame->sample_rate = encoder_->sample_rate;
   frame->nb_samples = count;
-  check(av_channel_layout_copy(&frame->ch_layout, &encoder_->ch_layout));
+  set_channels(*frame, channels_of(*encoder_));
   if (count > 0) check(av_frame_get_buffer(frame.get(), 0));
   return frame;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "media/video/compatibility.h"
 #include "media/video/demuxer.h"
 
 namespace junco::media {
@@ -17,14 +18,14 @@ class MonoResampler {
     if (std::min(from_rate, to_rate) < 1 || std::max(from_rate, to_rate) > highest_rate ||
         to_rate / from_rate > most_gain)
       checked(AVERROR(EINVAL), failure);
-    AVChannelLayout from;
-    AVChannelLayout to;
-    av_channel_layout_default(&from, channels);
-    av_channel_layout_default(&to, 1);
-    SwrContext* context = nullptr;
-    checked(swr_alloc_set_opts2(&context, &to, AV_SAMPLE_FMT_FLT, to_rate, &from, format, from_rate, 0, nullptr),
-            failure);
-    context_.reset(context);
+    context_.reset(allocated(swr_alloc()));
+    SwrContext* context = context_.get();
+    checked(set_input_channels(*context, channels), failure);
+    checked(set_mono_output(*context), failure);
+    checked(av_opt_set_sample_fmt(context, "in_sample_fmt", format, 0), failure);
+    checked(av_opt_set_sample_fmt(context, "out_sample_fmt", AV_SAMPLE_FMT_FLT, 0), failure);
+    checked(av_opt_set_int(context, "in_sample_rate", from_rate, 0), failure);
+    checked(av_opt_set_int(context, "out_sample_rate", to_rate, 0), failure);
     // The mean of the channels, as librosa and TensorFlow take it. FFmpeg's own mix is louder.
     const std::vector<double> weights(channels, 1.0 / channels);
     checked(swr_set_matrix(context, weights.data(), channels), failure);
@@ -32,8 +33,7 @@ class MonoResampler {
   }
 
   bool takes(const AVFrame& frame) const {
-    return input_ ==
-           std::tuple(frame.ch_layout.nb_channels, static_cast<AVSampleFormat>(frame.format), frame.sample_rate);
+    return input_ == std::tuple(channels_of(frame), static_cast<AVSampleFormat>(frame.format), frame.sample_rate);
   }
 
   /// Appends to `samples`. Null planes drain the filter.
@@ -98,7 +98,7 @@ class SoundReader final : public AudioReader {
     while (avcodec_receive_frame(codec_.get(), frame.get()) >= 0) {
       if (!resampler_ || !resampler_->takes(*frame)) {
         if (resampler_) resampler_->convert(nullptr, 0, samples);
-        resampler_.emplace(frame->ch_layout.nb_channels, static_cast<AVSampleFormat>(frame->format), frame->sample_rate,
+        resampler_.emplace(channels_of(*frame), static_cast<AVSampleFormat>(frame->format), frame->sample_rate,
                            sample_rate_);
       }
       resampler_->convert(frame->extended_data, frame->nb_samples, samples);

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "media/video/compatibility.h"
 
 namespace junco::media {
 namespace {
@@ -32,7 +33,7 @@ Demuxer::Demuxer(const VideoSource& source, Cancelled cancelled) : source_(sourc
   if (status >= 0 && !is_camera_) status = avformat_find_stream_info(input_.get(), nullptr);
   if (cancelled_()) fail(ErrorCategory::cancelled, "opening {} was cancelled", source.name);
   checked(status, "cannot read " + source.name);
-  const AVCodec* decoder = nullptr;
+  Descriptor<AVCodec> decoder = nullptr;
   const int video =
       av_find_best_stream(input_.get(), source.is_sound ? AVMEDIA_TYPE_AUDIO : AVMEDIA_TYPE_VIDEO, -1, -1, &decoder, 0);
   // FFmpeg would decode a text file as a video of a terminal.
@@ -47,10 +48,10 @@ Demuxer::Demuxer(const VideoSource& source, Cancelled cancelled) : source_(sourc
 
 int Demuxer::open(bool is_url, const char* local_options) {
   // Without the whitelist, a playlist disguised as a video file could reach the network.
-  FfmpegOptions options(!is_url ? local_options
-                        : source_.location.starts_with("rtsp")
-                            ? text("rw_timeout={0},timeout={0},rtsp_flags=prefer_tcp", stall_timeout.count())
-                            : text("rw_timeout={}", stall_timeout.count()));
+  FfmpegOptions options(!is_url                                ? local_options
+                        : source_.location.starts_with("rtsp") ? text("rw_timeout={0},{1}={0},rtsp_flags=prefer_tcp",
+                                                                      stall_timeout.count(), rtsp_timeout_option)
+                                                               : text("rw_timeout={}", stall_timeout.count()));
   if (source_.read) {
     const auto read = [](void* opaque, uint8_t* bytes, int size) {
       const auto* self = static_cast<Demuxer*>(opaque);
@@ -62,7 +63,7 @@ int Demuxer::open(bool is_url, const char* local_options) {
   }
   const std::string url =
       is_url || is_camera_ || pipe_ || !source_.device.empty() ? source_.location : "file:" + source_.location;
-  const AVInputFormat* driver = av_find_input_format(is_camera_ ? "v4l2" : source_.device.c_str());
+  Descriptor<AVInputFormat> driver = av_find_input_format(is_camera_ ? "v4l2" : source_.device.c_str());
   if (driver == nullptr && !source_.device.empty()) return AVERROR_DEMUXER_NOT_FOUND;
   AVFormatContext* input = allocated(avformat_alloc_context());
   input->interrupt_callback = {[](void* self) { return static_cast<Demuxer*>(self)->cancelled_() ? 1 : 0; }, this};
@@ -77,7 +78,7 @@ int Demuxer::open(bool is_url, const char* local_options) {
 /// Whether this is an MP4 file from a server that cannot seek, and its first frame has already left the buffer.
 bool Demuxer::has_missed_frames() const {
   if (!is_one_of("mp4", input_->iformat->name) || input_->pb->seekable != 0 || input_->nb_streams == 0) return false;
-  const AVIndexEntry* first = avformat_index_get_entry(input_->streams[0], 0);
+  const AVIndexEntry* first = first_index_entry(*input_->streams[0]);
   return first != nullptr && first->pos < input_->pb->pos - (input_->pb->buf_end - input_->pb->buffer);
 }
 
@@ -131,7 +132,7 @@ int Demuxer::read_camera(AVPacket& packet) {
 
 int Demuxer::status_at_end() const {
   if (is_live_ || !is_one_of("mp4", input_->iformat->name)) return AVERROR_EOF;
-  const AVIndexEntry* last = avformat_index_get_entry(video_, avformat_index_get_entries_count(video_) - 1);
+  const AVIndexEntry* last = last_index_entry(*video_);
   const int64_t size = pipe_ ? input_->pb->bytes_read : avio_size(input_->pb);
   return last != nullptr && size > 0 && last->pos > size - last->size ? truncated : AVERROR_EOF;
 }

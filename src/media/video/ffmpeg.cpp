@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "media/video/module.h"
 
-extern "C" JUNCO_API const junco::media::VideoModule junco_video_module{
+extern "C" JUNCO_API const junco::media::VideoModule JUNCO_VIDEO_MODULE{
     junco::media::open_video_reader, junco::media::open_video_writer, junco::media::open_audio_reader,
     junco::media::resample_audio};
 

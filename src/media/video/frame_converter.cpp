@@ -7,6 +7,7 @@
 #include "media/background.h"
 #include "media/linear_light.h"
 #include "media/raster.h"
+#include "media/video/compatibility.h"
 
 namespace junco::media {
 namespace {
@@ -147,18 +148,6 @@ Image image_of(OwnedFrame frame) {
                                                       : (full ? YuvColors::bt601_full : YuvColors::bt601);
   image.owner = std::move(frame);
   return image;
-}
-
-std::span<const uint8_t> side_data_of(const AVStream& stream, AVPacketSideDataType type) {
-#if LIBAVFORMAT_VERSION_MAJOR < 61
-  size_t size = 0;
-  const uint8_t* data = av_stream_get_side_data(&stream, type, &size);
-  return {data, size};
-#else
-  const AVCodecParameters& video = *stream.codecpar;
-  const AVPacketSideData* side = av_packet_side_data_get(video.coded_side_data, video.nb_coded_side_data, type);
-  return side != nullptr ? std::span(side->data, side->size) : std::span<uint8_t>();
-#endif
 }
 
 /// The other Dolby Vision profiles have a compatible base layer.

@@ -33,7 +33,7 @@ std::vector<float> resample_audio(std::span<const float> samples, int from_rate,
 /// Whether a reader in this process has the file open, and is not at its end.
 bool is_being_read(const std::filesystem::path& path);
 
-/// What the module exports, as `junco_video_module`.
+/// What the module for FFmpeg N exports, as `junco_video_N_module`.
 struct VideoModule {
   decltype(&open_video_reader) open_reader;
   decltype(&open_video_writer) open_writer;

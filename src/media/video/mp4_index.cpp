@@ -7,6 +7,8 @@
 #include <array>
 #include <span>
 
+#include "media/video/compatibility.h"
+
 namespace junco::media {
 namespace {
 
@@ -55,7 +57,7 @@ void append_index(const File& file, int64_t end, const AVFormatContext& written,
     const int64_t packet_end = packet->pos + packet->size;
     AVStream* from = input->streams[index];
     // The demuxer only guesses at durations, and the muxer can work out all but the last.
-    const AVIndexEntry* last = avformat_index_get_entry(from, avformat_index_get_entries_count(from) - 1);
+    const AVIndexEntry* last = last_index_entry(*from);
     if (last != nullptr && last->pos == packet->pos) packet->duration = from->duration - packet->dts;
     av_packet_rescale_ts(packet.get(), from->time_base, output->streams[index]->time_base);
     avio_flush(io.get());

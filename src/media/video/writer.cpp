@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "media/video/audio.h"
+#include "media/video/compatibility.h"
 #include "media/video/module.h"
 #include "media/video/mp4_index.h"
 #include "platform/atomic_file.h"
@@ -120,7 +121,8 @@ class Writer final : public VideoWriter {
     codec_->width = size.width + size.width % 2;
     codec_->height = size.height + size.height % 2;
     codec_->sample_aspect_ratio = {1, 1};
-    codec_->pix_fmt = encoder_->pix_fmts != nullptr ? encoder_->pix_fmts[0] : AV_PIX_FMT_YUV420P;
+    const AVPixelFormat* formats = pixel_formats_of(*encoder_);
+    codec_->pix_fmt = formats != nullptr ? formats[0] : AV_PIX_FMT_YUV420P;
     // This matrix is swscale's, and the one that is assumed where a format has no tags.
     const bool is_rgb = (av_pix_fmt_desc_get(codec_->pix_fmt)->flags & AV_PIX_FMT_FLAG_RGB) != 0;
     codec_->colorspace = is_rgb ? AVCOL_SPC_RGB : AVCOL_SPC_SMPTE170M;
@@ -242,7 +244,7 @@ class Writer final : public VideoWriter {
   std::filesystem::path path_;
   std::string failure_;
   AVRational rate_;
-  const AVOutputFormat* format_;
+  Descriptor<AVOutputFormat> format_;
   std::shared_ptr<Soundtrack> track_;
   bool is_mp4_ = false;
   const AVCodec* encoder_ = nullptr;
