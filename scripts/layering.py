@@ -45,10 +45,14 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "src/vision/": HELPERS,
     "src/media/": HELPERS,
     "src/datasets/": HELPERS,
-    "src/cli/": ("platform/", "vision/metadata/zip_archive.h"),
+    "src/serve/": ("base/fail.h",),
+    "src/cli/": ("platform/", "serve/module.h", "vision/metadata/zip_archive.h"),
     "src/python/": ("litert/interpreter.h", r"vision/(task_runner|decoders/registry)\.h"),
     "src/litert/": ("formats/tflite/abi.h", "base/packed_strings.h"),
 }
+
+# Only the server has sockets, and the core is also built for systems without POSIX's.
+SOCKETS = "src/serve/sockets.cpp"
 
 OS_HEADER = re.compile(
     r"^# *include <((?:sys|linux|asm|arpa|net|netinet)/.*|csignal|(?:dirent|dlfcn|fcntl|link|netdb|poll|pthread|pwd"
@@ -71,7 +75,7 @@ def breaches(name: str, source: str) -> Iterator[str]:
     for header in re.findall(r'^#include "(.*)"', source, re.MULTILINE):
         if not allowed.match(header):
             yield f"{name} may not include {header}"
-    if folder != "src/platform/":
+    if folder != "src/platform/" and name != SOCKETS:
         for used in OS_HEADER.findall(source) + OS_CALL.findall(source):
             yield f"{name} uses {used}; only src/platform/ may use the operating system"
 

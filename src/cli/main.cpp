@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
+#include "cli/serve.h"
 #include "platform/cores.h"
 #include "platform/file.h"
 
@@ -144,6 +145,9 @@ int run_command_line(int count, char** arguments) {
   add_force(*annotating, common);
   add_model_options(*annotating, task_arguments.options);
 
+  ServeArguments serve_arguments;
+  CLI::App* serving = add_serve(app, common, task_arguments.options, serve_arguments);
+
   // Set last, or each command would inherit it.
   app.footer("Example: junco detect model.tflite photo.jpg --draw out.jpg\nFor more: junco COMMAND --help");
 
@@ -177,6 +181,7 @@ int run_command_line(int count, char** arguments) {
   if (*converting) convert(common, task, convert_arguments);
   if (*evaluating) evaluate_models(common, task, eval_arguments);
   if (*annotating) write_metadata(common, task, annotated);
+  if (*serving) serve_detections(common, task, serve_arguments);
   return 0;
 }
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "junco/junco.h"
+#include "serve/module.h"
+
+namespace junco::cli {
+
+/// A detector for `junco serve`. It has run once when it is built, so its first client does not wait for that.
+class ServedDetector : public serve::ServedModel, Detector {
+ public:
+  ServedDetector(const Model& model, const TaskOptions& options);
+  ~ServedDetector() override { close(); }
+
+  serve::Answer detect(const serve::Frame& frame, const std::stop_token& stop) override;
+  serve::Answer detect(const Image& image, const std::stop_token& stop) override;
+  bool has_file(std::span<const std::byte> bytes) const override;
+  serve::ModelTraits traits() const override { return traits_; }
+
+  using Detector::check_pixels;
+  using Detector::engine;
+  using Detector::labels;
+
+ private:
+  void convert_pixels(const Image& image, const Transform& transform, const Tensor& input) override;
+  bool uses_image_tensor() const override { return false; }
+
+  /// Whether the frame is the very tensor that preprocessing would make of it.
+  bool is_input(const serve::Frame& frame) const;
+  std::string finding(std::string_view topic) const;
+
+  Model model_;
+  serve::ModelTraits traits_;
+  std::vector<uint8_t> pixels_;
+  const serve::Frame* frame_ = nullptr;  // The one that is being detected in, if it is no picture.
+};
+
+}  // namespace junco::cli
