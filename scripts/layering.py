@@ -48,7 +48,15 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "src/serve/": ("base/fail.h",),
     "src/cli/": ("platform/", "serve/module.h", "vision/metadata/zip_archive.h"),
     "src/python/": ("litert/interpreter.h", r"vision/(task_runner|decoders/registry)\.h"),
-    "src/litert/": ("formats/tflite/abi.h", "base/packed_strings.h"),
+    # It links the core statically, and runs a program's kernels as ops of the graph.
+    "src/litert/c_api/": (
+        r"base/(fail|packed_strings|strings)\.h",
+        r"graph/(dynamic|traits)\.h",
+        r"formats/tflite/(abi|node_resolver)\.h",
+        r"backends/delegate/(abi|kernel_context)\.h",
+        "litert/",
+    ),
+    "src/litert/": (),
 }
 
 # Only the server has sockets, and the core is also built for systems without POSIX's.
