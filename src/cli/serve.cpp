@@ -47,6 +47,20 @@ std::unique_ptr<ServedDetector> load_given(const CommonOptions& common, const Ta
   return detector;
 }
 
+/// Frigate reads three grids of 80 classes as YOLOv7's, with its anchors, and after a sigmoid. Null for other models,
+/// such as those with logits, of which Frigate makes nonsense.
+std::unique_ptr<ServedDetector> with_frigates_anchors(const Model& model, TaskOptions task) {
+  const auto is_grid = [](const TensorInfo& output) { return output.shape.rank() == 4 && output.shape[1] == 3 * 85; };
+  const std::vector<TensorInfo> outputs = model.outputs();
+  if (!task.anchors.empty() || !task.layout.empty() || outputs.size() != 3 || !std::ranges::all_of(outputs, is_grid))
+    return nullptr;
+  task.layout = "yolov5-grid";
+  task.anchors = {12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401};
+  auto detector = std::make_unique<ServedDetector>(model, task);
+  if (!detector->finding("layout").ends_with("after a sigmoid")) return nullptr;
+  return detector;
+}
+
 std::unique_ptr<ServedDetector> load_sent(std::span<const std::byte> file, const CommonOptions& common,
                                           TaskOptions task) {
   ModelLimits limits = common.limits;
@@ -62,7 +76,8 @@ std::unique_ptr<ServedDetector> load_sent(std::span<const std::byte> file, const
     }
   }
   task.twin.emplace();
-  auto detector = std::make_unique<ServedDetector>(model, task);
+  std::unique_ptr<ServedDetector> detector = with_frigates_anchors(model, task);
+  if (!detector) detector = std::make_unique<ServedDetector>(model, task);
   warn_of_fallback(detector->engine(), common.engine);
   return detector;
 }

@@ -47,7 +47,8 @@ bool only_divides(const std::optional<Normalization>& normalization, float divis
 ServedDetector::ServedDetector(const Model& model, const TaskOptions& options)
     : Detector(model, options), model_(model) {
   traits_ = {.has_queries = finding("layout").find(" queries") != std::string::npos,
-             .takes_fractions = !knows_pixels() || only_divides(image_input().normalization, 255)};
+             .takes_fractions = !knows_pixels() || only_divides(image_input().normalization, 255),
+             .description = finding("image") + "; " + finding("layout") + "; on " + std::string(engine().device())};
   const Size size = image_input().size;
   const std::vector<float> grey(size_t{3} * size.width * size.height, 0.5f);
   ServedDetector::detect({.bytes = std::as_bytes(std::span(grey)), .size = size, .is_float = true, .white = 1}, {});

@@ -14,11 +14,14 @@ class ServedDetector : public serve::ServedModel, Detector {
   serve::Answer detect(const serve::Frame& frame, const std::stop_token& stop) override;
   serve::Answer detect(const Image& image, const std::stop_token& stop) override;
   bool has_file(std::span<const std::byte> bytes) const override;
-  serve::ModelTraits traits() const override { return traits_; }
+  const serve::ModelTraits& traits() const override { return traits_; }
 
   using Detector::check_pixels;
   using Detector::engine;
   using Detector::labels;
+
+  /// What `junco inspect` says on a topic.
+  std::string finding(std::string_view topic) const;
 
  private:
   void convert_pixels(const Image& image, const Transform& transform, const Tensor& input) override;
@@ -26,7 +29,6 @@ class ServedDetector : public serve::ServedModel, Detector {
 
   /// Whether the frame is the very tensor that preprocessing would make of it.
   bool is_input(const serve::Frame& frame) const;
-  std::string finding(std::string_view topic) const;
 
   Model model_;
   serve::ModelTraits traits_;

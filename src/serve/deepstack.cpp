@@ -22,6 +22,10 @@ constexpr std::chrono::seconds longest_detection(60);
 
 std::string body_text(const Body& body) { return body.dump(-1, ' ', true, Body::error_handler_t::replace); }
 
+HttpReply failure_reply(int status, const std::string& problem) {
+  return {status, body_text({{"success", false}, {"error", problem}})};
+}
+
 std::optional<float> confidence_in(std::string_view field) {
   if (field.empty()) return std::nullopt;
   std::string digits(field.substr(0, 64));
@@ -50,13 +54,44 @@ Body predictions_of(const Answer& answer, float threshold, size_t most) {
 
 }  // namespace
 
+/// The right to hold a decoded picture. Requests get it in the order in which they came.
+class DeepStackApi::Turn {
+ public:
+  explicit Turn(DeepStackApi& api) : api_(api) {
+    std::unique_lock lock(api.mutex_);
+    const uint64_t number = api.turns_asked_;
+    if (number - api.turns_ended_ >= max_decoded_pictures + api.service_.options.max_queue) return;
+    ++api.turns_asked_;
+    const auto has_come = [&] { return number < api.turns_ended_ + max_decoded_pictures; };
+    is_held = true;
+    had_to_wait = !has_come();
+    ++api.service_.status.queued;
+    api.turn_ended_.wait(lock, has_come);
+    --api.service_.status.queued;
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    const std::lock_guard lock(api_.mutex_);
+    api_.turns_ended_ += is_held ? 1 : 0;
+    api_.turn_ended_.notify_all();
+  }
+
+  bool is_held = false;  ///< False if too many are waiting.
+  bool had_to_wait = false;
+
+ private:
+  DeepStackApi& api_;
+};
+
 HttpReply DeepStackApi::refuse(const std::string& peer, int status, const std::string& problem) {
   const Outcome outcome = status == 401 || status == 403 ? Outcome::denied
                           : status == 503                ? Outcome::busy
                           : status == 500                ? Outcome::failed
                                                          : Outcome::invalid;
   service_.status.report(Protocol::http, outcome, peer, problem);
-  return {status, body_text({{"success", false}, {"error", problem}})};
+  return failure_reply(status, problem);
 }
 
 bool DeepStackApi::has_key(const HttpHead& head, std::string_view field) const {
@@ -75,6 +110,9 @@ std::optional<HttpReply> DeepStackApi::answer_head(const HttpHead& head) {
     if (!service_.given) return refuse(head.peer, 404, "the server was started without a model");
     return std::nullopt;
   }
+  // Blue Iris asks for this list.
+  if (path == "/v1/vision/custom/list")
+    return HttpReply{200, body_text({{"success", true}, {"models", Body::array()}})};
   if (!path.empty() && path != "/health" && path != "/metrics")
     return refuse(head.peer, 404, "there are only /v1/vision/detection, /health and /metrics");
   if (head.method != "GET" && head.method != "HEAD") return refuse(head.peer, 405, "this page takes GET");
@@ -83,13 +121,20 @@ std::optional<HttpReply> DeepStackApi::answer_head(const HttpHead& head) {
   return HttpReply{200, service_.status.metrics(), "text/plain; version=0.0.4"};
 }
 
-HttpReply DeepStackApi::detect(const HttpHead& head, std::string_view body) try {
+HttpReply DeepStackApi::detect(const HttpHead& head, std::string_view body, const Socket& client) try {
   const Clock::time_point received = Clock::now();
   std::map<std::string, std::string_view> fields = parse_form(head.content_type, body);
   if (!has_key(head, fields["api_key"])) return refuse(head.peer, 401, "the api_key is missing or wrong");
   require_argument(!fields["image"].empty(), "the form has no picture in the field 'image'");
   const std::optional<float> confidence = confidence_in(fields["min_confidence"]);
-  const std::optional<Answer> answer = run_model(fields["image"]);
+  const Turn turn(*this);
+  if (must_stop()) return refuse(head.peer, 503, "the server is stopping");
+  // A client that times out sends its next picture at once, so working on its last one would keep the queue full.
+  if (turn.had_to_wait && client.has_peer_left()) {
+    service_.status.count(Protocol::http, Outcome::abandoned);
+    return failure_reply(503, "the client closed the connection while it was queued");
+  }
+  const std::optional<Answer> answer = turn.is_held ? run_model(fields["image"]) : std::nullopt;
   if (!answer) return refuse(head.peer, 503, "the queue is full; the model cannot keep up with its clients");
 
   const Options& options = service_.options;
@@ -100,31 +145,12 @@ HttpReply DeepStackApi::detect(const HttpHead& head, std::string_view body) try 
   service_.status.count_answer(Protocol::http, received, answer->model_seconds);
   return {200, body_text({{"success", true},
                           {"predictions", predictions},
-                          {"duration", 0},
                           {"model_ms", std::round(answer->model_seconds * 1e6) / 1e3}})};
 } catch (const std::exception& error) {
   return refuse(head.peer, outcome_of(error) == Outcome::invalid ? 400 : 500, error.what());
 }
 
 std::optional<Answer> DeepStackApi::run_model(std::string_view file) {
-  {
-    std::unique_lock lock(mutex_);
-    if (waiting_ >= service_.options.max_queue) return std::nullopt;
-    ++waiting_;
-    ++service_.status.queued;
-    has_turn_.wait(lock, [&] { return pictures_ < max_decoded_pictures; });
-    --waiting_;
-    --service_.status.queued;
-    ++pictures_;
-  }
-  const auto end_turn = [](DeepStackApi* api) {
-    const std::lock_guard lock(api->mutex_);
-    --api->pictures_;
-    api->has_turn_.notify_one();
-  };
-  const std::unique_ptr<DeepStackApi, decltype(end_turn)> turn(this, end_turn);
-  if (service_.host.must_stop()) return std::nullopt;
-
   Image image;
   try {
     image = service_.host.decode_image({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
@@ -138,7 +164,7 @@ std::optional<Answer> DeepStackApi::run_model(std::string_view file) {
   if (!service_.given->enqueue([job](ServedModel* model, const std::string&) { (*job)(model); })) return std::nullopt;
   const Clock::time_point deadline = Clock::now() + longest_detection;
   while (answer.wait_for(std::chrono::seconds(1)) != std::future_status::ready) {
-    if (service_.host.must_stop() || Clock::now() > deadline) stop.request_stop();
+    if (must_stop() || Clock::now() > deadline) stop.request_stop();
   }
   return answer.get();
 }

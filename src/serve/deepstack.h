@@ -30,23 +30,27 @@ class DeepStackApi {
 
   /// Nothing for a detection call, which needs its body.
   std::optional<HttpReply> answer_head(const HttpHead& head);
-  HttpReply detect(const HttpHead& head, std::string_view body);
+  HttpReply detect(const HttpHead& head, std::string_view body, const Socket& client);
+
+  bool must_stop() const { return service_.host.must_stop(); }
 
   /// Also counts and logs it. `problem` must not quote the request, which may hold the key.
   HttpReply refuse(const std::string& peer, int status, const std::string& problem);
 
  private:
+  class Turn;
+
   bool has_key(const HttpHead& head, std::string_view field) const;
 
-  /// Nothing if the server is too busy.
+  /// Nothing if the model's queue is full.
   std::optional<Answer> run_model(std::string_view file);
 
   const Service& service_;
   bool is_on_loopback_;
   std::mutex mutex_;
-  std::condition_variable has_turn_;
-  size_t waiting_ = 0;   // For a turn.
-  size_t pictures_ = 0;  // That are being decoded or detected in.
+  std::condition_variable turn_ended_;
+  uint64_t turns_asked_ = 0;
+  uint64_t turns_ended_ = 0;
 };
 
 }  // namespace junco::serve

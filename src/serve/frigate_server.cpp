@@ -14,7 +14,7 @@ constexpr std::chrono::seconds last_answers(1);
 /// More than valid requests take at one time.
 size_t working_memory(const Options& options) {
   const size_t for_pictures = options.http.empty() ? 0 : size_t{1} << 30;
-  return 2 * options.max_upload + 8 * options.max_request + for_pictures + (size_t{64} << 20);
+  return 4 * options.max_upload + 8 * options.max_request + for_pictures + (size_t{64} << 20);
 }
 
 }  // namespace
@@ -22,8 +22,8 @@ size_t working_memory(const Options& options) {
 FrigateServer::FrigateServer(const Service& service, const ClientList& clients, Socket listener,
                              const std::string& address)
     : service_(service),
-      max_part_(std::max(service.options.max_request, service.options.max_upload)),
-      router_(std::move(listener), address, max_part_, clients, service.status) {}
+      router_(std::move(listener), address, std::max(service.options.max_request, service.options.max_upload), clients,
+              service.status) {}
 
 FrigateServer::~FrigateServer() {
   for (auto& [id, client] : clients_) client.session->gone.request_stop();
@@ -101,7 +101,8 @@ void FrigateServer::answer_file(Client& client, const ZmqRequest& message, const
     return conclude(Outcome::invalid, client.refusal);
   }
   if (client.worker->model() != nullptr) return conclude(Outcome::ok, "");
-  const bool is_queued = client.worker->enqueue([conclude](ServedModel* model, const std::string& problem) {
+  const bool is_queued = client.worker->enqueue([this, conclude, name](ServedModel* model, const std::string& problem) {
+    if (model != nullptr) service_.status.log(text("loaded {}: {}", name, model->traits().description));
     conclude(model != nullptr ? Outcome::ok : Outcome::invalid, problem);
   });
   if (!is_queued) conclude(Outcome::busy, "too many clients are waiting for this model to load");
@@ -139,7 +140,7 @@ std::shared_ptr<ModelWorker> FrigateServer::worker_for(const MessagePart& file) 
   }
   const auto load = [&host = service_.host, file] { return host.load_sent(file.bytes); };
   sent_.push_front({std::make_shared<ModelWorker>(load, options.max_queue, service_.status), file.bytes, file.owner});
-  memory_limit_ = 0;
+  memory_limit_ = SIZE_MAX;
   return sent_.front().worker;
 }
 
@@ -167,7 +168,7 @@ void FrigateServer::answer_frame(Client& client, const ZmqRequest& message, cons
 void FrigateServer::detect(ServedModel& model, Session& session, const ZmqRequest& message, FrigateRequest request,
                            Clock::time_point received) try {
   if (session.gone.stop_requested()) return service_.status.count(Protocol::zmq, Outcome::abandoned);
-  const ModelTraits traits = model.traits();
+  const ModelTraits& traits = model.traits();
   if (Frame& frame = request.frame; frame.is_float) {
     if (const std::optional<float> white = white_of(frame)) session.white = *white;
     frame.white = session.white > 0 ? session.white.load() : traits.takes_fractions ? 1 : 255;
@@ -196,15 +197,15 @@ void FrigateServer::watch_memory() {
   next_memory_check_ = Clock::now() + tick;
   const size_t resident = resident_bytes();
   if (is_loading()) {
-    memory_limit_ = 0;
-  } else if (memory_limit_ == 0) {
-    memory_limit_ = resident + working_memory(service_.options);
-  } else if (resident > memory_limit_) {
-    service_.status.log("ending all ZeroMQ connections, since unfinished messages fill the memory");
-    router_.hang_up_on_all();
-    // The allocator may keep what is freed, and then uses that first.
-    memory_limit_ = resident + max_part_ / 16;
+    memory_limit_ = SIZE_MAX;
+    return;
   }
+  memory_limit_ = std::min(memory_limit_, resident + working_memory(service_.options));
+  if (resident <= memory_limit_) return;
+  service_.status.log("ending all ZeroMQ connections, since unfinished messages fill the memory");
+  router_.hang_up_on_all();
+  // The allocator may keep what is freed, and then uses that first.
+  memory_limit_ = resident + service_.options.max_request;
 }
 
 }  // namespace junco::serve

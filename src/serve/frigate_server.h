@@ -58,12 +58,11 @@ class FrigateServer {
   void watch_memory();
 
   const Service& service_;
-  size_t max_part_;
   ZmqRouter router_;
   std::list<SentModel> sent_;  // The one that was asked for last comes first.
   std::map<std::string, Client> clients_;
   Clock::time_point next_memory_check_;
-  size_t memory_limit_ = 0;  // 0 while it has to be set anew.
+  size_t memory_limit_ = SIZE_MAX;  // It is set anew after each model.
 };
 
 }  // namespace junco::serve

@@ -107,7 +107,7 @@ class Conversation : httplib::Server {
   }
 
   void run() {
-    for (is_read_ = true; is_read_;) {
+    for (is_read_ = true; is_read_ && !shared_.api.must_stop();) {
       connection_.waiting_since = Clock::now();
       stream_.allow_time(idle_time);
       if (stream_.fill() <= 0) return;
@@ -204,7 +204,7 @@ class Conversation : httplib::Server {
     if (reply) return *reply;
     if (!is_read_) return shared_.api.refuse(peer_, 400, "the request's body is cut short, malformed or too slow");
     connection_.waiting_since = HttpConnection::working;
-    return shared_.api.detect(head_, body);
+    return shared_.api.detect(head_, body, connection_.socket);
   }
 
   HttpConnection& connection_;

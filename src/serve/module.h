@@ -37,6 +37,7 @@ struct Answer {
 struct ModelTraits {
   bool has_queries = false;      ///< It is of the DETR family, and gives a score for each query and class.
   bool takes_fractions = false;  ///< It takes pixels as floats from 0 to 1, or does not say what it takes.
+  std::string description;       ///< For the log.
 };
 
 /// A detector that has been run once already. One thread at a time may detect; any may call the rest.
@@ -47,7 +48,7 @@ class ServedModel {
   virtual Answer detect(const Frame& frame, const std::stop_token& stop) = 0;
   virtual Answer detect(const Image& image, const std::stop_token& stop) = 0;
   virtual bool has_file(std::span<const std::byte> bytes) const = 0;
-  virtual ModelTraits traits() const = 0;
+  virtual const ModelTraits& traits() const = 0;
 };
 
 struct Options {

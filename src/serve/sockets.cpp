@@ -198,6 +198,12 @@ bool Socket::write_all(std::span<const char> bytes, Clock::time_point deadline) 
   return true;
 }
 
+bool Socket::has_peer_left() const {
+  char next = 0;
+  const ssize_t count = recv(descriptor_, &next, 1, MSG_PEEK);
+  return count == 0 || (count < 0 && errno != EAGAIN);
+}
+
 void Socket::stop_reading() const { shutdown(descriptor_, SHUT_RD); }
 
 void Socket::stop_writing() const { shutdown(descriptor_, SHUT_WR); }

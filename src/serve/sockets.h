@@ -66,6 +66,9 @@ class Socket {
   ptrdiff_t read(std::span<char> bytes, Clock::time_point deadline) const;
   bool write_all(std::span<const char> bytes, Clock::time_point deadline) const;
 
+  /// Whether the peer has closed the connection, or at least its own direction.
+  bool has_peer_left() const;
+
   void stop_reading() const;
   void stop_writing() const;
 

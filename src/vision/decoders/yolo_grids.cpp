@@ -1,5 +1,6 @@
 // YOLO's raw grids, from YOLOv2 to YOLOv7. For each of its anchors, a cell has a box's four offsets, an objectness and
-// the classes, all as logits. The anchors' sizes are not in the file.
+// the classes: all as logits, or all after a sigmoid, as Darknet's YOLOv7 gives them. The anchors' sizes are not in the
+// file.
 
 #include "base/fail.h"
 #include "vision/decoders/spatial_map.h"
@@ -52,7 +53,7 @@ bool has_yolov5_boxes(const TaskContext& context, size_t grids) {
 
 struct GridDecoder {
   std::vector<Candidate> operator()(std::span<const Tensor> outputs, float threshold) const {
-    const float least = ScoreEncoding{.logits = true}.raw_threshold(threshold);
+    const float least = encoding.raw_threshold(threshold);
     const int64_t per_cell = std::ssize(anchors) / 2 / std::ssize(grids);
     std::vector<Candidate> candidates;
     for (const float* sizes = anchors.data(); const Grid& grid : grids) {
@@ -78,16 +79,16 @@ struct GridDecoder {
     float sum = 0;
     for (int64_t other = 0; is_yolov2 && other < classes; ++other) sum += std::exp(row[(5 + other) * step] - logit);
     const auto center = [&](int axis, int64_t corner) {
-      const float offset = sigmoid(row[axis * step]);
+      const float offset = encoding(row[axis * step]);
       return (static_cast<float>(corner) + (is_yolov5 ? 2 * offset - 0.5f : offset)) * stride;
     };
     const auto size = [&](int axis) {
       const float offset = row[(2 + axis) * step];
       return anchor[axis] * (is_yolov2 ? stride : 1) *
-             (is_yolov5 ? 4 * sigmoid(offset) * sigmoid(offset) : std::exp(offset));
+             (is_yolov5 ? 4 * encoding(offset) * encoding(offset) : std::exp(offset));
     };
     return {
-        id, sigmoid(row[4 * step]) * (is_yolov2 ? 1 / sum : sigmoid(logit)),
+        id, encoding(row[4 * step]) * (is_yolov2 ? 1 / sum : encoding(logit)),
         Box::around({center(0, cell % grid.map.size.width), center(1, cell / grid.map.size.width)}, size(0), size(1))};
   }
 
@@ -96,6 +97,7 @@ struct GridDecoder {
   Size input;
   int64_t classes;
   bool is_yolov5;
+  ScoreEncoding encoding = {.logits = true};
 };
 
 }  // namespace
@@ -126,11 +128,16 @@ std::optional<BoxLayout> grid_layout(TaskContext& context) {
              "5 channels and the classes for each",
              context.output_shapes(), count));
   }
-  const GridDecoder decoder{grids, anchors, context.input.size, channels / per_cell - 5,
-                            has_yolov5_boxes(context, grids.size())};
+  GridDecoder decoder{grids, anchors, context.input.size, channels / per_cell - 5,
+                      has_yolov5_boxes(context, grids.size())};
   context.configure_preprocessing(decoder.is_yolov5 ? yolo_defaults : darknet_defaults);
-  context.note("layout", text("{}, {} anchors, {} classes", decoder.is_yolov5 ? "yolov5-grid" : "darknet-grid", count,
-                              decoder.classes));
+  if (decoder.is_yolov5) {
+    // The logits of an objectness are far below 0 in most cells.
+    ProbeRunner probes(context);
+    decoder.encoding.logits = !holds_scores(Range::of(probes.numbers(grids[0].position)));
+  }
+  context.note("layout", text("{}, {} anchors, {} classes{}", decoder.is_yolov5 ? "yolov5-grid" : "darknet-grid", count,
+                              decoder.classes, decoder.encoding.logits ? "" : ", after a sigmoid"));
   return BoxLayout{
       decoder, {decoder.classes, Classes::Kind::yolo}, YoloTable::default_threshold, YoloTable::default_iou};
 }
