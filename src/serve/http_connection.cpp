@@ -90,7 +90,7 @@ class Conversation : httplib::Server {
         peer_(connection.socket.peer().address.to_string()) {
     set_keep_alive_timeout(idle_time.count() - 15);
     set_keep_alive_max_count(INT32_MAX);
-    set_payload_max_length(shared.max_body);
+    set_payload_max_length(SIZE_MAX);  // `answer_body` bounds it, the same way in every version.
     set_pre_routing_handler([this](const httplib::Request&, httplib::Response& response) {
       if (early_reply_) respond(*early_reply_, response);
       return early_reply_ ? HandlerResponse::Handled : HandlerResponse::Unhandled;

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import http.client
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -73,7 +74,8 @@ def test_a_form_as_dot_net_writes_it_in_chunks_after_a_continue(server):
     with server.open_socket() as connection:
         head = CHUNKED.replace(b"boundary=edge", b'boundary="a b"\r\nExpect: 100-continue')
         connection.sendall(head)
-        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        with connection.makefile("rb") as lines:
+            assert (lines.readline(), lines.readline()) == (b"HTTP/1.1 100 Continue\r\n", b"\r\n")
         chunks = [body[at : at + 7] for at in range(0, len(body), 7)]
         connection.sendall(b"".join(b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in [*chunks, b""]))
         assert reply_on(connection)[1]["predictions"] == [SPOT]
@@ -97,6 +99,20 @@ def test_one_connection_serves_many_requests_and_outlives_bad_forms(server):
             status, reply = reply_on(connection)
             assert (status, reply["success"]) == (400, False)
             assert cause in reply["error"]
+    assert_works(server)
+
+
+def test_damaged_requests_never_end_the_server(server):
+    random = np.random.default_rng(0)
+    body = form(min_confidence="0.5", image=PICTURE)
+    whole = np.frombuffer(CHUNKED + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body), np.uint8)
+    for _ in range(300):
+        request = whole.copy()
+        request[random.integers(len(whole), size=2)] = random.choice(list(b'\0\r\n-;"=:f \xff'), 2)
+        with server.open_socket() as connection, connection.makefile("rb") as reply:
+            connection.sendall(request.tobytes())
+            connection.shutdown(socket.SHUT_WR)
+            assert reply.read(10) in (b"HTTP/1.1 2", b"HTTP/1.1 4", b"")
     assert_works(server)
 
 
