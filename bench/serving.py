@@ -1,7 +1,7 @@
 """What `junco serve` adds to a frame's time, and whether it loses requests or gains memory in long use.
 
-PYTHONPATH=tests/support build/venv/bin/python bench/serving.py overhead MODEL PICTURE
-PYTHONPATH=tests/support build/venv/bin/python bench/serving.py endurance MODEL PICTURE --rate 2
+build/venv/bin/python bench/serving.py overhead MODEL PICTURE
+build/venv/bin/python bench/serving.py endurance MODEL PICTURE --rate 2
 """
 
 import argparse

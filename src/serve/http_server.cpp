@@ -46,7 +46,7 @@ void HttpServer::admit(Socket socket) {
       } catch (const std::exception& error) {
         status_.report(Protocol::http, Outcome::failed, peer, error.what());
       }
-      hang_up(connection.socket.descriptor());
+      connection.socket.stop_writing();
       connection.has_ended = true;
     });
   } catch (const std::system_error& error) {

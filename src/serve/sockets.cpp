@@ -208,7 +208,12 @@ void Socket::stop_reading() const { shutdown(descriptor_, SHUT_RD); }
 
 void Socket::stop_writing() const { shutdown(descriptor_, SHUT_WR); }
 
-void hang_up(int descriptor) { shutdown(descriptor, SHUT_RDWR); }
+void hang_up(int descriptor) {
+  // Without a reset, a peer that is blocked on sending would not notice.
+  const linger reset_on_close{1, 0};
+  setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof reset_on_close);
+  shutdown(descriptor, SHUT_RDWR);
+}
 
 size_t resident_bytes() {
   size_t mapped = 0;

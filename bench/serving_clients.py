@@ -1,4 +1,4 @@
-"""Starts `junco serve`, and speaks its two protocols as their clients do."""
+"""Starts `junco serve`, and speaks its two protocols as their clients do. The tests use it too."""
 
 import http.client
 import json
