@@ -8,9 +8,11 @@ import os
 import pty
 import resource
 import signal
+import struct
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -243,10 +245,14 @@ def test_a_phone_video_is_turned_as_players_show_it(degrees):
     picture = flat(COLORS[0])
     picture.paste(COLORS[2], (0, 0, 32, 16))
     junco.write_video("stored.mp4", [picture])
-    ffmpeg("-i", "stored.mp4", "-c", "copy", "-metadata:s:v", f"rotate={degrees}", "turned.mp4")
+    # The track header's matrix is written here, since no one option of ffmpeg sets it in every version.
+    content = bytearray(Path("stored.mp4").read_bytes())
+    cosine, sine = (round(function(np.radians(degrees))) << 16 for function in (np.cos, np.sin))
+    struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, cosine, sine, 0, -sine, cosine)
+    Path("turned.mp4").write_bytes(content)
     shown = Image.open(io.BytesIO(ffmpeg("-i", "turned.mp4", "-c:v", "png", "-f", "image2pipe", "-")))
     (frame,) = junco.read_video("turned.mp4")
-    assert frame.image.rotation != 0
+    assert frame.image.rotation == degrees
     assert np.abs(frame.image.numpy() - np.asarray(shown, int)).mean() < 5
 
 

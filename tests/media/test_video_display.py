@@ -9,7 +9,7 @@ from PIL import Image
 import junco
 from pictures import SRGB, rgb_profile
 from planted import json_lines, planted
-from videos import ffmpeg, make_clip
+from videos import ffmpeg, ffmpeg_has, make_clip
 
 COLOR = np.array([40, 170, 90])
 LUMA_WEIGHTS = {
@@ -49,7 +49,12 @@ def shown(signal, matrix, *tags, bits=10, levels="tv", chroma=420, size=(32, 32)
     tags = ["-colorspace", matrix, "-color_range", levels, *tags]
     data = samples.astype(np.uint8 if bits == 8 else "<u2").tobytes()
     ffmpeg(*source, *tags, "-i", "-", *tags, "-c:v", "ffv1", "clip.mkv", input=data)
-    return next(junco.read_video("clip.mkv")).image
+    try:
+        return next(junco.read_video("clip.mkv")).image
+    except junco.Error as error:
+        if "built without libzimg" in str(error) and not ffmpeg_has("filters", "zscale"):
+            pytest.skip("this FFmpeg was built without libzimg")
+        raise
 
 
 def assert_color(image, color, slack=3):
@@ -160,13 +165,18 @@ def test_a_bitmap_s_fourth_byte_is_padding_if_it_is_0_throughout(name, codec, is
     np.testing.assert_array_equal(next(junco.read_video(name)).image.numpy()[0, 0], COLOR if is_seen else 255)
 
 
-def test_an_orientation_in_the_codec_s_own_headers_holds_for_later_frames():
-    make_clip("plain.mp4", 0.2, sound=False)
-    ffmpeg(
-        "-i", "plain.mp4", "-c", "copy", "-bsf:v", "h264_metadata=display_orientation=insert:rotate=90", "turned.mkv"
-    )
-    for plain, turned in zip(junco.read_video("plain.mp4"), junco.read_video("turned.mkv"), strict=True):
-        np.testing.assert_allclose(turned.image.numpy(), np.rot90(plain.image.numpy()), atol=1)
+@pytest.mark.parametrize(("turns", "mirrored"), [(1, False), (3, False), (0, True), (1, True)])
+def test_an_orientation_in_the_codec_s_own_headers_holds_for_later_frames(turns, mirrored):
+    make_clip("plain.h264", 0.2, sound=False)
+    # H.264's display orientation message: cancel, two flips, the anticlockwise angle, a period of 1, and no extension.
+    message = int(f"0{mirrored:b}0{turns << 14:016b}01001", 2).to_bytes(3, "big")
+    first_slice = b"\0\0\1\x65"
+    unit = b"\0\0\1\6" + bytes([47, len(message)]) + message + b"\x80"
+    Path("turned.h264").write_bytes(Path("plain.h264").read_bytes().replace(first_slice, unit + first_slice, 1))
+    for plain, turned in zip(junco.read_video("plain.h264"), junco.read_video("turned.h264"), strict=True):
+        stored = plain.image.numpy()
+        shown = np.rot90(np.fliplr(stored) if mirrored else stored, turns)
+        np.testing.assert_allclose(turned.image.numpy(), shown, atol=1)
 
 
 def test_each_jpeg_of_a_video_has_its_own_orientation():

@@ -1,6 +1,7 @@
 """Makes and examines videos with the ffmpeg command, and serves them as a network camera does."""
 
 import contextlib
+import functools
 import http.server
 import io
 import json
@@ -19,6 +20,12 @@ SAMPLE_RATE = 8000
 def ffmpeg(*arguments, **options):
     command = ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, **options).stdout
+
+
+@functools.cache
+def ffmpeg_has(kind, name):
+    """Whether this build of FFmpeg lists the name among its "filters", "devices" or "encoders"."""
+    return name.encode() in ffmpeg(f"-{kind}").split()
 
 
 def probe(path):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/fail.h"
 #include "media/video/compatibility.h"
 
 namespace junco {
@@ -49,7 +50,10 @@ AudioWriter::AudioWriter(AVFormatContext& output, AVCodecID default_codec, std::
     stream_->codecpar->codec_tag = 0;
   } else {
     const AVCodec* encoder = avcodec_find_encoder(default_codec);
-    if (encoder == nullptr) check(AVERROR_ENCODER_NOT_FOUND);
+    // Without libopus or libvorbis, FFmpeg has only experimental encoders for WebM and Ogg.
+    require_support(encoder != nullptr && (encoder->capabilities & AV_CODEC_CAP_EXPERIMENTAL) == 0,
+                    "{}: this FFmpeg was built without an encoder for {} sound; choose another format, such as .mp4",
+                    failure_, avcodec_get_name(default_codec));
     open_encoder(*encoder);
     check(avcodec_parameters_from_context(stream_->codecpar, encoder_.get()));
   }

@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <cstdlib>
+#include <cstring>
+#include <optional>
 #include <span>
 
 #include "media/video/ffmpeg.h"
@@ -81,6 +84,41 @@ inline std::span<const uint8_t> side_data_of(const AVStream& stream, AVPacketSid
     if (side.type == type) return {side.data, static_cast<size_t>(side.size)};
   }
   return {};
+}
+
+using DisplayMatrix = std::array<int32_t, 9>;
+
+inline std::optional<DisplayMatrix> display_matrix_at(const uint8_t* bytes) {
+  std::optional<DisplayMatrix> matrix;
+  if (bytes != nullptr) std::memcpy(matrix.emplace().data(), bytes, sizeof *matrix);
+  return matrix;
+}
+
+/// The orientation that the frame itself states, in H.264's or H.265's headers or in a JPEG's EXIF data.
+inline std::optional<DisplayMatrix> display_matrix_of(const AVFrame& frame) {
+  const AVFrameSideData* side = av_frame_get_side_data(&frame, AV_FRAME_DATA_DISPLAYMATRIX);
+  std::optional<DisplayMatrix> matrix = display_matrix_at(side != nullptr ? side->data : nullptr);
+#if !JUNCO_FFMPEG_AT_LEAST_5
+  // FFmpeg 4's decoders turn the wrong way, unless they also mirror. The matrix of a mirror is symmetric.
+  if (matrix) std::swap((*matrix)[1], (*matrix)[3]);
+  // They leave EXIF's orientation as text.
+  constexpr std::array<std::array<int32_t, 4>, 8> exif_matrices{{{1, 0, 0, 1},
+                                                                 {-1, 0, 0, 1},
+                                                                 {-1, 0, 0, -1},
+                                                                 {1, 0, 0, -1},
+                                                                 {0, 1, 1, 0},
+                                                                 {0, 1, -1, 0},
+                                                                 {0, -1, -1, 0},
+                                                                 {0, -1, 1, 0}}};
+  const AVDictionaryEntry* tag = av_dict_get(frame.metadata, "Orientation", nullptr, 0);
+  const size_t exif = tag != nullptr ? std::strtoul(tag->value, nullptr, 10) - 1 : SIZE_MAX;
+  if (exif < exif_matrices.size()) {
+    constexpr int32_t one = 1 << 16;
+    const auto [a, b, c, d] = exif_matrices[exif];
+    matrix = DisplayMatrix{a * one, b * one, 0, c * one, d * one, 0, 0, 0, 1 << 30};
+  }
+#endif
+  return matrix;
 }
 
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(61, 19, 100)

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "media/background.h"
 #include "media/linear_light.h"
 #include "media/raster.h"
-#include "media/video/compatibility.h"
 
 namespace junco::media {
 namespace {
@@ -168,7 +166,7 @@ std::vector<uint8_t> profile_of(const AVFrame& frame, const AVStream& stream) {
   return {profile.begin(), profile.end()};
 }
 
-void apply_display_matrix(Image& image, std::array<int32_t, 9> matrix) {
+void apply_display_matrix(Image& image, DisplayMatrix matrix) {
   image.mirrored = int64_t{matrix[0]} * matrix[4] < int64_t{matrix[1]} * matrix[3];
   av_display_matrix_flip(matrix.data(), image.mirrored ? 1 : 0, 0);
   const double anticlockwise = av_display_rotation_get(matrix.data());
@@ -200,10 +198,8 @@ Image FrameConverter::convert(OwnedFrame frame, const AVStream& stream) {
 /// H.264 and H.265 state an orientation only now and then, and it holds until the next. Each JPEG has its own.
 void FrameConverter::update_orientation(const AVFrame& frame, const AVStream& stream) {
   if (stream.codecpar->codec_id == AV_CODEC_ID_MJPEG) orientation_.reset();
-  const AVFrameSideData* own = av_frame_get_side_data(&frame, AV_FRAME_DATA_DISPLAYMATRIX);
-  if (own == nullptr && orientation_) return;
-  const uint8_t* matrix = own != nullptr ? own->data : side_data_of(stream, AV_PKT_DATA_DISPLAYMATRIX).data();
-  if (matrix != nullptr) std::memcpy(orientation_.emplace().data(), matrix, sizeof *orientation_);
+  if (const std::optional<DisplayMatrix> own = display_matrix_of(frame)) orientation_ = own;
+  if (!orientation_) orientation_ = display_matrix_at(side_data_of(stream, AV_PKT_DATA_DISPLAYMATRIX).data());
 }
 
 OwnedFrame FrameConverter::flattened(const AVFrame& rgba, const AVStream& stream) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "junco/image.h"
-#include "media/video/ffmpeg.h"
+#include "media/video/compatibility.h"
 #include "media/video/module.h"
 
 namespace junco::media {
@@ -21,7 +21,7 @@ class FrameConverter {
 
   int64_t pixel_limit_;
   ProfileConverter from_profile_;
-  std::optional<std::array<int32_t, 9>> orientation_;
+  std::optional<DisplayMatrix> orientation_;
   std::optional<int> background_;  // Chosen once, so that it does not flicker.
   std::string description_;        // The filters in `graph_`.
   Owned<AVFilterGraph, avfilter_graph_free> graph_;

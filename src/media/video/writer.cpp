@@ -1,5 +1,4 @@
 #include <cmath>
-#include <cstring>
 
 #include "base/fail.h"
 #include "media/video/audio.h"
@@ -19,15 +18,6 @@ void close_output(AVFormatContext** output) {
   avformat_free_context(*output);
 }
 
-/// Raw H.264 and H.265 streams carry `output_mark` as SEI user data in the first frame.
-void mark_frame(AVFrame& frame) {
-  constexpr size_t identifier_bytes = 16;
-  static_assert(output_mark.size() >= identifier_bytes);
-  const std::string data = text("{}{}", output_mark.substr(0, identifier_bytes), output_mark);
-  AVFrameSideData* side = allocated(av_frame_new_side_data(&frame, AV_FRAME_DATA_SEI_UNREGISTERED, data.size()));
-  std::memcpy(side->data, data.data(), data.size());
-}
-
 /// Appends `output_mark` to a finished file whose muxer has not written it.
 void mark_end(const AVOutputFormat& format, AVIOContext& file) {
   const auto length = static_cast<char>(output_mark.size());
@@ -42,6 +32,9 @@ void mark_end(const AVOutputFormat& format, AVIOContext& file) {
   } else if (is_one_of(format.name, "mpeg")) {
     // A padding packet.
     bytes = std::string{'\0', '\0', '\1', '\xbe', '\0', length} + mark;
+  } else if (is_one_of(format.name, "h264,hevc")) {
+    // A NAL unit of a type that the standard leaves to applications: 31 in H.264, and 60 in H.265.
+    bytes = std::string{'\0', '\0', '\1'} + (is_one_of(format.name, "h264") ? "\x1f" : "\x78\1") + mark;
   } else if (is_one_of(format.name, "mjpeg,asf")) {
     // Players ignore what follows these. ASF's own comment is in UTF-16.
     bytes = mark;
@@ -141,8 +134,7 @@ class Writer final : public VideoWriter {
     // The older encoders would default to 200 kbit/s.
     codec_->flags |= AV_CODEC_FLAG_QSCALE;
     codec_->global_quality = 3 * FF_QP2LAMBDA;
-    FfmpegOptions options(
-        "preset=veryfast,udu_sei=1,deadline=realtime,cpu-used=8,lag-in-frames=0,x265-params=log-level=none");
+    FfmpegOptions options("preset=veryfast,deadline=realtime,cpu-used=8,lag-in-frames=0,x265-params=log-level=none");
     check(avcodec_open2(codec_.get(), encoder_, options.get()));
   }
 
@@ -203,7 +195,6 @@ class Writer final : public VideoWriter {
   void add(const Frame& frame) {
     const double tick = av_q2d(codec_->time_base);
     const OwnedFrame picture = converted(frame.image);
-    if (last_pts_ < 0 && is_one_of(format_->name, "h264,hevc")) mark_frame(*picture);
     const double last_seconds = static_cast<double>(last_pts_) * tick;
     skipped_seconds_ = std::max(skipped_seconds_, frame.seconds - last_seconds - max_pause_seconds);
     // A frame whose timestamp does not increase, as when the caller gives none, follows at the frame rate.

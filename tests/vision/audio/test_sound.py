@@ -11,6 +11,7 @@ import junco
 from planted import finish, json_lines, run_command
 from support import COMMAND, litert, run
 from tflite_writer import Writer, table
+from videos import ffmpeg_has
 
 RATE = 16000
 
@@ -141,6 +142,7 @@ def test_the_command_takes_folders_and_pipes_and_outlives_a_bad_file(tmp_path):
     assert "for pictures" in run_command("classify", model, clip, "--draw", "x.png", status=1).stderr
 
 
+@pytest.mark.skipif(not ffmpeg_has("devices", "alsa"), reason="this FFmpeg was built without ALSA")
 def test_a_microphone(tmp_path):
     """ALSA's file plug-in is the test double: it plays raw samples as a capture device."""
     (model := tmp_path / "m.tflite").write_bytes(tone_model())
