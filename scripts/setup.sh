@@ -1,15 +1,16 @@
 # Installs what a task needs. Sourced, from the repository's root, by ./run and bench/run.
 
-# Each entry is a Debian package and then a command or header by which to recognise it on other systems.
+# Each entry is a package of Debian 12, and then a command, header, font or pkg-config file by which to recognise it on
+# systems without apt.
 build_packages=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache flatbuffers-compiler:flatc
   libflatbuffers-dev:flatbuffers/flatbuffers.h libfmt-dev:fmt/core.h libcli11-dev:CLI/CLI.hpp
   nlohmann-json3-dev:nlohmann/json.hpp libzip-dev:zip.h libstb-dev:stb/stb_image.h libyaml-cpp-dev:yaml-cpp/yaml.h
-  libjpeg-dev:jconfig.h libpng-dev:png.h libwebp-dev:webp/demux.h libexif-dev:libexif/exif-data.h
+  libjpeg-dev:libjpeg.pc libpng-dev:png.h libwebp-dev:webp/demux.h libexif-dev:libexif/exif-data.h
   liblcms2-dev:lcms2.h libtiff-dev:tiffio.h libavif-dev:avif/avif.h libheif-dev:libheif/heif.h
-  libpango1.0-dev:pango-1.0/pango/pango-features.h libcpuinfo-dev:cpuinfo.h
+  libpango1.0-dev:pangocairo.pc libcpuinfo-dev:cpuinfo.h
   libprotozero-dev:protozero/pbf_reader.hpp
-  fonts-dejavu-core:fc-list pkgconf:pkg-config libavdevice-dev:libavdevice/version.h
+  fonts-dejavu-core:DejaVuSans.ttf pkgconf:pkg-config libavdevice-dev:libavdevice.pc
   protobuf-compiler:protoc libprotobuf-dev:google/protobuf/message.h libleveldb-dev:leveldb/table.h
   libisal-dev:isa-l/crc.h libarchive-dev:archive.h glslc:glslc libvulkan-dev:vulkan/vulkan_core.h
   libzmq3-dev:zmq.h libcpp-httplib-dev:httplib.h
@@ -19,51 +20,130 @@ dev_packages=(googletest:gtest/gtest.h libgtest-dev:gtest/gtest.h mold:mold)
 test_packages=(
   clang-format:clang-format clang-tidy-22:clang-tidy-22 ffmpeg:ffmpeg
   mesa-vulkan-drivers:vulkaninfo vulkan-validationlayers:vulkaninfo
-  fonts-wqy-microhei:fc-list fonts-lohit-deva:fc-list fonts-tlwg-loma-ttf:fc-list
+  fonts-wqy-microhei:wqy-microhei.ttc fonts-lohit-deva:Lohit-Devanagari.ttf fonts-tlwg-loma-ttf:Loma.ttf
 )
-slow_test_packages=(qemu-user:qemu-x86_64 mono-mcs:mcs mono-runtime:mono debootstrap:debootstrap git:git iproute2:ip)
+slow_test_packages=(
+  qemu-user:qemu-x86_64 mono-mcs:mcs mono-runtime:mono debootstrap:debootstrap git:git iproute2:ip espeak-ng:espeak-ng
+)
 arm_packages=(qemu-user:qemu-aarch64 g++-aarch64-linux-gnu:aarch64-linux-gnu-g++)
 fuzz_packages=(clang-22:clang++-22 libclang-rt-22-dev:clang++-22 llvm:llvm-symbolizer)
 
 venv=build/venv
 
+# Programs that the system lacks in the right version.
+tools=$PWD/build/tools
+PATH=$tools/links:$PATH
+
+# Raspberry Pi OS, Linux Mint and the like give the code name of the release that they are based on.
+release=$(source /etc/os-release 2>/dev/null && echo "${UBUNTU_CODENAME:-${VERSION_CODENAME:-}}") || true
+
+# Ubuntu 22.04's usual compiler is too old for Junco, and its usual Python for the tests' requirements.
+python=python3
+if [[ $release == jammy ]]; then
+  python=python3.11
+  CXX=${CXX:-g++-12}
+fi
+
 # pip would call the same compiler by another name, which ccache takes for another compiler.
 export CXX=${CXX:-c++}
+
+# What serves for a package of Debian 12 on this system: other packages, or NAME==VERSION from PyPI.
+packages_for() {
+  case $release/${1%%:*} in
+    bookworm/* | trixie/clang-tidy-22) echo "$1" ;;
+    # Each version of these formats and warns differently.
+    */clang-format) echo clang-format==14.0.6 ;;
+    */clang-tidy-22) echo clang-tidy==22.1.8 ;;
+    jammy/cmake) echo cmake==3.31.6 ;;
+    jammy/g++) echo "$1" g++-12 ;;
+    jammy/g++-aarch64-linux-gnu) echo g++-12-aarch64-linux-gnu ;;
+    jammy/glslc) echo glslang-tools ;;
+    jammy/python3-*) echo "${1/python3/$python}" ;;
+    # Without its plug-in, libheif 1.17 and later decodes no HEIC.
+    noble/libheif-dev | trixie/libheif-dev) echo "$1" libheif-plugin-libde265 ;;
+    *) echo "$1" ;;
+  esac
+}
 
 is_installed() {
   local package=${1%%:*} sign=${1#*:}
   if command -v dpkg-query >/dev/null; then
-    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]]
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]]
+  elif [[ $sign == *.pc ]]; then
+    pkg-config --exists "${sign%.pc}" 2>/dev/null
   elif [[ $sign == *.h* ]]; then
-    echo "#include <$sign>" | "${CXX:-g++}" -std=c++20 -E -x c++ - >/dev/null 2>&1
+    echo "#include <$sign>" | "$CXX" -std=c++20 -E -x c++ - >/dev/null 2>&1
+  elif [[ $sign == *.tt? ]]; then
+    [[ -n $(find /usr/share/fonts -name "$sign" 2>/dev/null) ]]
   else
     command -v "$sign" >/dev/null
   fi
 }
 
-need_packages() {
-  local entry missing=() as_root=()
-  for entry in "$@"; do
-    is_installed "$entry" || missing+=("${entry%%:*}")
-  done
-  ((${#missing[@]})) || return 0
-  ((EUID == 0)) || as_root=(sudo)
-  if ! command -v apt-get >/dev/null || ! command -v "${as_root[0]:-apt-get}" >/dev/null; then
-    echo "Install these packages (the names are Debian's), then try again: ${missing[*]}" >&2
-    exit 1
-  fi
-  echo "Installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2
-  if [[ ${missing[*]} == *-22* && -z $(apt-cache show clang-22 2>/dev/null) ]]; then
-    echo "apt has no LLVM 22. On Debian 12 it is among the security updates: add the suite bookworm-security to apt's" \
-      "sources (see man sources.list), then try again." >&2
-    exit 1
-  fi
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+# Names the entries $2..., each with the file by which to find it in another system's packages, and exits.
+ask_to_install() {
+  local entry
+  echo "$1 Install these, then try again:" >&2
+  printf '  %-28s %s\n' "Debian's package" "provides" >&2
+  for entry in "${@:2}"; do printf '  %-28s %s\n' "${entry%%:*}" "${entry#*:}" >&2; done
+  exit 1
 }
 
-# Unpacks Debian's AArch64 packages in the folder $1, unless it exists. apt is given lists of its own there, so the
+install_from_apt() {
+  local as_root=() names=("${@%%:*}") entry unknown=()
+  command -v apt-get >/dev/null || ask_to_install "./run installs packages only on Debian and Ubuntu." "$@"
+  ((EUID == 0)) || as_root=(sudo)
+  command -v "${as_root[0]:-apt-get}" >/dev/null || ask_to_install "./run needs root or sudo to install packages." "$@"
+  echo "Installing ${names[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${names[@]}" >&2; then
+    for entry in "$@"; do
+      apt-cache show "${entry%%:*}" 2>/dev/null | grep . >/dev/null || unknown+=("$entry")
+    done
+    ((${#unknown[@]})) || exit 1
+    case $release in
+      bookworm) echo "Debian 12 has LLVM 22 in the suite bookworm-security; see man sources.list." >&2 ;;
+      jammy | noble) echo "Ubuntu has many packages in its component universe, and has no LLVM 22." >&2 ;;
+    esac
+    ask_to_install "apt's sources lack some packages." "${unknown[@]}"
+  fi
+}
+
+# Installs NAME==VERSION in an environment of its own, and links its programs into the PATH.
+install_from_pypi() {
+  local name=${1%%==*} home=$tools/$1
+  [[ ! -e $home/installed ]] || return 0
+  need_packages python3-venv:python3 ca-certificates:python3
+  echo "Installing $1 from PyPI" >&2
+  PATH=/usr/bin:$PATH $python -m venv --clear "$home"
+  "$home/bin/pip" install --quiet --only-binary :all: "$1" >&2
+  mkdir -p "$tools/links"
+  case $name in
+    cmake) ln -sf "$home"/lib/*/site-packages/cmake/data/bin/{cmake,ctest} "$tools/links" ;;
+    clang-tidy) ln -sf "$home/bin/$name" "$tools/links/clang-tidy-22" ;;
+    *) ln -sf "$home/bin/$name" "$tools/links" ;;
+  esac
+  hash -r
+  touch "$home/installed"
+}
+
+need_packages() {
+  local entry package missing=() from_pypi=()
+  for entry in "$@"; do
+    for package in $(packages_for "$entry"); do
+      if [[ $package == *==* ]]; then
+        from_pypi+=("$package")
+      elif ! is_installed "$package"; then
+        missing+=("$package")
+      fi
+    done
+  done
+  ((${#missing[@]} == 0)) || install_from_apt "${missing[@]}"
+  for package in "${from_pypi[@]}"; do install_from_pypi "$package"; done
+}
+
+# Unpacks the system's AArch64 packages in the folder $1, unless it exists. apt is given lists of its own there, so the
 # machine's settings stay as they are.
 unpack_arm_packages() {
   [[ ! -d $1 ]] || return 0
@@ -72,7 +152,15 @@ unpack_arm_packages() {
     -o Dir::State::Lists="$stage/apt" -o Dir::State::Status=/dev/null -o Dir::Cache="$stage/apt")
   rm -rf "$stage"
   mkdir -p "$stage/apt/partial"
-  (cd "$stage/apt" && "${apt[@]}" update && "${apt[@]}" download "${@:2}") >&2
+  if [[ $release == jammy || $release == noble ]]; then
+    # Ubuntu keeps its Arm packages on another server, which debootstrap knows.
+    need_packages debootstrap:debootstrap
+    PATH=$PATH:/usr/sbin debootstrap --download-only --arch=arm64 --variant=minbase --components=main,universe \
+      --include="$(IFS=, && echo "${*:2}")" "$release" "$stage/apt/root" >&2
+    for package in "${@:2}"; do mv "$stage/apt/root/var/cache/apt/archives/$package"_*.deb "$stage/apt"; done
+  else
+    (cd "$stage/apt" && "${apt[@]}" update && "${apt[@]}" download "${@:2}") >&2
+  fi
   for package in "$stage"/apt/*.deb; do dpkg-deb --extract "$package" "$stage"; done
   rm -rf "$stage/apt"
   mv "$stage" "$1"
@@ -81,6 +169,10 @@ unpack_arm_packages() {
 # Installs the cross compiler and qemu, and puts cpuinfo for AArch64 in build/arm_root.
 need_arm_packages() {
   need_packages "${arm_packages[@]}"
+  if [[ $release == jammy ]]; then
+    ln -sf /usr/bin/aarch64-linux-gnu-g++-12 "$tools/links/aarch64-linux-gnu-g++"
+    ln -sf /usr/bin/aarch64-linux-gnu-gcc-12 "$tools/links/aarch64-linux-gnu-gcc"
+  fi
   unpack_arm_packages build/arm_root libcpuinfo-dev libcpuinfo0
 }
 
@@ -96,9 +188,21 @@ need_emulated_cores() {
     "$(grep ai-edge-litert bench/requirements.txt)" >&2
 }
 
+# Configures the CMake preset $1, with any further options.
+configure_preset() {
+  local options=("${@:2}")
+  if ! "$CXX" -E -x c++ - >/dev/null 2>&1 <<<$'#if __GNUC__ < 12 && !defined __clang__\n#error\n#endif'; then
+    echo "Junco needs g++ 12 or later, which $CXX is not. Install one, and name it in CXX, as in: CXX=g++-12 ./run" >&2
+    exit 1
+  fi
+  # Each compiler has false alarms of its own, so warnings are errors only with the one that CI uses.
+  [[ $release == bookworm ]] || options+=(-DCMAKE_COMPILE_WARNING_AS_ERROR=OFF)
+  cmake --preset "$1" "${options[@]}" >&2
+}
+
 # Configures a CMake preset if that has not been done, and builds it. Progress goes to stderr.
 build_preset() {
-  [[ -f build/$1/build.ninja ]] || cmake --preset "$1" >&2
+  [[ -f build/$1/build.ninja ]] || configure_preset "$1"
   cmake --build --preset "$1" --parallel "$(nproc)" -- "${@:2}" >&2
 }
 
@@ -107,7 +211,7 @@ need_requirements() {
   need_packages "${build_packages[@]}" "${python_packages[@]}"
   if [[ ! -x $venv/bin/pip ]]; then
     # The system's Python is the one whose headers were installed.
-    PATH=/usr/bin:$PATH python3 -m venv "$venv"
+    PATH=/usr/bin:$PATH $python -m venv "$venv"
   fi
   "$venv/bin/pip" install --quiet --requirement "$1" >&2
 }

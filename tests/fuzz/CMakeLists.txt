@@ -12,7 +12,7 @@ target_compile_definitions(junco_fuzz_targets PRIVATE
 function(junco_binary_schema name)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
   list(GET ARGN 0 schema)
-  add_custom_command(OUTPUT ${name}.bfbs COMMAND ${JUNCO_FLATC} --binary --schema --no-warnings ${schema} DEPENDS ${ARGN})
+  add_custom_command(OUTPUT ${name}.bfbs COMMAND ${JUNCO_FLATC} --binary --schema ${schema} DEPENDS ${ARGN})
   target_sources(junco_fuzz_targets PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.bfbs)
 endfunction()
 

@@ -29,7 +29,7 @@ def json_lines(*arguments, status=0):
 def flatbuffer(content, root="ModelMetadata"):
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "data.json").write_text(json.dumps(content))
-        command = ["flatc", "-b", "--no-warnings", "--root-type", f"junco.vision.fb.{root}", SCHEMA, "data.json"]
+        command = ["flatc", "-b", "--root-type", f"junco.vision.fb.{root}", SCHEMA, "data.json"]
         subprocess.run(command, cwd=folder, check=True)
         return (Path(folder) / "data.bin").read_bytes()
 

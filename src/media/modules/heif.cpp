@@ -114,8 +114,10 @@ int remove_mirror_boxes(std::string& bytes) {
 }
 
 Raster decode_heif(Bytes bytes, int64_t pixel_limit) {
+#if LIBHEIF_NUMERIC_VERSION >= 0x010d0000
   static const heif_error started = heif_init(nullptr);
   check_heif(started);
+#endif
   HeifFile file(bytes);
   const heif_error error = file.decode(pixel_limit);
   if (error.code != heif_error_Unsupported_feature ||

@@ -15,15 +15,22 @@ namespace {
 class TiffFile {
  public:
   explicit TiffFile(Bytes bytes) : bytes_(bytes) {
+    const auto write = [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; };
+    const auto close = [](thandle_t) { return 0; };
+    const auto size = [](thandle_t file) { return toff_t{self(file).bytes_.size()}; };
+#if TIFFLIB_VERSION >= 20221213
     const auto options = owned(TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
     if (!options) throw std::bad_alloc();
     TIFFOpenOptionsSetErrorHandlerExtR(options.get(), on_error, this);
     TIFFOpenOptionsSetWarningHandlerExtR(
         options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
-    tiff_.reset(TIFFClientOpenExt(
-        "the file", "r", this, read, [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; }, seek,
-        [](thandle_t) { return 0; }, [](thandle_t file) { return toff_t{self(file).bytes_.size()}; }, nullptr, nullptr,
-        options.get()));
+    tiff_.reset(
+        TIFFClientOpenExt("the file", "r", this, read, write, seek, close, size, nullptr, nullptr, options.get()));
+#else
+    // Before version 4.5, libtiff's messages can be silenced only for the whole process.
+    [[maybe_unused]] static const std::pair replaced(TIFFSetErrorHandler(nullptr), TIFFSetWarningHandler(nullptr));
+    tiff_.reset(TIFFClientOpen("the file", "r", this, read, write, seek, close, size, nullptr, nullptr));
+#endif
     expect(tiff_ != nullptr);
   }
   TiffFile(const TiffFile&) = delete;
