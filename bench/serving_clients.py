@@ -93,7 +93,7 @@ def form(**fields: bytes | str) -> bytes:
 
 class ZmqClient:
     def __init__(self, address: str, kind: int = zmq.REQ, timeout: float = PATIENCE) -> None:
-        self.socket = zmq.Context.instance().socket(kind)
+        self.socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
         self.socket.linger = 0
         self.socket.rcvtimeo = self.socket.sndtimeo = int(timeout * 1000)
         self.socket.connect(address)
