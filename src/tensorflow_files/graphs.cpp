@@ -42,7 +42,8 @@ Attribute list_from(const pb::Attribute::List& list) {
 }
 
 Attribute attribute_from(const pb::Attribute& stored) {
-  require_support(!stored.has_placeholder(), "attributes that a function's caller supplies are not supported");
+  require_support(stored.value_case() != pb::Attribute::kPlaceholder,
+                  "attributes that a function's caller supplies are not supported");
   switch (stored.value_case()) {
     case pb::Attribute::kI: return {.integers = {stored.i()}};
     case pb::Attribute::kB: return {.integers = {stored.b()}};
