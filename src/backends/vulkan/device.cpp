@@ -10,7 +10,11 @@
 namespace junco::vulkan {
 namespace {
 
-#ifdef __ANDROID__
+#if defined(_WIN32)
+constexpr const char* loader_name = "vulkan-1.dll";
+#elif defined(__APPLE__)
+constexpr const char* loader_name = "libvulkan.1.dylib";
+#elif defined(__ANDROID__)
 constexpr const char* loader_name = "libvulkan.so";
 #else
 constexpr const char* loader_name = "libvulkan.so.1";
@@ -156,11 +160,15 @@ std::vector<Candidate> devices_of(PFN_vkGetInstanceProcAddr find, const std::sha
   std::vector<Candidate> candidates;
   for (VkPhysicalDevice physical : enumerate<VkPhysicalDevice>(api.vkEnumeratePhysicalDevices, instance.get())) {
     const auto families = enumerate<VkQueueFamilyProperties>(api.vkGetPhysicalDeviceQueueFamilyProperties, physical);
-    const auto family = std::ranges::find_if(families, supports_compute);
+    // A queue that cannot draw has cheaper barriers, and does not hold up the display.
+    const auto family = std::ranges::max_element(families, {}, [](const VkQueueFamilyProperties& each) {
+      return supports_compute(each) ? (each.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0 ? 2 : 1 : 0;
+    });
     Candidate candidate{instance,
                         {find, instance.get(), physical, nullptr, static_cast<uint32_t>(family - families.begin())}};
     api.vkGetPhysicalDeviceProperties(physical, &candidate.properties);
-    if (family != families.end() && candidate.properties.apiVersion >= VK_API_VERSION_1_1) {
+    if (family != families.end() && supports_compute(*family) &&
+        candidate.properties.apiVersion >= VK_API_VERSION_1_1) {
       candidates.insert(std::ranges::upper_bound(candidates, rank_of(candidate), {}, rank_of), candidate);
     }
   }

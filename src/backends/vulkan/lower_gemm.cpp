@@ -86,8 +86,7 @@ TensorId emit_gemm(Lowering& to, TensorId left, const GemmRight& right, const Ge
   constants.insert(constants.end(),
                    {size.rows, size.columns, size.depth, right.columns, right.depth, images ? 1 : 0, shape.groups});
   constants.insert(constants.end(), shape.phases.begin(), shape.phases.end());
-  constants.insert(constants.end(), {tiling.across, tiling.split, tiling.tile_rows, tiling.tile_quads, tiling.steps,
-                                     tiling.left_loads, tiling.right_loads, tiling.shared_quads});
+  kernel.gemm = {size, tiling};
   return to.emit(std::move(kernel), {left, right.tensor}, elements);
 }
 

@@ -23,7 +23,7 @@ TensorId resample(Lowering& to, TensorId image, const Shape& shape, int64_t heig
                         divide_up(pixels * divide_up(channels, 4), to.traits.threads),
                         {{channels}, {channels}, {1}},
                         {blends ? 1 : 0, shape[0], shape[1], shape[2], height, width, channels},
-                        filler},
+                        {filler}},
                  {image, table}, pixels * channels);
 }
 

@@ -24,11 +24,12 @@ TensorId reduce(Lowering& to, int reduction, int first, int last, bool gives_pos
   const int64_t inner = shape.product(last, shape.rank());
   const int64_t results = outer * divide_up(inner, 4);
   const int64_t iterations = inner == 1 ? divide_up(count, 4) : count;
-  // Each doubling of the threads for one result costs two barriers. Along rows it coalesces the reads; otherwise it
-  // only serves to keep every core busy.
+  // More threads for one result keep every core busy, and along rows they coalesce the reads. Each doubling costs two
+  // barriers.
   const int64_t threads = to.traits.threads;
-  const int64_t filling = std::max(divide_up(4 * to.traits.cores * threads, results), inner == 1 ? int64_t{8} : 1);
-  const int64_t wanted = std::max(std::min(iterations / 4, filling), 2 * divide_up(iterations, max_iterations) - 1);
+  const int64_t filling = std::min(iterations, divide_up(4 * to.traits.cores * threads, results));
+  const int64_t coalescing = inner == 1 ? std::min<int64_t>(iterations / 4, 32) : 1;
+  const int64_t wanted = std::max({filling, coalescing, 2 * divide_up(iterations, max_iterations) - 1});
   const auto split = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(wanted, threads)));
   require_gpu_support(iterations <= split * max_iterations);
   const bool maps_rows = reduction == reduce_softmax || reduction == reduce_layer_norm;
@@ -36,7 +37,7 @@ TensorId reduce(Lowering& to, int reduction, int first, int last, bool gives_pos
                         divide_up(results, threads / split),
                         {{maps_rows ? count : inner}, {inner == 1 ? count : inner}},
                         {reduction, gives_position ? 1 : 0, outer, count, inner, split},
-                        number},
+                        {number}},
                  {to.tensor(0)}, to.output().shape.elements());
 }
 
@@ -81,13 +82,15 @@ TensorId reduce_windows(Lowering& to, int reduction, std::vector<TensorId> input
   // Several pixels for each thread save loads where windows overlap, but not at the price of idle cores.
   int64_t run = window.x.dilation == 1 && window.x.stride < width && width <= 7 ? to.traits.max_accumulators / 2 : 1;
   while (run > 1 && (run > 4 || run > output[2] || workgroups(run) < 4 * to.traits.cores)) run /= 2;
+  // With all rows unrolled, a thread waits for memory once. That takes many registers.
+  const bool unrolls = height * width <= 25 && to.traits.max_accumulators >= 16;
 
   Kernel kernel{"window",
                 workgroups(run),
                 {{channels}, {channels, true}},
                 window_constants(window, to.input(0).shape, output, height, width)};
   if (inputs.size() > 1) kernel.accesses.push_back({channels, true});
-  kernel.constants.insert(kernel.constants.end(), {reduction, lines, channels, run});
+  kernel.constants.insert(kernel.constants.end(), {reduction, lines, channels, run, unrolls ? height : 1});
   return to.emit(std::move(kernel), std::move(inputs), output.elements());
 }
 

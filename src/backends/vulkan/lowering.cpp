@@ -66,6 +66,17 @@ std::vector<double> bound_integers(const Graph& graph) {
   return bounds;
 }
 
+/// Runs shaders/bytes.comp, to pack floats into an 8-bit `value` or to unpack it.
+Kernel bytes_kernel(const Value& value, bool packs, const DeviceTraits& traits) {
+  const int64_t elements = value.shape.elements();
+  const FakeQuant quant = fake_quant_of(value.type);
+  return {"bytes",
+          elementwise(elements, traits).workgroups,
+          {{packs ? 1 : elements}, {packs ? elements : 1}},
+          {elements, packs ? 1 : 0, value.dtype() == DType::int8 ? 1 : 0},
+          {packs ? quant.inverse_scale : quant.scale, quant.lowest}};
+}
+
 }  // namespace
 
 std::vector<bool> supported_nodes(const Graph& graph, const DeviceTraits& traits) {
@@ -133,8 +144,22 @@ void Lowering::add(const Node& node) {
 }
 
 TaskGraph Lowering::finish() && {
-  for (const ValueId id : graph.inputs) work_.inputs.push_back(tensor_of(id));
-  for (const ValueId id : graph.outputs) work_.outputs.push_back(tensor_of(id));
+  const auto words_of = [&](TensorId id) { return divide_up(elements(id), 4); };
+  for (const ValueId id : graph.inputs) {
+    TaskInput input{tensor_of(id)};
+    if (travels_as_bytes(graph[id].type)) {
+      input.unpacking = {bytes_kernel(graph[id], false, traits), {add_tensor({words_of(input.floats)})}, input.floats};
+    }
+    work_.inputs.push_back(std::move(input));
+  }
+  for (const ValueId id : graph.outputs) {
+    TensorId output = tensor_of(id);
+    if (travels_as_bytes(graph[id].type)) {
+      work_.tensors[output].allows_float16 = false;
+      output = emit(bytes_kernel(graph[id], true, traits), {output}, words_of(output));
+    }
+    work_.outputs.push_back(output);
+  }
   for (const IndexCheck& check : work_.checks) work_.outputs.push_back(check.indices);
   return std::move(work_);
 }

@@ -14,6 +14,11 @@ std::vector<bool> supported_nodes(const Graph& graph, const DeviceTraits& traits
 /// Lowers a graph of such nodes to tasks.
 TaskGraph lower(const Graph& graph, const DeviceTraits& traits);
 
+/// Whether a shader converts inputs and outputs of this type. The host converts the other integers.
+inline bool travels_as_bytes(const ElementType& type) {
+  return type.dtype == DType::int8 || type.dtype == DType::uint8;
+}
+
 /// Thrown for a node that the GPU cannot run, so that trying to lower a node also tests it.
 struct Unsupported {};
 

@@ -1,5 +1,7 @@
 #include "backends/vulkan/memory.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 
 namespace junco::vulkan {
@@ -12,13 +14,27 @@ constexpr VkMemoryPropertyFlags cached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 
 constexpr VkAccessFlags shader_access = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT;
 
+/// Whether the host and a discrete GPU do better to share one buffer, across the bus, than to copy between two.
+bool skips_staging(const Device& device, int64_t bytes, Transfer transfer) {
+  // Shaders scatter their writes, so beyond a small size a copy is faster.
+  if (transfer == Transfer::out) return bytes <= 16 << 10;
+  // Without a resizable BAR, all programs share a window of 256 MiB on the GPU's memory.
+  constexpr VkMemoryPropertyFlags writable = local | visible | coherent;
+  const auto is_large_window = [&](const VkMemoryType& type) {
+    return (type.propertyFlags & writable) == writable && device.memory.memoryHeaps[type.heapIndex].size > 1 << 30;
+  };
+  return transfer == Transfer::in &&
+         std::ranges::any_of(std::span(device.memory.memoryTypes, device.memory.memoryTypeCount), is_large_window);
+}
+
 }  // namespace
 
 DeviceBuffer::DeviceBuffer(const Device& device, int64_t bytes, Transfer transfer)
     : device_(device), bytes_(bytes), transfer_(transfer) {
   // Host reads of uncached memory are many times slower.
   const VkMemoryPropertyFlags fast = visible | (transfer == Transfer::out ? cached : coherent);
-  const bool is_direct = transfer != Transfer::none && !device.traits.is_discrete;
+  const bool is_direct =
+      transfer != Transfer::none && (!device.traits.is_discrete || skips_staging(device, bytes, transfer));
   local_ = is_direct ? allocate({local | fast, fast, local | visible, visible}) : allocate({local, 0});
   if (transfer == Transfer::none) return;
   if (!is_direct) staging_ = allocate({fast, visible});
@@ -61,7 +77,7 @@ void DeviceBuffer::record_copy(VkCommandBuffer commands, const Interval& bytes) 
   if (!staging_.buffer) return;
   const auto start = static_cast<VkDeviceSize>(bytes.begin);
   const VkBufferCopy region{start, start, static_cast<VkDeviceSize>(bytes.size())};
-  const bool inwards = transfer_ == Transfer::in;
+  const bool inwards = transfer_ != Transfer::out;
   device_.api.vkCmdCopyBuffer(commands, (inwards ? staging_ : local_).buffer.get(),
                               (inwards ? local_ : staging_).buffer.get(), 1, &region);
 }
@@ -71,7 +87,7 @@ void DeviceBuffer::synchronize() const {
   const VkMappedMemoryRange all{VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE, nullptr, mapped().memory.get(), 0,
                                 VK_WHOLE_SIZE};
   const Api& api = device_.api;
-  check((transfer_ == Transfer::in ? api.vkFlushMappedMemoryRanges : api.vkInvalidateMappedMemoryRanges)(
+  check((transfer_ != Transfer::out ? api.vkFlushMappedMemoryRanges : api.vkInvalidateMappedMemoryRanges)(
             device_.handle(), 1, &all),
         "reach the GPU's memory");
 }

@@ -5,11 +5,11 @@
 
 namespace junco::vulkan {
 
-/// The direction in which data pass between the host and the device.
-enum class Transfer { none, in, out };
+/// The direction in which data pass between the host and the device. Weights go in `once`.
+enum class Transfer { none, once, in, out };
 
-/// A buffer for shaders. With a transfer direction the host can access it too: directly with unified memory, and
-/// otherwise through a staging buffer.
+/// A buffer for shaders. With a transfer direction the host can access it too: directly, or on a discrete GPU
+/// through a staging buffer where that is faster.
 class DeviceBuffer {
  public:
   DeviceBuffer(const Device& device, int64_t bytes, Transfer transfer);
@@ -17,6 +17,7 @@ class DeviceBuffer {
   VkBuffer handle() const { return local_.buffer.get(); }
   int64_t bytes() const { return bytes_; }
   std::byte* host() const { return host_; }
+  bool is_staged() const { return staging_.buffer != nullptr; }
 
   /// Records the copy to or from the staging buffer, if there is one.
   void record_copy(VkCommandBuffer commands, const Interval& bytes) const;

@@ -10,7 +10,7 @@
 namespace junco::vulkan {
 
 /// Returns the number of bytes, and writes them unless `bytes` is null.
-consteval size_t pack_words(std::span<const uint32_t> words, uint8_t* bytes) {
+constexpr size_t pack_words(std::span<const uint32_t> words, uint8_t* bytes) {
   size_t size = 0;
   for (uint32_t word : words) {
     do {

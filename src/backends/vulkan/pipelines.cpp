@@ -8,6 +8,7 @@
 #include "backends/vulkan/shaders/constants.h"
 #include "base/fail.h"
 #include "junco/files.h"
+#include "platform/thread_pool.h"
 
 namespace junco::vulkan {
 namespace {
@@ -85,7 +86,7 @@ void Pipelines::save() {
   if (fs::exists(old) && (old.permissions() & fs::perms::owner_write) == fs::perms::none) return;
   const fs::path target = fs::exists(old) ? fs::canonical(file_, ignored) : file_;
   // Rename into place, so that another process sees either the old file or the new one.
-  const fs::path temporary = text("{}.{:08x}.part", target.string(), std::random_device()());
+  const fs::path temporary = fs::path(target) += text(".{:08x}.part", std::random_device()());
   fs::create_directories(target.parent_path(), ignored);
   if (std::ofstream(temporary, std::ios::binary) << header_of(contents) << '\n' << contents << std::flush) {
     if (fs::exists(old)) fs::permissions(temporary, old.permissions(), ignored);
@@ -106,12 +107,29 @@ VkShaderModule Pipelines::module_of(std::string_view name) {
   return module.get();
 }
 
-Pipeline Pipelines::get(std::string_view name, const std::vector<uint32_t>& constants) {
-  VkShaderModule module = module_of(name);
+std::vector<Pipeline> Pipelines::get(std::span<const Specialization> wanted) {
   std::erase_if(pipelines_, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<VkPipeline_T>& known = pipelines_[{module, constants}];
-  if (Pipeline pipeline = known.lock()) return pipeline;
+  std::vector<Pipeline> pipelines(wanted.size());
+  std::vector<std::pair<size_t, VkShaderModule>> missing;
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    if (pipelines_.try_emplace(wanted[index]).second) missing.emplace_back(index, module_of(wanted[index].shader));
+  }
+  // A driver takes about a tenth of a second for each, which is most of the time that a model takes to load.
+  ThreadPool pool(std::clamp(static_cast<int>(missing.size()), 1, usable_cores()));
+  pool.run(std::ssize(missing), [&](int64_t task, Scratch& /*scratch*/) {
+    const auto [index, module] = missing[task];
+    pipelines[index] = compile(module, wanted[index]);
+  });
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    std::weak_ptr<VkPipeline_T>& known = pipelines_[wanted[index]];
+    if (pipelines[index]) known = pipelines[index];
+    pipelines[index] = known.lock();
+  }
+  return pipelines;
+}
 
+Pipeline Pipelines::compile(VkShaderModule module, const Specialization& wanted) const {
+  const auto& [name, constants] = wanted;
   std::vector<VkSpecializationMapEntry> entries(constants.size());
   for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, id * uint32_t{sizeof(id)}, sizeof(id)};
   const VkSpecializationInfo specialization{static_cast<uint32_t>(entries.size()), entries.data(),
@@ -123,9 +141,7 @@ Pipeline Pipelines::get(std::string_view name, const std::vector<uint32_t>& cons
   VkPipeline made = nullptr;
   check(device_.api.vkCreateComputePipelines(device_.handle(), cache_.get(), 1, &info, nullptr, &made),
         text("compile the {} shader", name));
-  Pipeline pipeline(made, Destroy<VkPipeline>{device_.handle(), device_.api.vkDestroyPipeline});
-  known = pipeline;
-  return pipeline;
+  return {made, Destroy<VkPipeline>{device_.handle(), device_.api.vkDestroyPipeline}};
 }
 
 }  // namespace junco::vulkan

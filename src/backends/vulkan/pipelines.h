@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <tuple>
 
 #include "backends/vulkan/device.h"
 #include "junco/gpu.h"
@@ -11,6 +12,16 @@
 namespace junco::vulkan {
 
 using Pipeline = std::shared_ptr<VkPipeline_T>;
+
+/// A shader's name, without .comp, and its specialisation constants.
+struct Specialization {
+  std::string_view shader;
+  std::vector<uint32_t> constants;
+
+  friend bool operator<(const Specialization& a, const Specialization& b) {
+    return std::tie(a.shader, a.constants) < std::tie(b.shader, b.constants);
+  }
+};
 
 /// Compiles and caches one engine's compute pipelines. All have the bindings that shaders/operands.glsl declares, and a
 /// second descriptor set for an image.
@@ -23,14 +34,15 @@ class Pipelines {
   VkDescriptorSetLayout image_set_layout() const { return image_set_layout_.get(); }
   VkPipelineLayout layout() const { return layout_.get(); }
 
-  /// The pipeline for `name`.comp with these specialisation constants. Equal requests share one while it is in use.
-  Pipeline get(std::string_view name, const std::vector<uint32_t>& constants);
+  /// A pipeline for each request, compiled on all cores. Equal requests share one while it is in use.
+  std::vector<Pipeline> get(std::span<const Specialization> wanted);
 
   /// Writes the cache file if it has grown. A failure only costs time later, so it is not an error.
   void save();
 
  private:
   VkShaderModule module_of(std::string_view name);
+  Pipeline compile(VkShaderModule module, const Specialization& wanted) const;
   std::string header_of(std::string_view contents) const;
 
   const Device& device_;
@@ -41,7 +53,7 @@ class Pipelines {
   Owned<VkPipelineLayout> layout_;
   Owned<VkPipelineCache> cache_;
   std::map<std::string_view, Owned<VkShaderModule>> modules_;
-  std::map<std::pair<VkShaderModule, std::vector<uint32_t>>, std::weak_ptr<VkPipeline_T>> pipelines_;
+  std::map<Specialization, std::weak_ptr<VkPipeline_T>> pipelines_;
 };
 
 /// What all of one engine's programs on a GPU share.

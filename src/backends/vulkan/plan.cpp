@@ -11,8 +11,7 @@ class Planner {
   }
 
   Plan plan() && {
-    for (const TensorId id : work_.inputs)
-      plan_.inputs.push_back((views_[id] = allocate(MemoryPool::inputs, id))->storage);
+    for (const TaskInput& input : work_.inputs) add(input);
     // Propagate destinations backwards, from the outputs and concatenations to the kernels that write them.
     Copies last;
     for (const TensorId id : work_.outputs) {
@@ -83,6 +82,16 @@ class Planner {
     }
     views_[id] = view;
     return true;
+  }
+
+  void add(const TaskInput& input) {
+    const TensorId written = input.unpacking ? input.unpacking->inputs[0] : input.floats;
+    views_[written] = allocate(MemoryPool::inputs, written);
+    if (input.unpacking) {
+      add(*input.unpacking);
+      plan_.dispatches.back().unpacks = plan_.inputs.size();
+    }
+    plan_.inputs.push_back({views_[written]->storage, views_[input.floats]->storage});
   }
 
   void add(const Task& task) {

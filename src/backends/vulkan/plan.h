@@ -28,8 +28,9 @@ struct View {
 
 struct Dispatch {
   Kernel kernel;
-  std::vector<View> operands;  ///< The output, and then the inputs.
-  int level = 0;               ///< Dispatches of one level need no barrier between them.
+  std::vector<View> operands;          ///< The output, and then the inputs.
+  int level = 0;                       ///< Dispatches of one level need no barrier between them.
+  std::optional<size_t> unpacks = {};  ///< The input that it unpacks, as part of that input's upload.
 
   /// Whether the shader accesses an operand in groups of four elements that start at multiples of four.
   bool takes_quads(size_t slot) const { return kernel.accesses[slot < kernel.accesses.size() ? slot : 0].row % 4 == 0; }
@@ -37,10 +38,16 @@ struct Dispatch {
 };
 
 struct Plan {
+  /// The storage that the host writes, and that of the input as dense 32-bit floats. They differ if it is unpacked.
+  struct Input {
+    size_t port = 0;
+    size_t floats = 0;
+  };
+
   std::vector<Storage> storages;
   std::vector<Dispatch> dispatches;  ///< By level.
-  std::vector<size_t> inputs;        ///< Their storages, which hold dense 32-bit floats.
-  std::vector<size_t> outputs;
+  std::vector<Input> inputs;
+  std::vector<size_t> outputs;  ///< Their storages.
   std::array<std::vector<int64_t>, pool_count> buffer_bytes;
 
   /// The bytes of its storage that a view is bound to.

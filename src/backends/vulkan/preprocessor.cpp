@@ -64,8 +64,8 @@ VkCommandBuffer Preprocessor::record(const Image& image, const Transform& transf
   if (frame.bytes() > traits.max_binding_bytes) return nullptr;
   Pipeline& pipeline = image.vulkan ? from_image_ : from_bytes_;
   if (!pipeline) {
-    pipeline =
-        context_.pipelines.get(image.vulkan ? "from_image" : "from_bytes", {static_cast<uint32_t>(traits.threads)});
+    const Specialization shader{image.vulkan ? "from_image" : "from_bytes", {static_cast<uint32_t>(traits.threads)}};
+    pipeline = context_.pipelines.get({&shader, 1}).front();
     context_.pipelines.save();
   }
   reserve(frame.bytes());
@@ -77,7 +77,7 @@ VkCommandBuffer Preprocessor::record(const Image& image, const Transform& transf
   buffer_->record_copy(commands_.handle(), {0, frame.bytes()});
   if (image.vulkan) {
     commands_.wait_for_application();
-  } else if (traits.is_discrete) {
+  } else if (buffer_->is_staged()) {
     commands_.wait_for_all();
   }
   commands_.dispatch(pipeline.get(), context_.pipelines.layout(), std::span(sets_).first(image.vulkan ? 2 : 1),

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "backends/accelerator.h"
-#include "backends/vulkan/plan.h"
+#include "backends/vulkan/loaded_plan.h"
 #include "backends/vulkan/preprocessor.h"
 
 namespace junco::vulkan {
 
-/// A partition on the device: its weights, its arena, and one command buffer that each run replays.
+/// A partition on the device. Each run writes its inputs, replays one command buffer, and reads its outputs.
 class Program final : public Offloaded {
  public:
   Program(std::shared_ptr<GpuContext> context, const Graph& part);
@@ -18,37 +18,22 @@ class Program final : public Offloaded {
   void drop_pixels(size_t position) const override;
 
  private:
-  struct Launch {
-    Pipeline pipeline;
-    VkDescriptorSet set = nullptr;
-    int64_t workgroups = 0;
-    int level = 0;
-  };
-
   struct Input {
-    Storage storage;
+    Storage port;
+    Storage floats;
     ElementType type;
-    std::optional<CommandBuffer> upload = {};  // Only if the input has a staging buffer.
+    std::optional<CommandBuffer> upload = {};  // Only if the input must be copied or unpacked.
     std::unique_ptr<Preprocessor> preprocessor = {};
     VkCommandBuffer conversion = nullptr;  // Replaces the upload while the GPU preprocesses this input.
   };
 
-  const DeviceBuffer& buffer_of(const Storage& storage) const {
-    return pools_[static_cast<size_t>(storage.pool)][storage.buffer];
-  }
-  std::byte* host(const Storage& storage) const { return buffer_of(storage).host() + storage.offset; }
-  VkDescriptorBufferInfo binding(const Storage& storage, const Interval& bytes) const;
-
-  void write_constants(const TaskGraph& work, const Plan& plan) const;
-  void prepare(const Plan& plan);
-  void upload();
-  void record() const;
+  void record_copy(const CommandBuffer& commands, const Storage& port) const;
+  void record_upload(const Plan& plan, size_t position);
+  void record(const Plan& plan) const;
 
   std::shared_ptr<GpuContext> context_;
   Device& device_;
-  std::array<std::vector<DeviceBuffer>, pool_count> pools_;
-  Owned<VkDescriptorPool> descriptors_;
-  std::vector<Launch> launches_;
+  std::unique_ptr<LoadedPlan> loaded_;
   mutable std::vector<Input> inputs_;
   std::vector<Storage> outputs_;
   std::vector<IndexCheck> checks_;

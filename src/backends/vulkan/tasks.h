@@ -1,7 +1,7 @@
 #pragma once
 
 // The GPU back end's IR. Every tensor is a flat array of floats: a quantised tensor holds its dequantised values, and
-// integers and booleans are converted.
+// integers and booleans are converted. Only 8-bit inputs and outputs are words of four bytes.
 
 #include <functional>
 #include <string_view>
@@ -9,7 +9,7 @@
 
 #include "backends/vulkan/layout.h"
 #include "backends/vulkan/shaders/constants.h"
-#include "backends/vulkan/traits.h"
+#include "backends/vulkan/tiling.h"
 
 namespace junco::vulkan {
 
@@ -45,6 +45,11 @@ struct EpilogueOp {
   std::array<int, 3> registers{};  ///< The registers that it reads, once it is fused into a kernel.
 };
 
+struct Gemm {
+  GemmSize size;
+  Tiling tiling;
+};
+
 /// One dispatch of a shader.
 struct Kernel {
   /// How the shader accesses its output or one of its own inputs.
@@ -57,8 +62,9 @@ struct Kernel {
   int64_t workgroups = 0;
   std::vector<Access> accesses;  ///< The output's first.
   std::vector<int64_t> constants;
-  float number = 0;
+  std::array<float, 2> numbers{};
   std::vector<EpilogueOp> epilogue = {};  ///< The inputs of these ops follow the kernel's own.
+  std::optional<Gemm> gemm = {};
 };
 
 /// Concatenates its inputs, each viewed as a matrix of `rows` rows, along the columns.
@@ -78,10 +84,17 @@ struct IndexCheck {
   Shape sizes;  ///< Of the axes that they index in turn.
 };
 
+struct TaskInput {
+  TensorId floats = 0;
+
+  /// For an 8-bit input, the kernel that makes `floats` of the words that the host writes.
+  std::optional<Task> unpacking = {};
+};
+
 struct TaskGraph {
   std::vector<GpuTensor> tensors;
   std::vector<Task> tasks;  ///< In running order.
-  std::vector<TensorId> inputs;
+  std::vector<TaskInput> inputs;
   std::vector<TensorId> outputs;  ///< The graph's, and then those of the checks.
   std::vector<IndexCheck> checks;
 };

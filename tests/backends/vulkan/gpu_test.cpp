@@ -152,7 +152,16 @@ TEST(VulkanPlan, SmallProductsStillFillALargeGpu) {
   EXPECT_GE(choose_tiling({1, 1, 1001, 1280}, traits).workgroups, traits.cores / 4);
   const Tiling large = choose_tiling({1, 4096, 1024, 256, 9}, traits);
   EXPECT_GT(large.steps, 0);
-  EXPECT_EQ(large.tile_rows * large.tile_quads, traits.max_accumulators);
+  EXPECT_GE(large.tile_rows * large.tile_quads, traits.max_accumulators / 2);
+}
+
+TEST(VulkanPlan, ASmallGpuGetsItsLargestTiles) {
+  for (const int64_t accumulators : {4, 8}) {
+    const DeviceTraits traits{.threads = 64, .shared_bytes = 16384, .cores = 8, .max_accumulators = accumulators};
+    const Tiling tiling = choose_tiling({1, 3136, 64, 64, 9}, traits);
+    EXPECT_EQ(tiling.steps, 0);
+    EXPECT_EQ(tiling.tile_rows * tiling.tile_quads, accumulators);
+  }
 }
 
 TEST(Vulkan, LargeTiles) {
@@ -176,6 +185,38 @@ TEST(Vulkan, QuantizedLayersRoundAsOnTheCpu) {
     auto expectation = all_on(validated_device());
     expectation.steps = 0;
     g.expect_agreement({value}, expectation);
+  }
+}
+
+TEST(Vulkan, BytesPassInAndOutUnchanged) {
+  for_seeds(8, [](RandomGraph& g) {
+    const DType dtype = g.pick({DType::int8, DType::uint8});
+    const Shape shape{g.pick({1, 3, 8}), g.pick({1, 7, 5001})};
+    const ValueId stored = g.input(g.chance() ? g.type(dtype) : ElementType{dtype}, shape);
+    const ValueId turned = g.add(Transpose({1, 0}), {g.add(Concat(0), {stored, g.input(g[stored].type, shape)})});
+    auto expectation = all_on(validated_device(g.pick({Guise::itself, Guise::desktop, Guise::least})),
+                              g.pick({Precision::full, Precision::half}));
+    expectation.steps = 0;
+    g.expect_agreement({turned}, expectation);
+  });
+}
+
+TEST(Vulkan, ADiscreteGpuStagesOnlyWhatIsFasterSo) {
+  const auto device = validated_device(Guise::desktop);
+  const auto is_staged = [&](int64_t bytes, Transfer transfer) {
+    return DeviceBuffer(*device, bytes, transfer).is_staged();
+  };
+  EXPECT_TRUE(is_staged(4000, Transfer::in));
+  EXPECT_FALSE(is_staged(4000, Transfer::out));
+  EXPECT_TRUE(is_staged(400000, Transfer::out));
+  for (VkMemoryType& type : device->memory.memoryTypes) {
+    if ((type.propertyFlags & VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) == 0) continue;
+    type.propertyFlags |= VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+  }
+  for (const VkDeviceSize window : {VkDeviceSize{256} << 20, VkDeviceSize{8} << 30}) {
+    for (VkMemoryHeap& heap : device->memory.memoryHeaps) heap.size = window;
+    EXPECT_EQ(is_staged(4000, Transfer::in), window == 256 << 20);
+    EXPECT_TRUE(is_staged(4000, Transfer::once));
   }
 }
 
@@ -328,11 +369,23 @@ TEST(VulkanErrors, NoMemoryAtAnyAllocation) {
   device->api.vkAllocateMemory = [](auto... arguments) {
     return left-- > 0 ? allocate(arguments...) : VK_ERROR_OUT_OF_DEVICE_MEMORY;
   };
-  // The input, the output and the dispatch's numbers, each with its staging.
-  for (int granted = 0; granted < 6; ++granted) {
+  // The output, and the input and the dispatch's numbers with their staging.
+  for (int granted = 0; granted < 5; ++granted) {
     left = granted;
     expect_error(ErrorCategory::runtime, "the GPU is out of memory", [&] { Runner(negation(), device); });
   }
+}
+
+TEST(VulkanErrors, AShaderThatDoesNotCompile) {
+  RandomGraph g(0);
+  const Graph graph = graph_of(g, add_conv(g, add_conv(g, g.input({}, {1, 4, 4, 8}), 4, 3), 8, 1));
+  const auto device = validated_device();
+  const auto context = std::make_shared<GpuContext>(device, GpuOptions());
+  const PFN_vkCreateComputePipelines create =
+      std::exchange(device->api.vkCreateComputePipelines, [](auto...) { return VK_ERROR_UNKNOWN; });
+  expect_error(ErrorCategory::runtime, "cannot compile the gemm shader", [&] { Program(context, graph); });
+  device->api.vkCreateComputePipelines = create;
+  EXPECT_NO_THROW(Program(context, graph));
 }
 
 TEST(VulkanErrors, ALostDevice) {

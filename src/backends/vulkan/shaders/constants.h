@@ -11,7 +11,7 @@ const int max_epilogue_ops = 8;
 // words of each operand, and then the kernel's own.
 const int first_epilogue_id = 3;
 const int first_operand_id = first_epilogue_id + max_epilogue_ops;
-const int operand_words = 10;
+const int operand_words = 11;
 const int first_kernel_id = first_operand_id + (1 + input_slots) * operand_words;
 
 // Bits of an operand's first word.

@@ -98,10 +98,18 @@ vec4 run_epilogue_op(uint word, int slot) {
 
 EACH_EPILOGUE_OP(EPILOGUE_WORD)
 
-// Runs the epilogue on a kernel's four results from `index`, and stores those that exist (`count` or more).
-void store_with_epilogue(uint index, uint count, vec4 result) {
+// Reads the epilogue's operands for four results from `index`. A kernel may do so before its own work, which then hides
+// the wait.
+void load_epilogue(uint index, uint count) { READ(1) READ(2) READ(3) READ(4) READ(5) READ(6) }
+
+// Runs the epilogue on those results, and stores the ones that exist (`count` or more).
+void finish(uint index, uint count, vec4 result) {
   registers[0] = result;
-  READ(1) READ(2) READ(3) READ(4) READ(5) READ(6)
   EACH_EPILOGUE_OP(RUN_EPILOGUE_OP)
   store(index, count, result);
+}
+
+void store_with_epilogue(uint index, uint count, vec4 result) {
+  load_epilogue(index, count);
+  finish(index, count, result);
 }

@@ -39,6 +39,8 @@ const uint COLUMN_QUADS = (COLUMNS + 3) / 4;
 const uint DEPTH_QUADS = (DEPTH + 3) / 4;
 const uint TAPS = TAPS_Y * TAPS_X;
 const uint SUMS = TILE_ROWS * TILE_QUADS;
+const uint TURNS = (SUMS + SPLIT - 1) / SPLIT;  // How many of them a thread stores.
+const bool LOADS_EARLY = TURNS == 1;
 
 // The odd pitch keeps the threads that stage one row in different banks.
 const uint LEFT_PITCH = BLOCK_ROWS | 1;
@@ -143,17 +145,22 @@ void sum_directly(uint x, uint y, uint z) {
   }
 }
 
-void store_output(uint row, uint quad, vec4 sum) {
-  if (row >= ROWS || quad >= COLUMN_QUADS) return;
+const uint no_output = ~0u;
+
+// Where item `i` of a thread's tile goes in the output, and how many elements its row has from there.
+uvec2 place_of(uint i, uint x, uint y) {
+  const uint row = first_row + y + i / TILE_QUADS * DOWN;
+  const uint quad = first_quad + x + i % TILE_QUADS * ACROSS;
+  bool exists = i < SUMS && row < ROWS && quad < COLUMN_QUADS;
   uint pixel = layer * ROWS + row;
   if (IS_CONV != 0) {
     const uint phase = layer % (PHASES_Y * PHASES_X);
-    const uint y = row / OUT_WIDTH % OUT_HEIGHT * PHASES_Y + phase / PHASES_X - CROP_Y;
-    const uint x = row % OUT_WIDTH * PHASES_X + phase % PHASES_X - CROP_X;
-    if (y >= FULL_HEIGHT || x >= FULL_WIDTH) return;
-    pixel = (row / (OUT_WIDTH * OUT_HEIGHT) * FULL_HEIGHT + y) * FULL_WIDTH + x;
+    const uint full_y = row / OUT_WIDTH % OUT_HEIGHT * PHASES_Y + phase / PHASES_X - CROP_Y;
+    const uint full_x = row % OUT_WIDTH * PHASES_X + phase % PHASES_X - CROP_X;
+    exists = exists && full_y < FULL_HEIGHT && full_x < FULL_WIDTH;
+    pixel = (row / (OUT_WIDTH * OUT_HEIGHT) * FULL_HEIGHT + full_y) * FULL_WIDTH + full_x;
   }
-  store_with_epilogue((pixel * GROUPS + layer % GROUPS) * COLUMNS + 4 * quad, COLUMNS - 4 * quad, sum);
+  return uvec2(exists ? (pixel * GROUPS + layer % GROUPS) * COLUMNS + 4 * quad : no_output, COLUMNS - 4 * quad);
 }
 
 void main() {
@@ -169,6 +176,10 @@ void main() {
   const uint y = thread / ACROSS % DOWN;
   const uint z = SPLIT == 1 ? 0 : thread / (ACROSS * DOWN);
 
+  if (LOADS_EARLY) {
+    const uvec2 place = place_of(z, x, y);
+    if (place.x != no_output) load_epilogue(place.x, place.y);
+  }
   [[unroll]] for (uint i = 0; i < SUMS; ++i) sums[i] = vec4(0);
   if (STEPS == 0) {
     sum_directly(x, y, z);
@@ -181,12 +192,14 @@ void main() {
     barrier();
   }
   // Each set adds up and stores a share of the tile's partial sums.
-  [[unroll]] for (uint turn = 0; turn < (SUMS + SPLIT - 1) / SPLIT; ++turn) {
+  [[unroll]] for (uint turn = 0; turn < TURNS; ++turn) {
     const uint i = turn * SPLIT + z;
-    if (i < SUMS) {
+    const uvec2 place = place_of(i, x, y);
+    if (place.x != no_output) {
+      if (!LOADS_EARLY) load_epilogue(place.x, place.y);
       vec4 sum = SPLIT == 1 ? sums[turn] : vec4(0);
       for (uint set = 0; SPLIT > 1 && set < SPLIT; ++set) sum += staged[i * THREADS + (set * DOWN + y) * ACROSS + x];
-      store_output(first_row + y + i / TILE_QUADS * DOWN, first_quad + x + i % TILE_QUADS * ACROSS, sum);
+      finish(place.x, place.y, sum);
     }
   }
 }

@@ -12,9 +12,9 @@ layout(local_size_x_id = 0) in;
 WORD(1, THREADS);
 WORD(2, WORKGROUPS);
 
-// Values that do not affect the code are uniforms, so that layers of one shape share a pipeline.
+// Values that do not affect the code are uniforms, so that layers of one shape share a pipeline. No address may
+// depend on them, or each load would wait for a miss in the cache of uniforms.
 layout(binding = 0) uniform Uniforms {
-  uvec4 offsets[2];
   vec4 kernel;
   vec4 arguments[max_epilogue_ops];
   vec4 quant_params[max_epilogue_ops];
@@ -48,9 +48,9 @@ uint address(uint index, uvec4 sizes, uvec4 strides, uint outer_stride) {
   OPERAND_WORD(slot, 3, SIZE_B); OPERAND_WORD(slot, 4, STRIDE_B);                                           \
   OPERAND_WORD(slot, 5, SIZE_C); OPERAND_WORD(slot, 6, STRIDE_C);                                           \
   OPERAND_WORD(slot, 7, SIZE_D); OPERAND_WORD(slot, 8, STRIDE_D);                                           \
-  OPERAND_WORD(slot, 9, STRIDE_E);                                                                          \
+  OPERAND_WORD(slot, 9, STRIDE_E); OPERAND_WORD(slot, 10, OFFSET);                                          \
   uint address##slot(uint index) {                                                                          \
-    return uniforms.offsets[slot / 4][slot % 4] +                                                            \
+    return OFFSET##slot +                                                                                   \
            address(index, uvec4(SIZE_A##slot, SIZE_B##slot, SIZE_C##slot, SIZE_D##slot),                    \
                    uvec4(STRIDE_A##slot, STRIDE_B##slot, STRIDE_C##slot, STRIDE_D##slot), STRIDE_E##slot);  \
   }
