@@ -1,7 +1,7 @@
 # The test suites and the linters. Sourced by ./run, after setup.sh. docs/testing.md says what each suite covers.
 
 quick_suites=(cpp python dev arm lint)
-slow_suites=(long gpu tensorflow xnnpack manual packages ray sanitize threads aarch64 cores)
+slow_suites=(long gpu tensorflow xnnpack manual programs ffmpeg packages systems ray sanitize threads aarch64 cores)
 
 # Where the slow Python tests of these suites are. `long` has all the others.
 declare -A slow_tests=(
@@ -9,6 +9,9 @@ declare -A slow_tests=(
   [tensorflow]="tests/models/test_keras.py tests/formats/tensorflow tests/litert/test_dropin.py"
   [xnnpack]=tests/backends/test_delegate_host.py
   [manual]=tests/project/test_manual.py
+  [programs]=tests/litert/test_programs.py
+  [ffmpeg]=tests/media/test_ffmpeg_versions.py
+  [systems]=tests/project/test_systems.py
   [packages]=tests/project/test_install.py
   [ray]=tests/python/test_ray.py
   [cores]=tests/models/test_arm_cores.py
@@ -30,8 +33,8 @@ build_dev() {
   need_packages "${build_packages[@]}" "${dev_packages[@]}"
   if ! grep --quiet --no-messages JUNCO_PYTHON:BOOL=ON build/dev/CMakeCache.txt; then
     need_requirements tests/requirements.txt
-    cmake --preset dev -DJUNCO_PYTHON=ON -DPython_EXECUTABLE="$PWD/$venv/bin/python" \
-      -Dnanobind_DIR="$("$venv/bin/python" -m nanobind --cmake_dir)" >&2
+    configure_preset dev -DJUNCO_PYTHON=ON -DPython_EXECUTABLE="$PWD/$venv/bin/python" \
+      -Dnanobind_DIR="$("$venv/bin/python" -m nanobind --cmake_dir)"
   fi
   build_preset dev
   rm -rf build/dev/python
