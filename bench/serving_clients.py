@@ -92,10 +92,10 @@ def form(**fields: bytes | str) -> bytes:
 
 
 class ZmqClient:
-    def __init__(self, address: str, kind: int = zmq.REQ, timeout: float = PATIENCE) -> None:
+    def __init__(self, address: str, kind: int = zmq.REQ) -> None:
         self.socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
-        self.socket.linger = 0
-        self.socket.rcvtimeo = self.socket.sndtimeo = int(timeout * 1000)
+        for option, milliseconds in [(zmq.LINGER, 0), (zmq.RCVTIMEO, PATIENCE * 1000), (zmq.SNDTIMEO, PATIENCE * 1000)]:
+            self.socket.setsockopt(option, milliseconds)
         self.socket.connect(address)
         self.header: dict[str, Any] = {}  # Of the last reply.
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cli/output.h"
+
 namespace junco::cli {
 namespace {
 
@@ -15,6 +17,7 @@ void interleave(const serve::Frame& frame, std::span<uint8_t> pixels) {
   const auto byte_at = [=](size_t at) {
     T value{};
     std::memcpy(&value, source + at * sizeof value, sizeof value);
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): no value is negative, and `lround` would not vectorise.
     if constexpr (std::is_same_v<T, float>) return static_cast<uint8_t>(static_cast<int>(value * scale + 0.5f));
     return static_cast<uint8_t>(value);
   };
@@ -46,6 +49,11 @@ bool only_divides(const std::optional<Normalization>& normalization, float divis
 
 ServedDetector::ServedDetector(const Model& model, const TaskOptions& options)
     : Detector(model, options), model_(model) {
+  for (const Tensor& input : engine().inputs()) {
+    const bool is_filled = input.info().index == engine().input(image_input().position).info().index ||
+                           input.name() == "orig_target_sizes" || input.name() == "pixel_mask";
+    if (!is_filled) refuse("the model needs the input '" + input.name() + "' besides the image, which no client sends");
+  }
   traits_ = {.has_queries = finding("layout").find(" queries") != std::string::npos,
              .takes_fractions = !knows_pixels() || only_divides(image_input().normalization, 255),
              .description = finding("image") + "; " + finding("layout") + "; on " + std::string(engine().device())};

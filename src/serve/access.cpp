@@ -25,12 +25,13 @@ ClientList::ClientList(const std::vector<std::string>& entries) {
 }
 
 bool ClientList::admits(const IpAddress& address) const {
-  return networks_.empty() || std::ranges::any_of(networks_, [&](const Network& network) {
-           for (unsigned bit = 0; bit < network.bits; ++bit) {
-             if (((address.bytes[bit / 8] ^ network.address.bytes[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
-           }
-           return true;
-         });
+  const auto holds_it = [&](const Network& network) {
+    for (unsigned bit = 0; bit < network.bits; ++bit) {
+      if (((address.bytes[bit / 8] ^ network.address.bytes[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
+    }
+    return true;
+  };
+  return networks_.empty() || std::ranges::any_of(networks_, holds_it);
 }
 
 bool is_same_key(std::string_view given, std::string_view key) {

@@ -56,8 +56,8 @@ bool FrigateServer::is_loading() const {
 void FrigateServer::take(const ZmqRequest& message) try {
   Client& client = clients_[message.envelope[0]];
   client.descriptor = message.descriptor;
-  std::vector<std::span<const std::byte>> parts;
-  for (const MessagePart& part : message.parts) parts.push_back(part.bytes);
+  std::vector<std::span<const std::byte>> parts(message.parts.size());
+  std::ranges::transform(message.parts, parts.begin(), &MessagePart::bytes);
   const FrigateRequest request = FrigateRequest::parse(parts);
   switch (request.kind) {
     case FrigateRequest::Kind::model_query: return answer_query(client, message, request.model_name);

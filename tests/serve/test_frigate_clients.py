@@ -92,12 +92,19 @@ def with_a_loop():
     return builder.content(builder.Loop(None, np.array(True), builder.input(1, 3, 64, 64), body=graph))
 
 
+def with_another_input():
+    builder = Builder()
+    builder.input(1, 3, 64, 64)
+    return builder.content(builder.Mul(np.zeros((1, 50, 6), np.float32), builder.input(1)))
+
+
 def test_names_choose_no_files_and_bad_models_are_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "car.tflite").write_bytes(CAR)
     refused = [
         (with_external_weights(tmp_path), "weights"),
         (with_a_loop(), "loop"),
+        (with_another_input(), "'input1' besides the image"),
         (CAR[:100], "model"),
         (b"", "empty"),
         (mirror((1, 64, 64, 3)), "not a detector"),
