@@ -58,27 +58,52 @@ def start(options: argparse.Namespace, address: str) -> Server:
     return Server(options.command, options.model, "--zmq", address, "--http", LOOPBACK, "--threads", options.threads)
 
 
-def print_overhead(name: str, request: Request, runs: int) -> None:
+def print_overhead(name: str, server: Server, request: Request, runs: int, transport: str = "") -> None:
+    def outside_the_model() -> float:
+        signs = {"junco_request_seconds_sum": 1, "junco_model_seconds_total": -1}
+        return sum(signs.get(metric.split("{")[0], 0) * value for metric, value in server.metrics().items())
+
+    for _ in range(runs // 10):
+        request()
+    before = outside_the_model()
     times = []
-    for _ in range(runs + runs // 10):
+    for _ in range(runs):
         begun = time.perf_counter()
         _, model = request()
         times.append((model, (time.perf_counter() - begun) * 1e3 - model))
-    models, added = np.transpose(times[-runs:])
-    print(f"| {name} | {np.median(models):.2f} | {np.median(added):.2f} | {np.percentile(added, 90):.2f} |")
+    model, added = np.median(times, axis=0)
+    print(f"| {name} | {model:.2f} | {added:.2f} | {(outside_the_model() - before) / runs * 1e3:.2f} | {transport} |")
+
+
+def transport_milliseconds(address: str, frame: np.ndarray, runs: int) -> float:
+    """The same client's wait for a server that answers at once."""
+    reply = [b'{"shape": [20, 6], "dtype": "float32"}', bytes(20 * 6 * 4)]
+    idle: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REP)
+    idle.bind(address)
+    times = []
+    with idle, ZmqClient(idle.getsockopt_string(zmq.LAST_ENDPOINT)) as client:
+        for _ in range(runs):
+            begun = time.perf_counter()
+            client.send_frame(frame)
+            idle.recv_multipart(copy=False)
+            idle.send_multipart(reply)
+            client.receive()
+            times.append(time.perf_counter() - begun)
+    return float(np.median(times)) * 1e3
 
 
 def overhead(options: argparse.Namespace, pixels: np.ndarray) -> bool:
     """What is added is a client's whole wait, less inference and decoding. So it includes preprocessing."""
-    print("| Request | Model, ms | Added, ms (median) | 90th percentile |\n|---|---:|---:|---:|")
+    print("| Request | Model, ms | Added, ms | In the server (mean) | ZeroMQ alone |\n|---|---:|---:|---:|---:|")
     with TemporaryDirectory() as folder:
         for address in [f"ipc://{folder}/detector", f"tcp://{LOOPBACK}"]:
-            with start(options, address) as server:
-                for layout, dtype in [("nhwc", "int"), ("nchw", "float")]:
-                    with zmq_requests(server, as_frigate_sends(pixels, layout, dtype), options.model) as request:
-                        print_overhead(f"{address[:3]}, {layout}, {dtype}", request, options.runs)
+            for layout, dtype in [("nhwc", "int"), ("nchw", "float")]:
+                frame = as_frigate_sends(pixels, layout, dtype)
+                with start(options, address) as server, zmq_requests(server, frame, options.model) as request:
+                    bare = transport_milliseconds(address.replace("detector", dtype), frame, options.runs)
+                    print_overhead(f"{address[:3]}, {layout}, {dtype}", server, request, options.runs, f"{bare:.2f}")
     with start(options, LOOPBACK) as server, http_requests(server, pixels) as request:
-        print_overhead("HTTP, JPEG", request, options.runs)
+        print_overhead("HTTP, JPEG", server, request, options.runs)
     return True
 
 
