@@ -128,6 +128,30 @@ install_from_pypi() {
   touch "$home/installed"
 }
 
+# Ubuntu 22.04's FlatBuffers cannot verify all of a model file. So 24.04's is built, from the same mirror's source package.
+build_newer_flatbuffers() {
+  local home=$tools/flatbuffers
+  export CMAKE_PREFIX_PATH=$home${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
+  [[ ! -e $tools/links/flatc ]] || return 0
+  need_packages dpkg-dev:dpkg-source
+  echo "Building FlatBuffers 2" >&2
+  rm -rf "$home"
+  mkdir -p "$home/stage/lists/partial"
+  (
+    cd "$home/stage"
+    apt-get indextargets --format 'deb-src $(REPO_URI) noble universe' 'Origin: Ubuntu' 'Release: jammy' | sed -n 1p >sources.list
+    local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::Etc::SourceList="$PWD/sources.list"
+      -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD")
+    "${apt[@]}" update
+    "${apt[@]}" source flatbuffers
+    cmake --log-level=ERROR -Wno-deprecated -G Ninja -S flatbuffers-*/ -B . -DCMAKE_INSTALL_PREFIX="$home" \
+      -DFLATBUFFERS_BUILD_TESTS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_CXX_FLAGS=-w
+    ninja -j "$(nproc)" install >/dev/null
+  ) >&2
+  rm -rf "$home/stage"
+  ln -sf "$home/bin/flatc" "$tools/links"
+}
+
 need_packages() {
   local entry package missing=() from_pypi=()
   for entry in "$@"; do
@@ -141,6 +165,7 @@ need_packages() {
   done
   ((${#missing[@]} == 0)) || install_from_apt "${missing[@]}"
   for package in "${from_pypi[@]}"; do install_from_pypi "$package"; done
+  [[ $release != jammy || $* != *flatbuffers* ]] || build_newer_flatbuffers
 }
 
 # Unpacks the system's AArch64 packages in the folder $1, unless it exists. apt is given lists of its own there, so the
