@@ -14,15 +14,34 @@ function(junco_generate name)
     DEPENDS ${ARGN})
 endfunction()
 
-# Adds the shared library junco_NAME, which users know as junco::NAME.
+# Adds the library junco_NAME, which users know as junco::NAME.
 function(junco_add_library name file)
-  add_library(junco_${name} SHARED ${ARGN})
+  if(JUNCO_STATIC)
+    add_library(junco_${name} STATIC ${ARGN})
+    add_library(junco::${name} ALIAS junco_${name})
+    target_compile_definitions(junco_${name} INTERFACE JUNCO_STATIC)
+  else()
+    add_library(junco_${name} SHARED ${ARGN})
+  endif()
   set_target_properties(junco_${name} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${name})
   if(NOT SKBUILD)
     # A wheel cannot hold the links that versions need.
     set_target_properties(junco_${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
   endif()
   target_link_libraries(junco INTERFACE junco_${name})
+endfunction()
+
+# Makes a library that programs load export only its C functions, which `map` lists for an ELF linker. Elsewhere the
+# static core's symbols are hidden already.
+function(junco_export_only target map)
+  if(WIN32)
+    set_target_properties(${target} PROPERTIES PREFIX "" RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  elseif(APPLE)
+    target_link_options(${target} PRIVATE LINKER:-dead_strip)
+  else()
+    target_link_options(${target} PRIVATE LINKER:--version-script=${map} LINKER:--no-undefined)
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${map})
+  endif()
 endfunction()
 
 # A module is looked for in the run path of whatever holds the code that loads it.
@@ -44,17 +63,45 @@ add_library(junco::junco ALIAS junco)
 # once in a process, such as fork.cpp's, belongs in the core instead.
 set(support_sources
   base/buffer base/dtype base/fail base/file_bytes base/image base/resource_budget base/shape base/strings
-  platform/atomic_file platform/file platform/interrupts platform/mapped_file platform/pages platform/pipe
-  platform/process platform/shared_library)
+  platform/file)
+# src/platform has a folder for each family of systems. The first one here implements the helpers.
+if(WIN32)
+  set(systems windows)
+  list(APPEND support_sources platform/windows/errors platform/windows/paths)
+elseif(APPLE)
+  set(systems posix macos)
+  list(APPEND support_sources platform/macos/remapping)
+else()
+  set(systems posix linux)
+  list(APPEND support_sources platform/linux/remapping)
+endif()
+list(GET systems 0 family)
+foreach(helper atomic_file folders mapped_file pages process shared_library)
+  list(APPEND support_sources platform/${family}/${helper})
+endforeach()
+# Only the media library and the command use these.
+set(media_support_sources descriptors interrupts pipe)
+if(NOT JUNCO_STATIC)
+  list(TRANSFORM media_support_sources PREPEND platform/linux/ OUTPUT_VARIABLE helpers)
+  list(APPEND support_sources ${helpers})
+endif()
 list(TRANSFORM support_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
 add_library(junco_support STATIC ${support_sources})
 target_link_libraries(junco_support PRIVATE junco_options junco_headers ${CMAKE_DL_LIBS})
+if(WIN32)
+  target_link_libraries(junco_support PRIVATE api-ms-win-core-synch-l1-2-0)
+endif()
 
 junco_generate(tflite src/formats/tflite/tflite.fbs src/formats/tflite/options.fbs)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/platform/*.cpp src/base/*.cpp src/graph/*.cpp src/ops/*.cpp src/formats/*.cpp src/passes/*.cpp src/quantize/*.cpp
   src/backends/*.cpp src/runtime/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "_kernels\\.cpp$")
+set(other_systems linux macos posix windows)
+list(REMOVE_ITEM other_systems ${systems})
+list(JOIN other_systems "|" other_systems)
+list(JOIN media_support_sources "|" media_helpers)
+list(FILTER core_sources EXCLUDE REGEX "/src/platform/((${other_systems})/|linux/(${media_helpers})\\.cpp)")
 list(REMOVE_ITEM core_sources ${support_sources})
 if(JUNCO_VULKAN)
   include(cmake/shaders.cmake)
@@ -66,7 +113,7 @@ endif()
 # Much of the core runs once for each node of a graph, and never for each element of a tensor. That part is compiled for
 # size, unless the build is for debugging. It is linked last, so that inline functions come from the faster objects.
 set(setup_paths
-  backends/delegate/ backends/nnapi/ backends/vulkan/ backends/cpu/half_precision platform/cores
+  backends/delegate/ backends/nnapi/ backends/vulkan/ backends/cpu/half_precision platform/cores platform/linux/cores
   formats/attachments formats/declared_shapes formats/find_model formats/litertlm/ formats/onnx/ formats/tensorflow/
   formats/tflite/builtins formats/tflite/flex_operators formats/tflite/import formats/tflite/legalize formats/tflite/op
   formats/tflite/.*_writer quantize/op_rules quantize/prepare quantize/quantize
@@ -106,7 +153,7 @@ foreach(library junco_core junco_static)
 endforeach()
 # Packed relocations take a fiftieth of the space. They need glibc 2.36, and a linker that says so, which mold 1.10 does not.
 target_link_options(junco_core PRIVATE LINKER:--gc-sections)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT CMAKE_CROSSCOMPILING)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT CMAKE_CROSSCOMPILING AND NOT JUNCO_STATIC)
   include(CheckCXXSourceRuns)
   block()
     set(CMAKE_REQUIRED_LINK_OPTIONS -pie LINKER:-z,pack-relative-relocs)
@@ -133,6 +180,10 @@ target_link_libraries(junco_vision_objects PUBLIC junco_options junco_headers ju
 junco_compile_by_folder(junco_vision_objects)
 junco_add_library(vision junco_vision)
 target_link_libraries(junco_vision PUBLIC junco_core PRIVATE junco_vision_objects junco_support)
+
+if(JUNCO_STATIC)
+  return()
+endif()
 
 file(GLOB media_sources CONFIGURE_DEPENDS src/media/*.cpp src/datasets/*.cpp)
 add_library(junco_media_objects OBJECT ${media_sources})

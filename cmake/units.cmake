@@ -12,7 +12,7 @@ function(junco_compile_by_folder target)
   if(NOT JUNCO_UNITY)
     target_precompile_headers(${target} PRIVATE
       <algorithm> <array> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
-      <set> <span> <stop_token> <string> <vector> ${ARGN})
+      <set> <span> <string> <vector> ${ARGN})
   endif()
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")

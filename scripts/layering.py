@@ -54,6 +54,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
         r"graph/(dynamic|traits)\.h",
         r"formats/tflite/(abi|node_resolver)\.h",
         r"backends/delegate/(abi|kernel_context)\.h",
+        "platform/paths.h",
         "litert/",
     ),
     "src/litert/": (),
@@ -63,8 +64,8 @@ ALLOWED: dict[str, tuple[str, ...]] = {
 SOCKETS = "src/serve/sockets.cpp"
 
 OS_HEADER = re.compile(
-    r"^# *include <((?:sys|linux|asm|arpa|net|netinet)/.*|csignal|(?:dirent|dlfcn|fcntl|link|netdb|poll|pthread|pwd"
-    r"|sched|semaphore|signal|spawn|stdio_ext|syscall|termios|unistd)\.h)>",
+    r"^# *include <((?:sys|linux|asm|arpa|net|netinet|mach)/.*|csignal|(?:dirent|dlfcn|fcntl|link|netdb|poll|pthread"
+    r"|pwd|sched|semaphore|signal|spawn|stdio_ext|syscall|termios|unistd|io|windows)\.h)>",
     re.MULTILINE,
 )
 # POSIX functions that standard C++ headers also declare, so that no #include gives them away.

@@ -18,7 +18,7 @@ endforeach()
 get_directory_property(double_targets BUILDSYSTEM_TARGETS)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(fakes/[^/]*/|fuzz/)")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(fakes/[^/]*/|fuzz/|platform/programs/)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set_source_files_properties(fakes/amx_double.cpp fakes/avxvnni_double.cpp PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma;-fno-strict-aliasing;-fno-sanitize=all;-w;-O1" SKIP_PRECOMPILE_HEADERS ON)

@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +16,7 @@
 #include "junco/gpu.h"
 #include "junco/model.h"
 #include "junco/precision.h"
+#include "junco/stop_token.h"
 #include "junco/tensor.h"
 
 namespace junco {
@@ -134,7 +134,7 @@ class JUNCO_API Engine {
 
   /// Stops before the next step, with a `cancelled` error, once any thread requests a stop. The outputs are then
   /// undefined, but the engine stays usable.
-  void run_cancellable(const std::stop_token& stop);
+  void run_cancellable(const StopToken& stop);
 
   /// Copies all inputs in, runs, and returns copies of the named outputs, or of all when none is named.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs = {});
@@ -142,7 +142,7 @@ class JUNCO_API Engine {
                                 const std::vector<std::string>& outputs = {});
 
   /// Runs once and times each step. One that runs many times, in a loop, has the sum of its times and counts.
-  std::vector<StepProfile> profile(const std::stop_token& stop = {});
+  std::vector<StepProfile> profile(const StopToken& stop = {});
 
   /// Recompiles for new input shapes and resets recurrent state. Inputs whose shape is unchanged keep their contents.
   /// Tensors whose shape is unchanged stay bound, and so does an output that is bound to an input. If the graph cannot

@@ -19,6 +19,7 @@
 namespace junco {
 
 struct ModelData;
+struct NodeResolver;
 
 /// A named entry point of a model, with names of its own for the inputs and outputs.
 struct Signature {
@@ -60,8 +61,9 @@ struct LoadOptions {
   std::vector<std::string> outputs = {};     ///< Nodes of the graph, or some of a signature's outputs.
   std::map<std::string, Shape> shapes = {};  ///< By the input's name.
   ModelLimits limits = {};
-  CustomOps custom_ops = {};       ///< Added to Junco's own custom ops, replacing any of the same name.
-  std::string metadata_yaml = {};  ///< The text of Ultralytics' metadata.yaml, instead of a file beside the model.
+  CustomOps custom_ops = {};         ///< Added to Junco's own custom ops, replacing any of the same name.
+  std::string metadata_yaml = {};    ///< The text of Ultralytics' metadata.yaml, instead of a file beside the model.
+  NodeResolver* resolver = nullptr;  ///< Internal: how the C library puts a program's kernels in the graph.
 };
 
 /// A loaded model. It never changes, copies are cheap, and any number of threads and engines may share it.

@@ -4,12 +4,12 @@
 #include <concepts>
 #include <functional>
 #include <future>
-#include <stop_token>
 
 #include "junco/engine.h"
 #include "junco/error.h"
 #include "junco/fork.h"
 #include "junco/pixels.h"
+#include "junco/stop_token.h"
 
 namespace junco {
 
@@ -146,8 +146,8 @@ class JUNCO_API TaskBase {
   TaskContext& context();
   vision::TaskRunner& runner();
   void check_open() const;
-  void run_stages(const Image& image, const std::stop_token& stop, const std::function<void(const Transform&)>& decode);
-  void enqueue(const Image& image, const std::stop_token& stop, std::function<void(Image)> job);
+  void run_stages(const Image& image, const StopToken& stop, const std::function<void(const Transform&)>& decode);
+  void enqueue(const Image& image, const StopToken& stop, std::function<void(Image)> job);
 
  private:
   struct State;
@@ -158,8 +158,7 @@ class JUNCO_API TaskBase {
 template <typename Result>
 class Future {
  public:
-  Future(std::shared_future<Result> result, std::stop_source stop)
-      : result_(std::move(result)), stop_(std::move(stop)) {}
+  Future(std::shared_future<Result> result, StopSource stop) : result_(std::move(result)), stop_(std::move(stop)) {}
 
   /// Waits, and throws whatever the run threw.
   Result get() const {
@@ -189,7 +188,7 @@ class Future {
   bool is_inherited() const { return process_ != process_id(); }
 
   std::shared_future<Result> result_;
-  mutable std::stop_source stop_;
+  mutable StopSource stop_;
   int process_ = process_id();
 };
 
@@ -204,7 +203,7 @@ class VisionTask : public TaskBase {
 
   explicit VisionTask(const ModelSource& source, const TaskOptions& options = {}) : TaskBase(source, options) {}
 
-  Result run(const Image& image, const std::stop_token& stop = {}) {
+  Result run(const Image& image, const StopToken& stop = {}) {
     check_open();
     return result_of(image, stop);
   }
@@ -213,7 +212,7 @@ class VisionTask : public TaskBase {
   /// waits for room. When the run has ended, however it ended, `done` is handed to `executor` or, without one, called
   /// on the task's own thread. What it throws there is dropped.
   Future<Result> run_async(const Image& image, Callback done = {}, Executor executor = {}) {
-    const std::stop_source stop;
+    const StopSource stop;
     const auto job = std::make_shared<std::packaged_task<Result(Image&)>>(
         [this, token = stop.get_token()](Image& held) { return result_of(std::exchange(held, {}), token); });
     Future<Result> future(job->get_future().share(), stop);
@@ -229,7 +228,7 @@ class VisionTask : public TaskBase {
   virtual Result decode(const Transform& transform) = 0;
 
  private:
-  Result result_of(const Image& image, const std::stop_token& stop) {
+  Result result_of(const Image& image, const StopToken& stop) {
     std::optional<Result> result;
     run_stages(image, stop, [&](const Transform& transform) { result.emplace(decode(transform)); });
     return *std::move(result);

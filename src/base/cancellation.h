@@ -1,12 +1,11 @@
 #pragma once
 
-#include <stop_token>
-
 #include "base/fail.h"
+#include "junco/stop_token.h"
 
 namespace junco {
 
-inline void throw_if_stopped(const std::stop_token& stop) {
+inline void throw_if_stopped(const StopToken& stop) {
   if (stop.stop_requested()) fail(ErrorCategory::cancelled, "the run was cancelled");
 }
 

@@ -5,12 +5,13 @@
 #include "base/buffer.h"
 #include "base/resource_budget.h"
 #include "platform/mapped_file.h"
+#include "platform/paths.h"
 
 namespace junco {
 
 FileBytes FileBytes::map(const std::filesystem::path& path) {
   const auto mapped = std::make_shared<MappedFile>(path);
-  ResourceBudget::add_mapping({path.string(), mapped});
+  ResourceBudget::add_mapping({to_utf8(path), mapped});
   return {{mapped, mapped->span().data()}, mapped->span().size(), mapped.get()};
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/resource_budget.h"
+#include "platform/paths.h"
 
 namespace junco {
 namespace {
@@ -17,16 +18,16 @@ bool is_inside(const std::filesystem::path& file, const std::filesystem::path& f
 FileBytes map_companion(const std::filesystem::path& model, const std::filesystem::path& name, std::string_view role) {
   namespace fs = std::filesystem;
   require(!model.empty(), "the file '{}' holds its {}; load the model from its path, so that the file can be found",
-          name.string(), role);
+          to_utf8(name), role);
   const std::string outside =
-      text("the file '{}', which holds its {}, lies outside the model's folder", name.string(), role);
+      text("the file '{}', which holds its {}, lies outside the model's folder", to_utf8(name), role);
   require(name.is_relative() && !is_inside(name.lexically_normal(), ".."), "{}", outside);
   std::error_code error;
   const fs::path folder = fs::absolute(model, error).parent_path();
   const fs::path file = fs::canonical(folder / name, error);
   if (error) {
     fail(ErrorCategory::io, "cannot open the file '{}', which holds its {}: {}; put it in the model's folder",
-         name.string(), role, error.message());
+         to_utf8(name), role, error.message());
   }
   // In a download cache, the model and its companions are symbolic links to files that share another folder.
   require(

@@ -4,7 +4,8 @@
 
 #include "base/fail.h"
 #include "formats/tensorflow/module.h"
-#include "platform/file.h"
+#include "platform/folders.h"
+#include "platform/paths.h"
 
 namespace junco {
 namespace {
@@ -28,7 +29,7 @@ bool is_keras_file(const fs::path& file) {
 }
 
 bool is_checkpoint(const fs::path& file) {
-  const std::string extension = file.extension().string();
+  const std::string extension = to_utf8(file.extension());
   return extension == ".ckpt" || extension == ".index" || extension == ".meta" || extension.starts_with(".data-") ||
          file.filename() == "checkpoint";
 }
@@ -68,15 +69,15 @@ class ModelSearch {
  public:
   void add(const fs::path& path) {
     if (std::error_code error; fs::is_directory(path, error)) {
-      for (const fs::path& file : files_under(path)) add_file({file}, file.string());
+      for (const fs::path& file : files_under(path)) add_file({file}, to_utf8(file));
       return;
     }
     const FileBytes bytes = FileBytes::map(path);
-    if (!is_archive(bytes.span())) return add_file({path}, path.string());
+    if (!is_archive(bytes.span())) return add_file({path}, to_utf8(path));
     const std::shared_ptr<const fs::path> folder = make_temporary_folder();
-    with_context([&] { return path.string(); }, [&] { tensorflow::files_module().unpack(bytes.span(), *folder); });
+    with_context([&] { return to_utf8(path); }, [&] { tensorflow::files_module().unpack(bytes.span(), *folder); });
     for (const fs::path& file : files_under(*folder))
-      add_file({file, folder}, file.lexically_relative(*folder).string());
+      add_file({file, folder}, to_utf8(file.lexically_relative(*folder)));
   }
 
   /// `subject` starts each error, as in "models is a folder that holds".
@@ -139,14 +140,14 @@ FoundModel find_model(const std::vector<fs::path>& paths) {
     const fs::path& path = paths[0];
     std::error_code error;
     // A checkpoint is named by the prefix that its files share.
-    require(fs::exists(path, error) || !fs::exists(path.string() + ".index", error), "{} is {}", path.string(),
+    require(fs::exists(path, error) || !fs::exists(fs::path(path) += ".index", error), "{} is {}", to_utf8(path),
             checkpoint_advice);
     const bool is_folder = fs::is_directory(path, error);
     if (!is_folder) {
       FileBytes bytes = FileBytes::map(path);
       if (path.extension() == ".keras" || !is_archive(bytes.span())) return {path, {}, std::move(bytes)};
     }
-    subject = text("{} is {} that holds", path.string(), is_folder ? "a folder" : "an archive");
+    subject = text("{} is {} that holds", to_utf8(path), is_folder ? "a folder" : "an archive");
   }
   ModelSearch search;
   for (const fs::path& path : paths) search.add(path);
@@ -183,13 +184,13 @@ std::vector<fs::path> files_under(const fs::path& folder) {
   if (!fs::is_directory(folder, error)) return files;
   fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
   for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
-    if (entry->path().filename().string().starts_with('.')) {
+    if (to_utf8(entry->path().filename()).starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (std::error_code dangling; entry->is_regular_file(dangling)) {
       files.push_back(entry->path());
     }
   }
-  if (error) fail(ErrorCategory::io, "cannot list {}: {}", folder.string(), error.message());
+  if (error) fail(ErrorCategory::io, "cannot list {}: {}", to_utf8(folder), error.message());
   std::ranges::sort(files);
   return files;
 }

@@ -7,6 +7,7 @@
 #include "formats/tensorflow/import.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
+#include "platform/paths.h"
 
 namespace junco {
 namespace {
@@ -55,7 +56,7 @@ const Format* format_by_magic(std::span<const std::byte> bytes) {
 const Format* format_by_file_name(const std::filesystem::path& file) {
   for (const Format& format : registry) {
     for (const std::string_view name : format.file_names) {
-      if (!name.empty() && (name[0] == '.' ? file.extension() : file.filename()).native() == name) return &format;
+      if (!name.empty() && to_utf8(name[0] == '.' ? file.extension() : file.filename()) == name) return &format;
     }
   }
   return nullptr;

@@ -131,14 +131,14 @@ void Subgraph::allocate_with(const SharedOptions& options) {
   is_allocated_ = true;
 }
 
-void Subgraph::run(const std::stop_token& stop) {
+void Subgraph::run(const StopToken& stop) {
   engine_->run_cancellable(stop);
   if (engine_->reshaping_runs() == reshaping_runs_) return;
   on_tensors_replaced();
   reshaping_runs_ = engine_->reshaping_runs();
 }
 
-bool Subgraph::invoke(const std::stop_token& stop) {
+bool Subgraph::invoke(const StopToken& stop) {
   if (!is_allocated_) throw_invalid_argument("the model is not ready; call allocate_tensors() before invoke()");
   try {
     run(stop);

@@ -11,7 +11,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -67,7 +66,7 @@ class Subgraph {
   bool is_allocated() const { return is_allocated_; }
 
   /// Returns whether a delegate failed and the run was repeated on the CPU; see `Interpreter::on_cpu_fallback`.
-  bool invoke(const std::stop_token& stop = {});
+  bool invoke(const StopToken& stop = {});
 
   /// How many runs have replaced a tensor by one of another shape, as of the last `allocate` or `invoke`.
   uint64_t reshaping_runs() const { return reshaping_runs_; }
@@ -85,7 +84,7 @@ class Subgraph {
 
   /// If a new engine is needed and cannot be built, the old one stays.
   void allocate_with(const SharedOptions& options);
-  void run(const std::stop_token& stop);
+  void run(const StopToken& stop);
 
   Interpreter& interpreter_;
   size_t index_;

@@ -19,7 +19,8 @@ class AtomicFile {
   /// The path to open for writing.
   const std::filesystem::path& path() const { return path_; }
 
-  /// The new file inherits the old one's mode and, as far as permissions allow, its owner and group.
+  /// The new file inherits the old one's mode and, as far as permissions allow, its owner and group. On Windows it
+  /// gets its folder's permissions.
   void commit();
 
   /// Throws "cannot write TARGET", with the reason in `errno`.

@@ -3,17 +3,25 @@
 // Which cores to run on, for CPUs with big and little ones.
 
 #include <filesystem>
+#include <utility>
 #include <vector>
 
 namespace junco {
 
-/// Linux's numbers of logical CPUs, in ascending order.
+/// The system's numbers of logical CPUs, in ascending order.
 using CpuSet = std::vector<int>;
 
-/// What sysfs says of the cores. Where it says nothing, they are taken to be alike.
+/// What the system says of the cores. Where it says nothing, they are taken to be alike.
 class Topology {
  public:
-  /// `devices` is /sys/devices, or a copy of it.
+  struct Cpu {
+    double speed = 0;
+    int first_sibling = 0;
+  };
+
+  explicit Topology(std::vector<Cpu> cpus) : cpus_(std::move(cpus)) {}
+
+  /// Only on Linux. `devices` is /sys/devices, or a copy of it.
   explicit Topology(const std::filesystem::path& devices);
 
   /// The CPUs of `allowed` that have at least two thirds of the speed of the fastest among them.
@@ -26,11 +34,6 @@ class Topology {
   int cache_bytes(int level) const;
 
  private:
-  struct Cpu {
-    double speed = 0;
-    int first_sibling = 0;
-  };
-
   Cpu at(int number) const { return number < std::ssize(cpus_) ? cpus_[number] : Cpu{0, number}; }
 
   std::filesystem::path folder_;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Open files, file identities and the standard streams.
+// Open files, file identities and the standard streams. Only `has_extension` and `read_file_part` exist on every
+// platform. The rest serves the media library and the command, which are built only for Linux.
 
 #include <cstdint>
 #include <filesystem>
@@ -53,9 +54,6 @@ bool has_extension(const std::filesystem::path& path, const char* extension);
 
 /// Up to `size` bytes from `offset` on; fewer if the file ends first or cannot be read.
 std::string read_file_part(const std::filesystem::path& path, uintmax_t offset, size_t size);
-
-/// A new private folder in TMPDIR, or an empty path on failure.
-std::filesystem::path create_temporary_directory();
 
 /// Opens /dev/null in place of each closed standard stream. Otherwise the next file to be opened would get that
 /// stream's descriptor, and with it everything that is printed.

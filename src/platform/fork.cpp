@@ -1,11 +1,14 @@
 #include "junco/fork.h"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <chrono>
 #include <thread>
 
 #include "base/fail.h"
+#include "platform/futex.h"
 
 namespace junco {
 namespace {
@@ -30,7 +33,7 @@ struct ThreadState {
       const int forks = forking_threads;
       if (forks == 0) return;
       --delaying_threads;
-      forking_threads.wait(forks);
+      wait_for_change(forking_threads, forks);
     }
   }
 
@@ -52,6 +55,7 @@ bool is_lost_in_fork(uint64_t holder) {
   return holder != 0 && holder < first_id_since_fork && holder != surviving_id;
 }
 
+#ifndef _WIN32
 void before_fork() {
   // A task's stage may fork. Suspend its own delay, or it would wait for itself or for another stage that forks.
   if (calling_thread.delays > 0) --delaying_threads;
@@ -65,7 +69,7 @@ void before_fork() {
 void after_fork_in_parent() {
   if (calling_thread.delays > 0) ++delaying_threads;
   --forking_threads;
-  forking_threads.notify_all();
+  wake_waiters(forking_threads);
 }
 
 void after_fork_in_child() {
@@ -78,6 +82,7 @@ void after_fork_in_child() {
 [[gnu::constructor]] void register_fork_handlers() {
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
+#endif
 
 }  // namespace
 
@@ -94,12 +99,13 @@ void ForkSafeMutex::lock() {
     if (is_lost_in_fork(found) && holder_.compare_exchange_strong(found, thread.holder())) return;
     // The holder may be the thread that is forking, so do not delay the fork while waiting for it.
     thread.allow_forks();
-    if (found != 0 && holder_.compare_exchange_strong(found, found | contended)) holder_.wait(found | contended);
+    if (found != 0 && holder_.compare_exchange_strong(found, found | contended))
+      wait_for_change(holder_, found | contended);
   }
 }
 
 void ForkSafeMutex::unlock() {
-  if ((holder_.exchange(0) & contended) != 0) holder_.notify_all();
+  if ((holder_.exchange(0) & contended) != 0) wake_waiters(holder_);
   calling_thread.allow_forks();
 }
 

@@ -24,7 +24,8 @@ class MappedFile {
   bool contains(const std::byte* address) const { return address >= start_ && address < start_ + size_; }
 
   /// Takes a read lease, so a process that opens the file for writing waits until `unlock`. Where no lease is granted,
-  /// as for another user's file, the pages are copied until `release_pages`. Throws if the file has changed.
+  /// as for another user's file or on macOS, the pages are copied until `release_pages`. Throws if the file
+  /// has changed. On Windows the file is always locked.
   void lock();
   void unlock();
 
@@ -42,28 +43,33 @@ class MappedFile {
   void release_pages(std::span<const std::byte> part) const;
 
  private:
+  MappedFile() = default;
+  [[noreturn]] void fail_to(const char* action) const;
+
+  std::filesystem::path path_;
+  std::byte* start_ = nullptr;
+  size_t size_ = 0;
+
+#ifdef _WIN32
+  void* handle_ = nullptr;
+#else
   /// Calls `visit(offset, size)` for each run of pages in `part` that have not been kept.
   template <typename Visit>
   void for_each_unkept(std::span<const std::byte> part, const Visit& visit) const;
 
-  MappedFile() = default;
-  bool take_lease() const;
   void replace_with_copy(size_t offset, size_t size);
   size_t hash_sample() const;
   void read_at(size_t offset, std::span<std::byte> to) const;
   [[noreturn]] void fail_as_changed() const;
-  [[noreturn]] void fail_to(const char* action) const;
 
-  std::filesystem::path path_;
   int descriptor_ = -1;
   std::pair<int64_t, int64_t> modified_;  // When it was opened, in seconds and nanoseconds.
   size_t sample_hash_ = 0;
-  std::byte* start_ = nullptr;
-  size_t size_ = 0;
   std::vector<bool> kept_;  // By page.
   size_t unkept_count_ = 0;
   bool is_locked_ = false;
   enum class Pages { mapped, mixed, copied } pages_ = Pages::mapped;  // The state of the pages that are not kept.
+#endif
 };
 
 }  // namespace junco

@@ -13,6 +13,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "platform/denormals.h"
+#include "platform/futex.h"
 
 namespace junco {
 namespace {
@@ -133,7 +134,7 @@ class ThreadPool::Workers {
   void wake() {
     has_sleepers_ = false;
     wake_count_.fetch_add(1);
-    wake_count_.notify_all();
+    wake_waiters(wake_count_);
   }
 
   void stop() {
@@ -149,7 +150,7 @@ class ThreadPool::Workers {
       if (!spin_until(should_wake)) {
         const uint32_t wake_count = wake_count_;
         has_sleepers_ = true;
-        if (!should_wake()) wake_count_.wait(wake_count);
+        if (!should_wake()) wait_for_change(wake_count_, wake_count);
       }
       int64_t count = drain(thread, thread);
       for (size_t offset = 1; offset < queues_.size() && queues_[thread].can_steal(); ++offset) {
@@ -212,7 +213,7 @@ ThreadPool::Lease::~Lease() {
 }
 
 ThreadPool::ThreadPool(int threads) : own_scratch_(threads), scratch_(own_scratch_.data()), threads_(threads) {
-  // Linux itself moves a single busy thread to a big core.
+  // The system itself moves a single busy thread to a big core.
   if (threads > 1) start_workers(host_topology(), allowed_cpus());
 }
 

@@ -6,6 +6,7 @@
 #include "junco/edgetpu.h"
 #include "junco/fork.h"
 #include "ops/elements.h"
+#include "platform/paths.h"
 #include "runtime/devices.h"
 
 namespace junco::edgetpu {
@@ -17,7 +18,7 @@ Engine engine_on(const Model& model, const std::string& device) {
 
 Engine make_engine(const Model& model, const std::string& device_path) {
   const size_t count = model.inputs().size();
-  require_support(count == 1, "{} has {} inputs, but a BasicEngine fills one; use an Engine", model.path().string(),
+  require_support(count == 1, "{} has {} inputs, but a BasicEngine fills one; use an Engine", to_utf8(model.path()),
                   count);
   if (!device_path.empty()) return engine_on(model, "edgetpu:" + device_path);
   // Engines that are built at the same time must not both pick the same unassigned device.
@@ -52,7 +53,7 @@ BasicEngine::BasicEngine(const std::filesystem::path& model_path, const std::str
   for (const auto* ports : {&engine_.inputs(), &engine_.outputs()}) {
     for (const Tensor& port : *ports) {
       require_support(is_number(port.dtype()), "'{}' of {} holds {}, not real numbers; use an Engine", port.name(),
-                      model_path.string(), port.dtype());
+                      to_utf8(model_path), port.dtype());
     }
   }
 }

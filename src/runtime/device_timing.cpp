@@ -1,16 +1,15 @@
 #include "runtime/device_timing.h"
 
-#include <condition_variable>
-#include <cstdlib>
 #include <fstream>
+#include <future>
 #include <map>
-#include <thread>
 
 #include "backends/cpu/isa.h"
 #include "base/fail.h"
 #include "junco/fork.h"
 #include "platform/atomic_file.h"
 #include "platform/cores.h"
+#include "platform/folders.h"
 #include "runtime/precision.h"
 
 namespace junco {
@@ -26,13 +25,14 @@ double time_runs(Engine& engine) {
   constexpr std::chrono::seconds deadline(30);
   constexpr Milliseconds enough(200);
   constexpr int most_runs = 10;
-  std::stop_source stop;
-  const std::jthread watchdog([&](const std::stop_token& finished) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, finished, deadline, [] { return false; });
+  StopSource stop;
+  std::promise<void> finished;
+  const std::future<void> watchdog = std::async(std::launch::async, [&, ended = finished.get_future()] {
+    ended.wait_for(deadline);
     stop.request_stop();
   });
+  // Destroyed before `watchdog`, which then ends at once.
+  const std::promise<void> running = std::move(finished);
   try {
     engine.run_cancellable(stop.get_token());
     Milliseconds least = Milliseconds::max();
@@ -78,12 +78,8 @@ std::string key_of(const Model& model, const EngineOptions& options, const Devic
 
 /// Empty if the user has no home.
 std::filesystem::path cache_folder() {
-  // NOLINTBEGIN(concurrency-mt-unsafe): the library never sets a variable.
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  // NOLINTEND(concurrency-mt-unsafe)
-  if (cache != nullptr && *cache == '/') return std::filesystem::path(cache) / "junco/device-times";
-  return home != nullptr && *home == '/' ? std::filesystem::path(home) / ".cache/junco/device-times" : "";
+  const std::filesystem::path cache = user_cache_directory();
+  return cache.empty() ? "" : cache / "junco/device-times";
 }
 
 Times recall_or_measure(const std::filesystem::path& path, const std::function<Times()>& measure) {

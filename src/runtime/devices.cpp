@@ -8,6 +8,7 @@
 #include "backends/vulkan/gpu.h"
 #include "base/fail.h"
 #include "junco/fork.h"
+#include "platform/paths.h"
 #include "runtime/device_timing.h"
 #include "runtime/precision.h"
 
@@ -58,7 +59,7 @@ void require_same_sizes(const std::vector<TensorInfo>& original, const std::vect
   require_support(sizes_of(original) == sizes_of(twin),
                   "{} was compiled from another model, since its {} are {} and not {}; compile this one with "
                   "edgetpu_compiler, or name that file in the option `twin`",
-                  path.string(), side, shapes_of(twin), shapes_of(original));
+                  to_utf8(path), side, shapes_of(twin), shapes_of(original));
 }
 
 }  // namespace
@@ -154,7 +155,7 @@ bool DeviceChooser::try_edgetpu() {
     fail(error.category(),
          "{} was compiled for an Edge TPU: {}; on a CPU, which cannot run its {}, use the model that it was compiled "
          "from",
-         model_.path().empty() ? "the model" : model_.path().string(), error.what(), edgetpu::custom_op);
+         model_.path().empty() ? "the model" : to_utf8(model_.path()), error.what(), edgetpu::custom_op);
   }
   return use(model_, std::move(device));
 }
@@ -176,7 +177,7 @@ bool DeviceChooser::use_gpu(size_t index) {
 bool DeviceChooser::use_edgetpu(std::string_view which) {
   if (twin_.empty()) return use(model_, edgetpu::open(which));
   require_support(options_.keep.empty() && !options_.keep_all,
-                  "{} does not have the intermediate tensors that `keep` asks for", twin_.string());
+                  "{} does not have the intermediate tensors that `keep` asks for", to_utf8(twin_));
   std::shared_ptr<Accelerator> device = edgetpu::open(which);
   const Model twin = Model::load(twin_, {.limits = model_.limits()});
   if (!options_.twin) {

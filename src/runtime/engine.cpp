@@ -121,7 +121,7 @@ struct Engine::State {
     gpu_fed_inputs.clear();
   }
 
-  void run(const std::stop_token& stop = {}, Profile* profile = nullptr) {
+  void run(const StopToken& stop = {}, Profile* profile = nullptr) {
     check_process();
     const std::unique_ptr<State, void (*)(State*)> leave(this, [](State* left) { left->drop_pixels(); });
     const Clock::time_point start = Clock::now();
@@ -256,7 +256,7 @@ bool Engine::feed_pixels(const Image& image, const Transform& transform, const I
 
 void Engine::run() { state().run(); }
 
-void Engine::run_cancellable(const std::stop_token& stop) { state().run(stop); }
+void Engine::run_cancellable(const StopToken& stop) { state().run(stop); }
 
 std::vector<Tensor> Engine::run(const std::vector<Tensor>& inputs, const std::vector<std::string>& outputs) {
   const State& self = state();
@@ -291,7 +291,7 @@ std::vector<Tensor> Engine::run_named(const std::map<std::string, Tensor>& input
   return run(state().input_lookup.in_order(inputs), outputs);
 }
 
-std::vector<StepProfile> Engine::profile(const std::stop_token& stop) {
+std::vector<StepProfile> Engine::profile(const StopToken& stop) {
   Profile profile;
   state().run(stop, &profile);
   return profile.steps;

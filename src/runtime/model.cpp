@@ -5,6 +5,7 @@
 #include "formats/find_model.h"
 #include "graph/dynamic.h"
 #include "ops/nn/decompress.h"
+#include "platform/paths.h"
 #include "runtime/model_data.h"
 
 namespace junco {
@@ -12,8 +13,8 @@ namespace {
 
 /// Imports `data.file`, which was read from `source`. Errors name it by `data.path`, the path that the user gave.
 void read_model(ModelData& data, const std::filesystem::path& source, const LoadOptions& options) {
-  std::string subject = data.path.empty() ? "the data" : data.path.string();
-  if (source != data.path) subject += ": " + source.filename().string();
+  std::string subject = data.path.empty() ? "the data" : to_utf8(data.path);
+  if (source != data.path) subject += ": " + to_utf8(source.filename());
   const Format& format = identify_format(data.file.span(), source, subject);
   ResourceBudget::add_file(data.file.span().size());
   data.imported =

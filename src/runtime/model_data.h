@@ -8,6 +8,7 @@
 #include "formats/attachments.h"
 #include "formats/imported.h"
 #include "junco/fork.h"
+#include "platform/paths.h"
 #include "runtime/model_files.h"
 #include "runtime/program.h"
 
@@ -38,7 +39,7 @@ struct ModelData {
   mutable WeightCache weights;
 
   /// How errors name the model.
-  std::string label() const { return path.empty() ? "the model" : path.string(); }
+  std::string label() const { return path.empty() ? "the model" : to_utf8(path); }
 
   /// The index of the graph that a signature runs. An empty key means the main graph.
   size_t graph_index(std::string_view signature) const;

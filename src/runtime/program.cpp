@@ -154,13 +154,13 @@ void ProgramInstance::relocate(ValueId id, std::shared_ptr<std::byte> elements) 
 
 size_t ProgramInstance::own_bytes() const { return std::reduce(own_sizes_.begin(), own_sizes_.end()); }
 
-void ProgramInstance::run(ThreadPool& pool, const std::stop_token& stop, Profile* profile) {
+void ProgramInstance::run(ThreadPool& pool, const StopToken& stop, Profile* profile) {
   const FlushDenormals flush;
   const ThreadPool::Lease lease(pool, *program_->scratch);
   run_steps(pool, stop, profile);
 }
 
-void ProgramInstance::run_steps(ThreadPool& pool, const std::stop_token& stop, Profile* profile) {
+void ProgramInstance::run_steps(ThreadPool& pool, const StopToken& stop, Profile* profile) {
   const std::span<StepProfile> entries = profile != nullptr ? entries_in(*profile) : std::span<StepProfile>();
   Clock::time_point last = entries.empty() ? Clock::time_point() : Clock::now();
   for (int64_t part = 0; part < program_->parts; ++part) {

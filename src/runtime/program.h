@@ -2,13 +2,13 @@
 
 #include <map>
 #include <memory>
-#include <stop_token>
 #include <vector>
 
 #include "backends/accelerator.h"
 #include "backends/cpu/isa.h"
 #include "backends/weight_cache.h"
 #include "junco/engine.h"
+#include "junco/stop_token.h"
 #include "runtime/memory_plan.h"
 
 namespace junco {
@@ -30,7 +30,7 @@ struct RunContext {
 
   ThreadPool& pool;
   ThreadPool& single_thread;
-  const std::stop_token& stop;
+  const StopToken& stop;
   Profile* profile = nullptr;
 };
 
@@ -86,12 +86,12 @@ class ProgramInstance {
   size_t own_bytes() const;
 
   /// Checks `stop` before each step.
-  void run(ThreadPool& pool, const std::stop_token& stop = {}, Profile* profile = nullptr);
+  void run(ThreadPool& pool, const StopToken& stop = {}, Profile* profile = nullptr);
   void reset_state() const;
 
   /// For `Memory::borrowed`: set the base addresses (the arena, the inputs, the outputs), then call `run_steps`.
   std::span<std::byte*> bases() { return bases_; }
-  void run_steps(ThreadPool& pool, const std::stop_token& stop, Profile* profile);
+  void run_steps(ThreadPool& pool, const StopToken& stop, Profile* profile);
 
  private:
   void allocate();

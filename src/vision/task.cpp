@@ -16,6 +16,7 @@ struct TaskBase::State {
   TaskContext context;
   vision::TaskRunner runner;
   ForkSafeMutex engine_mutex;
+  std::atomic<std::optional<Aspect>> aspect;  // From `set_aspect`.
 };
 
 TaskBase::TaskBase(const ModelSource& source, const TaskOptions& options)
@@ -56,10 +57,10 @@ bool TaskBase::can_run_copies() {
 
 void TaskBase::set_aspect(Aspect aspect) {
   check_open();
-  std::atomic_ref(state_->context.aspect) = aspect;
+  state_->aspect = aspect;
 }
 
-Aspect TaskBase::aspect() const { return std::atomic_ref(state_->context.aspect); }
+Aspect TaskBase::aspect() const { return state_->aspect.load().value_or(state_->context.aspect); }
 
 Timing TaskBase::last_timing() const { return state_->runner.last_timing(); }
 
@@ -93,16 +94,16 @@ bool TaskBase::uses_image_tensor() const {
 
 std::vector<Tensor> TaskBase::outputs() { return state_->context.output_tensors(); }
 
-void TaskBase::run_stages(const Image& image, const std::stop_token& stop,
+void TaskBase::run_stages(const Image& image, const StopToken& stop,
                           const std::function<void(const Transform&)>& decode) {
   Transform transform;
   runner().run({[&] { set_up_inputs(); }, [&] { transform = prepare(image); },
-                [&](const std::stop_token& token) { return vision::infer(engine(), context().options.profile, token); },
+                [&](const StopToken& token) { return vision::infer(engine(), context().options.profile, token); },
                 [&] { decode(transform); }, &state_->engine_mutex},
                stop);
 }
 
-void TaskBase::enqueue(const Image& image, const std::stop_token& stop, std::function<void(Image)> job) {
+void TaskBase::enqueue(const Image& image, const StopToken& stop, std::function<void(Image)> job) {
   check_open();
   runner().enqueue({std::move(job), stop, image.owned()}, vision::TaskRunner::Worker::own_thread);
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "platform/paths.h"
 #include "vision/float_view.h"
 #include "vision/preprocess/image_input.h"
 
@@ -79,7 +80,7 @@ TaskContext::TaskContext(const Model& source, const TaskOptions& chosen)
     std::map<std::string, Shape> shapes = options.shapes;
     input = vision::find_image_input(*this, shapes);
     choose_outputs();
-    note("twin", model.path().string());
+    note("twin", to_utf8(model.path()));
   }
   vision::fill_companion_inputs(*this);
   if (std::ranges::any_of(output_tensors(), has_dynamic_shape)) {

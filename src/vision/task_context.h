@@ -1,6 +1,7 @@
 #pragma once
 
 #include "junco/task.h"
+#include "platform/paths.h"
 #include "vision/joined_outputs.h"
 #include "vision/metadata/labels.h"
 #include "vision/metadata/metadata.h"
@@ -40,7 +41,7 @@ struct TaskContext {
   /// Records a finding for `junco inspect`, replacing any earlier one on the topic.
   void note(const std::string& topic, const std::string& value, bool assumed = false);
 
-  std::string model_name() const { return model.path().empty() ? "the model" : model.path().string(); }
+  std::string model_name() const { return model.path().empty() ? "the model" : to_utf8(model.path()); }
 
   /// Throws an `invalid_argument` error whose message is the model's name followed by `cause`.
   [[noreturn]] void refuse(const std::string& cause) const;

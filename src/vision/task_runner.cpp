@@ -53,7 +53,7 @@ struct TaskRunner::Queue {
   struct Entry {
     Job job;
     size_t bytes = 0;  // What it adds to `queued_bytes`.
-    std::optional<std::stop_callback<std::function<void()>>> on_stop = {};
+    std::optional<StopCallback> on_stop = {};
   };
 
   bool is_inherited() const { return process != process_id(); }
@@ -177,14 +177,14 @@ std::shared_ptr<TaskRunner::Queue> TaskRunner::current_queue() {
   return queue_;
 }
 
-void TaskRunner::run(const Stages& stages, const std::stop_token& stop, const Poll& poll) {
+void TaskRunner::run(const Stages& stages, const StopToken& stop, const Poll& poll) {
   if (Turn::is_held_by_caller(*this))
     fail(ErrorCategory::invalid_state, "a stage cannot run its own task; queue the run with `run_async`");
   const Turn turn(*this, poll);
   const auto stage_lock = stages.mutex != nullptr ? std::unique_lock(*stages.mutex) : std::unique_lock<ForkSafeMutex>();
-  std::stop_source stop_or_close;
-  const std::stop_token token = stop_or_close.get_token();
-  const std::stop_callback on_stop(stop, [&] { stop_or_close.request_stop(); });
+  StopSource stop_or_close;
+  const StopToken token = stop_or_close.get_token();
+  const StopCallback on_stop(stop, [&] { stop_or_close.request_stop(); });
   {
     const RunnersLock lock(runners_mutex);
     current_run_ = stop_or_close;
@@ -291,7 +291,7 @@ Timing TaskRunner::last_timing() const {
   return timing_;
 }
 
-std::vector<StepProfile> infer(Engine& engine, bool profile, const std::stop_token& stop) {
+std::vector<StepProfile> infer(Engine& engine, bool profile, const StopToken& stop) {
   if (profile) return engine.profile(stop);
   engine.run_cancellable(stop);
   return {};

@@ -15,7 +15,7 @@ class TaskRunner {
   struct Stages {
     std::function<void()> set_up;  ///< Called before the first run, and again only if it threw.
     std::function<void()> prepare;
-    std::function<std::vector<StepProfile>(const std::stop_token&)> infer;
+    std::function<std::vector<StepProfile>(const StopToken&)> infer;
     std::function<void()> decode;
 
     /// Held across all stages, so that a `fork` waits for the run. Null for stages that need the GIL, because the
@@ -25,7 +25,7 @@ class TaskRunner {
 
   struct Job {
     std::function<void(Image)> run;
-    std::stop_token stop;  ///< Frees `image` and its room in the queue at once; `run` then gets an empty image.
+    StopToken stop;  ///< Frees `image` and its room in the queue at once; `run` then gets an empty image.
     Image image = {};
     size_t other_bytes = 0;  ///< Of the pixels that `run` itself holds.
   };
@@ -40,7 +40,7 @@ class TaskRunner {
   TaskRunner();
 
   /// Waits for any other run to end, then runs the stages on the calling thread.
-  void run(const Stages& stages, const std::stop_token& stop, const Poll& poll = {});
+  void run(const Stages& stages, const StopToken& stop, const Poll& poll = {});
 
   /// Waits for room, unless the queue cannot advance until the caller returns. Throws if the runner is closed.
   void enqueue(Job job, Worker worker, const Poll& poll = {});
@@ -72,11 +72,11 @@ class TaskRunner {
   std::shared_ptr<Queue> queue_;
   std::atomic<bool> is_closed_ = false;
   bool has_set_up_ = false;
-  std::stop_source current_run_{std::nostopstate};
+  StopSource current_run_;
   Timing timing_;
 };
 
 /// The inference stage. It returns the time of each step if `profile` is set.
-std::vector<StepProfile> infer(Engine& engine, bool profile, const std::stop_token& stop);
+std::vector<StepProfile> infer(Engine& engine, bool profile, const StopToken& stop);
 
 }  // namespace junco::vision

@@ -5,6 +5,7 @@
 
 #include "backends/delegate/loaded.h"
 #include "base/fail.h"
+#include "platform/paths.h"
 
 namespace junco::delegate {
 namespace {
@@ -80,7 +81,7 @@ std::shared_ptr<Delegate> load(const std::string& name, const Options& options) 
     fail(ErrorCategory::invalid_argument, "{} made no delegate: {}", name,
          plugin_report.empty() ? guess : plugin_report);
   }
-  DeviceInfo info{"delegate", std::filesystem::path(name).filename(), name};
+  DeviceInfo info{"delegate", to_utf8(path_from_utf8(name).filename()), name};
   if (is_edgetpu) info = {"edgetpu", "Edge TPU", name};
   return std::make_shared<Delegate>(std::move(handle), std::move(info));
 }

@@ -22,10 +22,18 @@ struct Option {
   const char* value;
 };
 
+#if defined(_WIN32)
+constexpr const char* library_name = "edgetpu.dll";
+#elif defined(__APPLE__)
+constexpr const char* library_name = "libedgetpu.1.dylib";
+#else
+constexpr const char* library_name = "libedgetpu.so.1";
+#endif
+
 SharedLibrary load_library() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): Junco never changes the environment.
   const char* named = std::getenv("JUNCO_EDGETPU_LIBRARY");
-  return {named != nullptr && *named != '\0' ? named : "libedgetpu.so.1",
+  return {named != nullptr && *named != '\0' ? named : library_name,
           "an Edge TPU needs Coral's library; install the package libedgetpu1-std"};
 }
 

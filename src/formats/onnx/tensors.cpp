@@ -7,6 +7,7 @@
 #include "formats/onnx/definitions.h"
 #include "formats/onnx/fields.h"
 #include "ops/elements.h"
+#include "platform/paths.h"
 
 namespace junco::onnx {
 namespace {
@@ -93,7 +94,8 @@ DType widened_dtype(int64_t code) {
 FileBytes TensorParser::external_data(const std::map<std::string_view, std::string_view>& keys) {
   require(keys.contains("location"), "its external data has no location");
   const std::string_view location = keys.at("location");
-  if (!companions_.contains(location)) companions_[location] = map_companion(path_, location, "weights");
+  if (!companions_.contains(location))
+    companions_[location] = map_companion(path_, path_from_utf8(location), "weights");
   const FileBytes& file = companions_[location];
   const auto number = [&](std::string_view key, size_t value) {
     if (!keys.contains(key)) return value;

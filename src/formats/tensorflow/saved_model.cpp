@@ -10,6 +10,7 @@
 #include "formats/tensorflow/node_index.h"
 #include "formats/tensorflow/signature.h"
 #include "graph/dynamic.h"
+#include "platform/paths.h"
 
 namespace junco::tensorflow {
 namespace {
@@ -71,7 +72,7 @@ std::vector<std::string> list_assets(const std::filesystem::path& folder) {
   std::vector<std::string> assets;
   for (const char* name : {"assets", "assets.extra"}) {
     for (const std::filesystem::path& file : files_under(folder / name))
-      assets.push_back(file.lexically_relative(folder).string());
+      assets.push_back(to_utf8(file.lexically_relative(folder)));
   }
   return assets;
 }
@@ -82,7 +83,9 @@ void name_assets(MetaGraph& meta, const std::filesystem::path& folder) {
   for (const auto& [tensor, file] : meta.assets) files[TensorName(tensor).node] = file;
   for (NodeDef& node : meta.graph.nodes) {
     if (const auto file = files.extract(node.name))
-      node = constant_node(node.name, {{DType::string}, {}, string_constant({folder / "assets" / file.mapped()})});
+      node = constant_node(
+          node.name,
+          {{DType::string}, {}, string_constant({to_utf8(folder / "assets" / path_from_utf8(file.mapped()))})});
   }
 }
 

@@ -13,6 +13,8 @@
 #include "formats/tensorflow/node_reader.h"
 #include "ops/control/control_flow.h"
 #include "ops/elements.h"
+#include "platform/numbers.h"
+#include "platform/paths.h"
 
 namespace junco::tensorflow {
 namespace {
@@ -80,10 +82,14 @@ template <typename T>
 T number_in(std::string_view field) {
   const size_t start = std::min(field.find_first_not_of(" \t+"), field.size());
   const std::string_view digits = field.substr(start, field.find_last_not_of(" \t") + 1 - start);
-  T number{};
-  const std::from_chars_result parsed = std::from_chars(digits.begin(), digits.end(), number);
-  require(parsed.ec == std::errc() && parsed.ptr == digits.end(), "'{}' is not a valid {}", field, dtype_of<T>());
-  return number;
+  if constexpr (std::floating_point<T>) {
+    if (const std::optional<double> number = parse_double(digits)) return *number;
+  } else {
+    T number{};
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error == std::errc() && end == digits.data() + digits.size()) return number;
+  }
+  fail(ErrorCategory::invalid_model, "'{}' is not a valid {}", field, dtype_of<T>());
 }
 
 Value column_of(const std::vector<std::string>& lines, int64_t column, DType dtype, const AttributeReader& in) {
@@ -203,10 +209,10 @@ void TableInitializer::read_vocabulary(FlatNode& node, FlatGraph& slice) const {
                   "the name of its vocabulary file is not a constant");
   // Only the file's name is used, since the path is one on the machine that exported the model.
   const std::string_view written = view_of(*path->data<StringRef>());
-  const std::filesystem::path name = source_.assets / written.substr(written.find_last_of("/\\") + 1);
+  const std::filesystem::path name = source_.assets / path_from_utf8(written.substr(written.find_last_of("/\\") + 1));
   const FileBytes file = map_companion(source_.model, name, "vocabulary");
   const NodeDef& table = *slice.nodes[node.inputs[0].node].definition;
-  const auto [keys, values] = with_context([&] { return name.string(); },
+  const auto [keys, values] = with_context([&] { return to_utf8(name); },
                                            [&] { return parse_vocabulary(file.span(), *node.definition, table); });
   node.definition = make_definition("InitializeTableV2");
   node.inputs = {node.inputs[0], append_constant(slice, keys), append_constant(slice, values)};

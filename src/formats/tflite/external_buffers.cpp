@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "formats/companion_file.h"
+#include "platform/paths.h"
 
 namespace junco::tflite {
 
@@ -17,12 +18,12 @@ ExternalBuffers::Contents ExternalBuffers::find(uint32_t id) {
   const std::string packing = copy_of(buffer.packing());
   require_support(packing.empty() || packing == "unpacked",
                   "its external buffer has the packing '{}', but only 'unpacked' is supported", packing);
-  const std::filesystem::path name = std::filesystem::path(copy_of(groups_[buffer.group()]->name())).lexically_normal();
+  const std::filesystem::path name = path_from_utf8(copy_of(groups_[buffer.group()]->name())).lexically_normal();
   if (!files_.contains(name)) files_.emplace(name, map_companion(path_, name, "weights"));
   const FileBytes& file = files_.at(name);
   const size_t size = file.span().size();
   require(buffer.offset() <= size && buffer.length() <= size - buffer.offset(),
-          "the file '{}' is truncated: it has {} bytes, but {} are needed from byte {}", name.string(), size,
+          "the file '{}' is truncated: it has {} bytes, but {} are needed from byte {}", to_utf8(name), size,
           buffer.length(), buffer.offset());
   return {file, file.span().subspan(buffer.offset(), buffer.length())};
 }

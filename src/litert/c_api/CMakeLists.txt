@@ -1,12 +1,10 @@
 add_library(tensorflowlite_c SHARED ../interpreter.cpp delegates.cpp interpreter.cpp
   options.cpp signature_runner.cpp tensor.cpp)
 target_link_libraries(tensorflowlite_c PRIVATE junco_static junco_options)
-target_link_options(tensorflowlite_c PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+junco_export_only(tensorflowlite_c ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tensorflowlite_c PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-  INSTALL_RPATH $ORIGIN/../../${CMAKE_INSTALL_LIBDIR}/junco
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  INSTALL_RPATH $ORIGIN/../../${CMAKE_INSTALL_LIBDIR}/junco)
 junco_compile_by_folder(tensorflowlite_c)
 junco_uses_modules(tensorflowlite_c tensorflow)
 

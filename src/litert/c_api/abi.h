@@ -5,7 +5,11 @@
 
 #include "formats/tflite/abi.h"
 
+#ifdef _WIN32
+#define TFLITE_C_API extern "C" __declspec(dllexport)
+#else
 #define TFLITE_C_API extern "C" [[gnu::visibility("default")]]
+#endif
 
 struct TfLiteCustomAllocation {
   void* data;

@@ -5,6 +5,8 @@
 
 #include "litert/c_api/options.h"
 
+#include "platform/paths.h"
+
 namespace junco::litert {
 namespace {
 
@@ -29,7 +31,8 @@ DelegateConfig gpu_config(const TfLiteGpuDelegateOptionsV2& given) {
   DelegateConfig config{.device = "gpu", .precision = allows_loss ? Precision::half : Precision::full};
   constexpr int64_t enable_serialization = 1 << 3;
   if ((given.experimental_flags & enable_serialization) != 0 && given.serialization_dir && given.model_token) {
-    config.gpu.cache = std::filesystem::path(given.serialization_dir) / (std::string(given.model_token) + ".shaders");
+    config.gpu.cache =
+        path_from_utf8(given.serialization_dir) / path_from_utf8(std::string(given.model_token) + ".shaders");
   }
   return config;
 }

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <mutex>
-#include <stop_token>
 #include <string>
 
 #include "junco/fork.h"
@@ -51,6 +50,6 @@ struct TfLiteInterpreter {
   const bool can_cancel_;
   junco::ForkSafeMutex mutex_;
   junco::ForkSafeMutex stop_mutex_;
-  std::stop_source stop_;
+  junco::StopSource stop_;
   bool is_closing_ = false;
 };

@@ -4,6 +4,8 @@
 
 #include <new>
 
+#include "platform/paths.h"
+
 namespace junco::litert {
 namespace {
 
@@ -37,7 +39,7 @@ TFLITE_C_API TfLiteModel* TfLiteModelCreateFromFileWithErrorReporter(const char*
                                                                      void* user_data) {
   return Reporter{callback, user_data}.or_null([&] {
     if (path == nullptr) throw_invalid_argument("the model's path is null");
-    return new TfLiteModel{Model::load(path)};
+    return new TfLiteModel{Model::load(path_from_utf8(path))};
   });
 }
 

@@ -67,6 +67,10 @@ class LazyTable {
   std::array<std::atomic<int16_t>, (1 << 15) + 1> entries_;
 };
 
+// One array of them would take more steps to initialise than Clang allows, with libc++.
+template <int IntegerBits>
+constinit LazyTable tanh_table{};
+
 }  // namespace
 
 Multiplier::Multiplier(double factor) {
@@ -89,10 +93,11 @@ int16_t logistic(int16_t x) {
 }
 
 int16_t tanh(int16_t x, int integer_bits) {
-  static constinit std::array<LazyTable, 7> tables{};
+  static constexpr std::array tables{&tanh_table<0>, &tanh_table<1>, &tanh_table<2>, &tanh_table<3>,
+                                     &tanh_table<4>, &tanh_table<5>, &tanh_table<6>};
   if (x == 0) return 0;
   const int32_t magnitude = std::abs(x);
-  const int16_t upper = tables[integer_bits](magnitude, [&] {
+  const int16_t upper = (*tables[integer_bits])(magnitude, [&] {
     return saturate(int64_t{4} * (two_over_one_plus_x(exp_of_negative(-magnitude, integer_bits + 1)) - fraction(1, 2)));
   });
   return static_cast<int16_t>(x > 0 ? upper : -upper);

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/fail.h"
+#include "platform/paths.h"
 #include "vision/decoders/scores.h"
 
 namespace junco {
@@ -86,7 +87,7 @@ SoundModel::SoundModel(const Model& model, const TaskOptions& options, const Aud
 
 void SoundModel::refuse(const std::string& cause) const {
   const std::filesystem::path& path = engine.model().path();
-  fail(ErrorCategory::invalid_argument, "{} {}", path.empty() ? "the model" : path.string(), cause);
+  fail(ErrorCategory::invalid_argument, "{} {}", path.empty() ? "the model" : to_utf8(path), cause);
 }
 
 void SoundModel::choose_features(const AudioOptions& audio, bool is_yamnet) {

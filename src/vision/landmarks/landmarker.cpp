@@ -4,6 +4,7 @@
 #include "junco/landmarks.h"
 #include "junco/tasks.h"
 #include "platform/file.h"
+#include "platform/paths.h"
 #include "vision/landmarks/landmark_model.h"
 #include "vision/landmarks/one_euro_filter.h"
 #include "vision/metadata/zip_archive.h"
@@ -20,13 +21,13 @@ void unpack_bundle(const std::string& bytes, const std::filesystem::path& name, 
   constexpr size_t most_files = 16;
   const vision::ZipArchive archive({bytes.begin(), bytes.end()});
   const std::vector<std::string> entries = archive.names();
-  require(!entries.empty() && entries.size() <= most_files, "{} is damaged, or is not a .task bundle", name.string());
+  require(!entries.empty() && entries.size() <= most_files, "{} is damaged, or is not a .task bundle", to_utf8(name));
   for (const std::string& entry : entries) {
     const bool is_bundle = is_outer && entry.ends_with(".task");
     if (!is_bundle && !entry.ends_with(".tflite")) continue;
     const std::string contents =
-        with_context([&] { return name.string(); }, [&] { return archive.read(entry, largest).value_or(""); });
-    const std::filesystem::path path = name.string() + "/" + entry;
+        with_context([&] { return to_utf8(name); }, [&] { return archive.read(entry, largest).value_or(""); });
+    const std::filesystem::path path = path_from_utf8(to_utf8(name) + "/" + entry);
     if (is_bundle) {
       unpack_bundle(contents, path, limits, false, models);
     } else {
@@ -43,13 +44,13 @@ std::vector<Model> models_at(const std::filesystem::path& path, const ModelLimit
   if (!is_bundle) return {Model::load(path, {.limits = limits})};
   std::vector<Model> models;
   unpack_bundle(read_file_part(path, 0, std::filesystem::file_size(path, ignored)), path, limits, true, models);
-  require(!models.empty(), "{} holds no .tflite model", path.string());
+  require(!models.empty(), "{} holds no .tflite model", to_utf8(path));
   return models;
 }
 
 std::string names_of(const std::vector<Model>& models) {
   return join(vision::map_to_vector(
-      models, [](const Model& model) { return model.path().empty() ? "the model" : model.path().string(); }));
+      models, [](const Model& model) { return model.path().empty() ? "the model" : to_utf8(model.path()); }));
 }
 
 const Model& landmark_model_among(const std::vector<Model>& models) {

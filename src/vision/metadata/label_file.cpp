@@ -1,6 +1,5 @@
 #include "vision/metadata/label_file.h"
 
-#include <iconv.h>
 #include <yaml-cpp/yaml.h>
 
 #include <charconv>
@@ -12,7 +11,8 @@
 #include "base/fail.h"
 #include "base/file_bytes.h"
 #include "base/resource_budget.h"
-#include "junco/fork.h"
+#include "platform/paths.h"
+#include "vision/metadata/text_encoding.h"
 #include "vision/metadata/yaml.h"
 
 namespace junco::vision {
@@ -27,19 +27,10 @@ template <typename... Arguments>
   fail(ErrorCategory::invalid_argument, pattern, arguments...);
 }
 
-std::string as_utf8(std::string bytes, const std::string& origin) {
-  const bool is_wide = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  std::string result(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = result.data();
-  size_t unread = bytes.size();
-  size_t room = result.size();
-  const ForkDelay delay;  // Opening and closing a converter take a lock that the C library leaves held in a child.
-  const std::unique_ptr<void, int (*)(iconv_t)> codec(iconv_open("UTF-8", is_wide ? "UTF-16" : "UTF-8"), iconv_close);
-  iconv(codec.get(), &in, &unread, &out, &room);
-  result.resize(result.size() - room);
-  if (unread > 0 || result.find('\0') != std::string::npos) refuse("{} is not UTF-8 text; save it as UTF-8", origin);
-  return result.substr(result.starts_with("\xef\xbb\xbf") ? 3 : 0);
+std::string as_utf8(const std::string& bytes, const std::string& origin) {
+  const std::optional<std::string> result = decode_text(bytes);
+  if (!result || result->find('\0') != std::string::npos) refuse("{} is not UTF-8 text; save it as UTF-8", origin);
+  return *result;
 }
 
 std::string trimmed(const std::string& line) {
@@ -300,7 +291,7 @@ LabelFile read_labels(const std::filesystem::path& path) {
   const FileBytes file = FileBytes::map(path);
   return ResourceBudget().build([&] {
     ResourceBudget::add_file(file.span().size());
-    return parse_labels({reinterpret_cast<const char*>(file.span().data()), file.span().size()}, path.string());
+    return parse_labels({reinterpret_cast<const char*>(file.span().data()), file.span().size()}, to_utf8(path));
   });
 }
 

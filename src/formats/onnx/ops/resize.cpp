@@ -154,7 +154,7 @@ std::vector<ResizedAxis> resized_axes(Expansion& in, bool crops) {
     const float length = axis.scale * static_cast<float>(axis.input);
     require(axis.scale > 0 && length < static_cast<float>(max_elements), "axis {} cannot be scaled by {}", listed[i],
             axis.scale);
-    axis.output = sizes.empty() ? static_cast<int64_t>(length) : policy == 0 ? sizes[i] : std::lround(length);
+    axis.output = sizes.empty() ? static_cast<int64_t>(length) : policy == 0 ? sizes[i] : std::llround(length);
     if (!crops) continue;
     axis.start = static_cast<float>(region[i]);
     axis.end = static_cast<float>(region[count + i]);

@@ -267,7 +267,7 @@ Array range(Expansion& in) {
   double length = in.number(1) - start;
   if (in[0].dtype() == DType::int64 && in[1].dtype() == DType::int64) {
     const auto exact = [&](size_t position) {
-      return static_cast<long double>(*in.editor[in[position].id].data<int64_t>());
+      return static_cast<__int128>(*in.editor[in[position].id].data<int64_t>());
     };
     length = static_cast<double>(exact(1) - exact(0));
   }

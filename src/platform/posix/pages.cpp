@@ -7,6 +7,8 @@
 
 namespace junco {
 
+size_t page_size() { return static_cast<size_t>(getpagesize()); }
+
 void* allocate_pages(size_t size) {
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return pages == MAP_FAILED ? nullptr : pages;
@@ -15,7 +17,7 @@ void* allocate_pages(size_t size) {
 void free_pages(void* pages, size_t size) { munmap(pages, size); }
 
 void* allocate_huge_pages(size_t size, size_t offset) {
-  const auto page = static_cast<size_t>(getpagesize());
+  const size_t page = page_size();
   if (size > SIZE_MAX - 2 * huge_page_size) return nullptr;
   size = (size + page - 1) / page * page;
   auto* pages = static_cast<std::byte*>(allocate_pages(size + huge_page_size));
@@ -23,15 +25,22 @@ void* allocate_huge_pages(size_t size, size_t offset) {
   const size_t lead = (offset - reinterpret_cast<uintptr_t>(pages)) % huge_page_size;
   if (lead > 0) munmap(pages, lead);
   munmap(pages + lead + size, huge_page_size - lead);
+#ifdef MADV_HUGEPAGE
   // A huge page takes one page fault instead of 512.
   madvise(pages + lead, size, MADV_HUGEPAGE);
+#endif
   return pages + lead;
 }
 
 void discard_pages(void* start, size_t size) {
-  const auto page = static_cast<size_t>(getpagesize());
+#ifdef __APPLE__
+  constexpr int advice = MADV_FREE;  // There MADV_DONTNEED keeps the contents.
+#else
+  constexpr int advice = MADV_DONTNEED;
+#endif
+  const size_t page = page_size();
   const size_t lead = -reinterpret_cast<uintptr_t>(start) % page;
-  if (size >= lead + page) madvise(static_cast<std::byte*>(start) + lead, (size - lead) / page * page, MADV_DONTNEED);
+  if (size >= lead + page) madvise(static_cast<std::byte*>(start) + lead, (size - lead) / page * page, advice);
 }
 
 }  // namespace junco

@@ -7,20 +7,19 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <memory>
 #include <system_error>
 
 #include "base/fail.h"
 #include "platform/pages.h"
+#include "platform/posix/remapping.h"
 
 namespace junco {
 namespace {
 
-size_t page_size() { return static_cast<size_t>(getpagesize()); }
-
 std::pair<int64_t, int64_t> modified_time(const struct stat& file) {
-  return {file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+  const timespec time = modification_time(file);
+  return {time.tv_sec, time.tv_nsec};
 }
 
 }  // namespace
@@ -32,7 +31,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) : MappedFile() {
   descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) fail_to("open");
   is_locked_ = true;
-  const bool has_lease = take_lease();
+  const bool has_lease = take_read_lease(descriptor_);
   struct stat status {};
   if (fstat(descriptor_, &status) != 0) fail_to("open");
   if (!S_ISREG(status.st_mode)) {
@@ -69,16 +68,9 @@ void MappedFile::for_each_unkept(std::span<const std::byte> part, const Visit& v
   }
 }
 
-bool MappedFile::take_lease() const {
-  // A waiting writer sends SIGIO to a lease's holder, which would kill the process. SIGURG is ignored by default, and
-  // covers the moment until F_SETOWN turns the signal off.
-  return fcntl(descriptor_, F_SETSIG, SIGURG) == 0 && fcntl(descriptor_, F_SETLEASE, F_RDLCK) == 0 &&
-         fcntl(descriptor_, F_SETOWN, 0) == 0;
-}
-
 void MappedFile::lock() {
   is_locked_ = true;
-  const bool is_stable = unkept_count_ == 0 || pages_ == Pages::copied || take_lease();
+  const bool is_stable = unkept_count_ == 0 || pages_ == Pages::copied || take_read_lease(descriptor_);
   check();
   if (is_stable) return;
   pages_ = Pages::mixed;
@@ -88,7 +80,7 @@ void MappedFile::lock() {
 
 void MappedFile::unlock() {
   // Closing would not end the lease while a forked process has the descriptor too.
-  if (is_locked_) fcntl(descriptor_, F_SETLEASE, F_UNLCK);
+  if (is_locked_) end_read_lease(descriptor_);
   is_locked_ = false;
 }
 
@@ -136,8 +128,8 @@ void MappedFile::replace_with_copy(size_t offset, size_t size) {
   std::unique_ptr<void, decltype(unmap)> copy(pages, unmap);
   read_at(offset, {static_cast<std::byte*>(pages), size});
   check();
-  // `mremap` swaps the pages atomically, since other threads may be reading these addresses.
-  if (mremap(pages, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start_ + offset) == MAP_FAILED) fail_to("read");
+  // Other threads may be reading these addresses.
+  if (!move_pages(pages, size, start_ + offset)) fail_to("read");
   std::ignore = copy.release();
 }
 

@@ -45,9 +45,11 @@ AtomicFile::AtomicFile(std::filesystem::path target) : target_(std::move(target)
   target_ = file;
   temporary_ = file.parent_path() / text(".junco-{:08x}.part", std::random_device()());
   const mode_t mode = std::filesystem::exists(file, ignored) ? 0600 : 0666;
+#ifdef O_TMPFILE
   if (std::filesystem::exists("/proc/self/fd", ignored)) {
     descriptor_ = open((file.parent_path() / ".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
   }
+#endif
   path_ = descriptor_ >= 0 ? std::filesystem::path(text("/proc/self/fd/{}", descriptor_)) : temporary_;
   if (descriptor_ < 0) descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
   if (descriptor_ < 0) fail_to_write();
