@@ -23,7 +23,9 @@ inline std::string_view printable(DType dtype) { return name_of(dtype); }
 /// Like `fmt::format`, but also formats `Shape` and `DType`, and needs only fmt's small core header.
 template <typename... Arguments>
 std::string text(fmt::string_view pattern, const Arguments&... arguments) {
-  return format_text(pattern, fmt::make_format_args(printable(arguments)...));
+  // From version 10.1 on, fmt takes only lvalues.
+  return format_text(
+      pattern, fmt::make_format_args(static_cast<const decltype(printable(arguments))&>(printable(arguments))...));
 }
 
 template <typename... Arguments>
