@@ -5,42 +5,28 @@
 #include <unistd.h>
 #endif
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 #include <algorithm>
 #include <cstdint>
 
 #include "platform/cores.h"
 #include "platform/cpu_features.h"
 
+#if defined(__x86_64__)
+#include "platform/x86.h"
+#endif
+
 namespace junco {
 namespace {
 
 #if defined(__x86_64__)
-struct CpuidLeaf {
-  explicit CpuidLeaf(unsigned leaf, unsigned subleaf = 0) { __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx); }
-
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-};
-
-bool has_bits(unsigned value, unsigned bits) { return (value & bits) == bits; }
-
-/// Debian 12's cpuinfo is too old for half of these, and not every compiler's runtime has `__builtin_cpu_supports`.
+/// Debian 12's cpuinfo is too old for half of these.
 void read_cpuid(CpuInfo& cpu) {
   const CpuidLeaf basic(1);
   const CpuidLeaf extended(7);
   const CpuidLeaf recent(7, 1);
-  // XCR0 says which registers the system saves for each thread.
-  constexpr unsigned ymm_state = 0x6;
   constexpr unsigned zmm_state = 0xe0;
-  unsigned saved = 0;
-  if (has_bits(basic.ecx, bit_OSXSAVE)) asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
-
-  cpu.avx2 = has_bits(saved, ymm_state) && has_bits(basic.ecx, bit_AVX | bit_FMA | bit_F16C) &&
-             has_bits(extended.ebx, bit_AVX2);
-  cpu.avx512 = cpu.avx2 && has_bits(saved, zmm_state) &&
+  cpu.avx2 = has_avx2();
+  cpu.avx512 = cpu.avx2 && has_bits(saved_registers(), zmm_state) &&
                has_bits(extended.ebx, bit_BMI2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
   cpu.avx512_vnni = cpu.avx512 && has_bits(extended.ecx, bit_AVX512VNNI);
   cpu.avx_vnni = cpu.avx2 && has_bits(recent.eax, 1u << 4);

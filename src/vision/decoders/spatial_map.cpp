@@ -1,6 +1,6 @@
 #include "vision/decoders/spatial_map.h"
 
-#include <cstring>
+#include <cctype>
 #include <numeric>
 #include <set>
 
@@ -105,8 +105,9 @@ class MapAnalyzer {
   }
 
   bool is_called_depth() const {
-    return std::ranges::any_of(names_of_output(context_, output_), [](const std::string& name) {
-      const auto has = [&](const char* word) { return strcasestr(name.c_str(), word) != nullptr; };
+    return std::ranges::any_of(names_of_output(context_, output_), [](std::string name) {
+      for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+      const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
       // Tensors are also named after the ops DepthwiseConv2D and DepthToSpace.
       return has("disparity") || (has("depth") && !has("wise") && !has("space"));
     });

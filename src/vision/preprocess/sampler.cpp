@@ -8,6 +8,10 @@
 
 #include "base/arithmetic.h"
 
+#if defined(__x86_64__)
+#include "platform/x86.h"
+#endif
+
 namespace junco::vision {
 namespace {
 
@@ -112,7 +116,7 @@ void Sampler::sample(int index) {
   };
   const auto [upper, lower, weight] = rows_of(index);
 #if defined(__x86_64__)
-  const auto blend = __builtin_cpu_supports("avx2") ? blend_rows_with_avx2 : blend_rows;
+  const auto blend = has_avx2() ? blend_rows_with_avx2 : blend_rows;
 #else
   const auto blend = blend_rows;
 #endif
