@@ -1,21 +1,31 @@
-cmake_path(APPEND SKBUILD_DATA_DIR ${CMAKE_INSTALL_LIBDIR} junco OUTPUT_VARIABLE module_dir)
+option(JUNCO_MANYLINUX "Lay a wheel out as ./run wheel does, with one copy of everything" OFF)
+
 set(modules ${video_modules} tensorflow serve ${picture_modules})
 list(TRANSFORM modules PREPEND junco_)
 foreach(module ${modules})
-  if(TARGET ${module})
-    install(TARGETS ${module} DESTINATION ${module_dir} COMPONENT modules)
-    if(SKBUILD)
-      # Python finds this copy, and the command the one above.
-      install(TARGETS ${module} DESTINATION junco)
-    endif()
+  if(TARGET ${module} AND SKBUILD)
+    install(TARGETS ${module} DESTINATION junco)
+  endif()
+  # Where pip builds from source, the command is in bin, and finds a second copy here.
+  if(TARGET ${module} AND NOT JUNCO_MANYLINUX)
+    cmake_path(APPEND SKBUILD_DATA_DIR ${CMAKE_INSTALL_LIBDIR} junco OUTPUT_VARIABLE module_dir)
+    install(TARGETS ${module} DESTINATION ${module_dir})
   endif()
 endforeach()
 
 if(SKBUILD)
   install(TARGETS _junco _vision junco_core DESTINATION junco)
-  # In a wheel that bundles its libraries the command lies beside the package, and shares its modules.
-  set_property(TARGET junco_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/../junco)
-  install(TARGETS junco_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  if(JUNCO_MANYLINUX)
+    # The command lies in the package, and shares its core and its modules. The core does not export `usable_cores`.
+    get_target_property(libraries junco_cli LINK_LIBRARIES)
+    list(REMOVE_ITEM libraries junco_static)
+    set_property(TARGET junco_cli PROPERTY LINK_LIBRARIES ${libraries} junco_core junco_support)
+    target_sources(junco_cli PRIVATE src/platform/cores.cpp src/platform/linux/cores.cpp)
+    install(TARGETS junco_cli DESTINATION junco)
+    install(PROGRAMS src/python/command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME junco)
+  else()
+    install(TARGETS junco_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  endif()
   return()
 endif()
 

@@ -1,15 +1,10 @@
-# Builds the wheel and the Debian package, into build/dist. Sourced by ./run, after setup.sh.
+# Builds the wheels and the Debian package, into build/dist. Sourced by ./run, after setup.sh.
 
 dist=build/dist
 
-# Junco's binaries hold code or data of these Debian packages, so their notices go wherever Junco does.
-embedded_packages=(libflatbuffers-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev fonts-dejavu-core)
-
-# The wheel leaves these to the system. FFmpeg is 240 MB with all that it needs, and Debian's build is under the GPL.
-# libheif brings x265 and libtiff brings JBIG-KIT, which are too. libavif brings three encoders, and Pango needs the
-# system's fonts and their settings anyway.
-system_libraries=(
-  'libav*' 'libsw*' 'libheif*' 'libtiff*' 'libpango*' 'libcairo*' 'libharfbuzz*' 'libglib*' 'libgobject*'
+# Junco's binaries hold code or data of these Debian packages, so their notices go into its Debian package.
+embedded_packages=(
+  libflatbuffers-dev libfmt-dev libprotozero-dev libcli11-dev nlohmann-json3-dev fonts-dejavu-core libcpp-httplib-dev
 )
 
 # Sets `stage` to a folder that goes when the script ends.
@@ -27,33 +22,97 @@ copy_notices() {
   done
 }
 
+# The wheel leaves these to the system. FFmpeg is 240 MB with all that it needs, and Debian's build is under the GPL.
+# libheif brings x265 and libtiff brings JBIG-KIT, which are too. libavif brings three encoders, and Pango needs the
+# system's fonts and their settings anyway.
+system_libraries=('libav*' 'libsw*' 'libheif*' 'libtiff*' 'libpango*' 'libcairo*' 'libglib*' 'libgobject*')
+
+# A module that is built for the first release of a major version works with the later ones.
+ffmpeg_releases=(4.4 5.1 6.0 7.0 8.0 9.0)
+
 # Adds to an unpacked wheel the notices of all that it holds, and the licences that those only refer to.
 add_wheel_notices() {
-  local folder library package
+  local folder package
   folder=$(echo "$1"/*.dist-info)/licenses/third-party
-  copy_notices "$folder" "${embedded_packages[@]}"
-  for library in $(ls "$1/junco.libs"); do
-    # auditwheel has put a hash in the name.
-    package=$(dpkg-query --search "*/${library/-????????.so/.so}" | cut --delimiter=: --fields=1 | head -1)
-    copy_notices "$folder" "$package"
-    dpkg-query --show --showformat="$library $package \${Version}\n" "$package" >>"$folder/bundled.txt"
-  done
-  cp "$venv"/lib/*/site-packages/nanobind-*.dist-info/licenses/LICENSE "$folder/nanobind.txt"
+  mkdir "$folder"
+  for package in "${bundled_packages[@]}"; do
+    cp "$root/usr/share/doc/$package/copyright" "$folder/$package.txt"
+    dpkg-deb --show --showformat='${Package} ${source:Package} ${source:Version}\n' "$root/../packages/$package"_*.deb
+  done >"$folder/bundled.txt"
+  for package in "${bundled_sources[@]}"; do
+    cp "$manylinux/sources/$package/debian/copyright" "$folder/$package.txt"
+    echo "$package $package $(cd "$manylinux/sources/$package" && dpkg-parsechangelog --show-field Version)"
+  done >>"$folder/bundled.txt"
+  cp "$manylinux"/backend/nanobind-*.dist-info/licenses/LICENSE "$folder/nanobind.txt"
+  sed '/\*\//q' "$manylinux/backend/nanobind/ext/robin_map/include/tsl/robin_map.h" >"$folder/robin-map.txt"
   cp --recursive --dereference /usr/share/common-licenses "$folder"
 }
 
+# Fetches what does not depend on the architecture: headers, and the build backend that each Python runs.
+need_wheel_tools() {
+  local release
+  for release in "${ffmpeg_releases[@]}"; do conda_packages "ffmpeg_$release" --no-deps "ffmpeg=$release"; done
+  conda_packages libavif --no-deps libavif=1.0
+  for release in 3.10 "$@"; do conda_packages "python_$release" "python=$release" pip; done
+  # scikit-build-core starts afresh if it finds itself in another folder than the last time, so all share one copy.
+  once "$manylinux/backend.done" build/manylinux/conda/python_3.10/bin/python -m pip install --quiet --upgrade \
+    --root-user-action ignore --target build/manylinux/backend 'scikit-build-core~=1.2' 'nanobind~=3.1'
+}
+
+# Builds the wheel for an architecture and a Python. These share a folder, so only the bindings are compiled again.
+build_wheel() {
+  local arch=$1 python=$2 work=$stage/$1-$2 headers
+  echo "Building the wheel for $arch and Python $python" >&2
+  headers=$(printf "$manylinux/conda/ffmpeg_%s/include;" "${ffmpeg_releases[@]}")
+  local settings=(
+    build-dir="build/wheel_$arch" cmake.toolchain-file="$PWD/cmake/manylinux/toolchain.cmake"
+    cmake.define.{JUNCO_ARCH="$arch",JUNCO_MANYLINUX=ON,JUNCO_FFMPEG_HEADERS="${headers%;}"}
+    cmake.define.JUNCO_AVIF_16_HEADERS="$manylinux/conda/libavif/include"
+  )
+  # Python's headers are the same for both architectures, so the one that runs here builds for both.
+  _PYTHON_HOST_PLATFORM=linux-$arch SETUPTOOLS_EXT_SUFFIX=.cpython-${python/./}-$arch-linux-gnu.so \
+    PYTHONPATH=$manylinux/backend CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$manylinux/conda/python_$python/bin/python" -m pip \
+    wheel --quiet --no-deps --no-build-isolation --wheel-dir "$work/plain" "${settings[@]/#/--config-settings=}" . >&2
+  AUDITWHEEL_LD_LIBRARY_PATH=$root/usr/lib:$root/usr/lib/$arch-linux-gnu auditwheel repair --plat "manylinux_2_28_$arch" \
+    --only-plat "${system_libraries[@]/#/--exclude=}" --zip-compression-level 0 --wheel-dir "$work/bundled" \
+    "$work"/plain/*.whl 2>&1 | sed '/^INFO:/d; /^Fixed-up/d' >&2
+  wheel unpack --dest "$work/unpacked" "$work"/bundled/*.whl >&2
+  add_wheel_notices "$work"/unpacked/*
+  wheel pack --dest-dir $dist "$work"/unpacked/* >&2
+  realpath "$dist/$(basename "$work"/bundled/*.whl)"
+}
+
 run_wheel() {
+  local word architectures=() pythons=() arch python
+  for word; do
+    case $word in
+      x86_64 | aarch64) architectures+=("$word") ;;
+      3.10 | 3.11 | 3.12) pythons+=("$word") ;;
+      *) echo "./run wheel takes x86_64, aarch64, 3.10, 3.11 and 3.12 (for later ones too), not $word" >&2 && exit 2 ;;
+    esac
+  done
+  ((${#architectures[@]})) || architectures=(x86_64 aarch64)
+  ((${#pythons[@]})) || pythons=(3.10 3.11 3.12)
+  if [[ $(source /etc/os-release && echo "$ID ${VERSION_ID:-} $(uname -m)") != "debian 12 x86_64" ]] ||
+    ! command -v micromamba >/dev/null; then
+    echo "./run wheel needs Debian 12 on x86-64 (a container will do), and micromamba in the PATH." \
+      "To install Junco on this machine alone, see 'From source, with pip' in docs/install.md." >&2
+    exit 1
+  fi
+  source scripts/manylinux.sh
+  need_packages dpkg-dev:dpkg-source nasm:nasm
+  [[ ${architectures[*]} != *aarch64* ]] || need_packages g++-aarch64-linux-gnu:aarch64-linux-gnu-g++
   need_requirements scripts/wheel_requirements.txt
+  PATH=$PWD/$venv/bin:$PATH
   make_stage
-  echo "Building the wheel; the first time, this takes several minutes" >&2
-  # The component that is left out is the command's own copy of the modules.
-  pip_build wheel --no-deps --wheel-dir "$stage/plain" --config-settings=install.components=Unspecified
-  PATH=$PWD/$venv/bin:$PATH auditwheel repair "${system_libraries[@]/#/--exclude=}" \
-    --zip-compression-level 0 --wheel-dir "$stage/bundled" "$stage"/plain/*.whl >&2
-  "$venv/bin/wheel" unpack --dest "$stage/unpacked" "$stage"/bundled/*.whl >&2
-  add_wheel_notices "$stage"/unpacked/*
-  "$venv/bin/wheel" pack --dest-dir $dist "$stage"/unpacked/* >&2
-  realpath "$dist/$(basename "$stage"/bundled/*.whl)"
+  need_wheel_tools "${pythons[@]}"
+  for arch in "${architectures[@]}"; do
+    need_manylinux_root "$arch"
+    for python in "${pythons[@]}"; do build_wheel "$arch" "$python"; done
+  done
+  pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$stage/pure" packages/junco-litert >&2
+  cp "$stage"/pure/*.whl $dist
+  realpath "$dist/$(basename "$stage"/pure/*.whl)"
 }
 
 run_deb() {
@@ -77,7 +136,8 @@ run_deb() {
   # The dependencies are read from the binaries. Those of video alone are only recommended.
   printf 'Source: junco\n\nPackage: junco\nArchitecture: any\n' >"$stage/debian/control"
   needs=$(cd "$stage" && dpkg-shlibdeps -O -xjunco \
-    -dDepends $(find debian/junco/usr/{bin,lib} -type f ! -name '*.cmake' ! -name 'libjunco_video_*.so') \
+    -dDepends $(find debian/junco/usr/{bin,lib} -type f ! -name '*.cmake' ! -name '*.service' \
+      ! -name 'libjunco_video_*.so') \
     -dRecommends debian/junco/usr/lib/junco/libjunco_video_*.so)
   cat >"$root/DEBIAN/control" <<CONTROL
 Package: junco

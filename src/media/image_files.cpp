@@ -41,17 +41,27 @@ struct OptionalCodec {
   std::string_view name;
   std::string_view format;
   std::string_view package;
+  std::string_view newer_module;  ///< A wheel has a second module if the library's soname differs among systems.
 };
 
 constexpr OptionalCodec tiff_codec{"tiff", "TIFF", "libtiff6"};
-constexpr OptionalCodec avif_codec{"avif", "AVIF", "libavif15"};
+constexpr OptionalCodec avif_codec{"avif", "AVIF", "libavif16 or libavif15", "avif_16"};
 constexpr OptionalCodec heif_codec{"heif", "HEIC", "libheif1"};
+
+const media::DecoderModule& load_codec(const OptionalCodec& codec) {
+  const std::string failure = text("{} needs Junco to be built with lib{}, and that library ({} on Debian and Ubuntu)",
+                                   codec.format, codec.name, codec.package);
+  try {
+    return load_module<media::DecoderModule>(codec.newer_module.empty() ? codec.name : codec.newer_module, failure);
+  } catch (const Error&) {
+    if (codec.newer_module.empty()) throw;
+    return load_module<media::DecoderModule>(codec.name, failure);
+  }
+}
 
 template <const OptionalCodec& Optional>
 media::Raster decode_with(media::Bytes bytes, int64_t pixel_limit) {
-  constexpr const char* failure = "{} needs Junco to be built with lib{}, and that library ({} on Debian 12)";
-  static const auto& module =
-      load_module<media::DecoderModule>(Optional.name, text(failure, Optional.format, Optional.name, Optional.package));
+  static const auto& module = load_codec(Optional);
   return module.decode(bytes, pixel_limit);
 }
 

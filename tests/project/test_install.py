@@ -1,16 +1,17 @@
 """The ways in which users get Junco, from outside the checkout."""
 
-import os
 import re
 import shutil
 import subprocess
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import junco
+from debian_roots import bare_debian
 from manual import example
 from pictures import saved
 from support import COMMAND, EXAMPLE, ROOT
@@ -22,6 +23,47 @@ GRAPH = graph([placeholder("x", [1, 4]), node("scores", "Softmax", "x")])
 OPTIONAL_FORMATS = {"TIFF": "libtiff6", "AVIF": "libavif15", "HEIC": "libheif1"}
 HAN_LABELS = "一\n二\n三\n四\n"
 DRAW = "junco classify model.tflite picture.png --labels labels.txt --draw drawn.png"
+
+TOOLS = ROOT / "build" / "venv" / "bin"
+MANYLINUX = ROOT / "build" / "manylinux"
+
+# It reaches each library that the wheel holds, and has exceptions cross from one shared object to another.
+USE_OF_THE_LIBRARIES = """
+import junco
+import numpy as np
+
+classifier = junco.Classifier("model.tflite", labels="labels.txt")
+for extension in ("png", "jpg", "webp", "bmp"):
+    junco.write_image(f"copy.{extension}", junco.read_image("picture.png"))
+    print(classifier.run(f"copy.{extension}")[0].label, end=" ")
+detector = junco.Detector("ssd_mobilenet_v1_u8.tflite", labels="coco.txt", threads=2)
+print(*(each.label for each in detector.run_async("pets.jpg").result()))
+print(junco.Engine("saved.tar.gz").run({"x": np.float32([4])})[0])
+with open("saved.tar.gz", "rb") as whole, open("cut.tar.gz", "wb") as cut:
+    cut.write(whole.read()[:900])
+try:
+    junco.Engine("cut.tar.gz")
+except junco.Error as error:
+    print("cannot be unpacked" in str(error))
+"""
+USED = "triangle triangle triangle triangle dog dog\n[4.]\nTrue\n"
+
+CLIENT = r"""
+import json, subprocess, urllib.request
+
+command = ".venv/bin/junco serve ssd_mobilenet_v1_u8.tflite --labels coco.txt --json --http 127.0.0.1:0 --zmq ipc://socket"
+with subprocess.Popen(command.split(), stdout=subprocess.PIPE) as server:
+    try:
+        address = json.loads(server.stdout.readline())["http"]
+        head = b'--part\r\nContent-Disposition: form-data; name="image"; filename="pets.jpg"\r\n\r\n'
+        body = head + open("pets.jpg", "rb").read() + b"\r\n--part--\r\n"
+        headers = {"Content-Type": "multipart/form-data; boundary=part"}
+        request = urllib.request.Request(f"{address}/v1/vision/detection", body, headers)
+        reply = json.load(urllib.request.urlopen(request))
+        print(*(each["label"] for each in reply["predictions"][:2]))
+    finally:
+        server.terminate()
+"""
 
 PROGRAM = """
 #include <junco/junco.h>
@@ -135,85 +177,149 @@ def test_pip_installs_from_git(tmp_path):
 
 
 @pytest.fixture
-def bare_debian(tmp_path):
-    """The home folder, with the examples, in a Debian 12 that has only Python; and a shell there."""
-    if os.geteuid() != 0:
-        pytest.skip("debootstrap and chroot need root")
-    cached, root = ROOT / "build" / "debian_root", tmp_path / "debian"
-    if not cached.exists():
-        partial = cached.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        output_of("debootstrap", "--variant=minbase", "--include=python3-venv", "bookworm", partial, folder=tmp_path)
-        partial.rename(cached)
-    output_of("cp", "--archive", cached, root, folder=tmp_path)
-    for name in ("hosts", "resolv.conf"):
-        shutil.copy(Path("/etc", name), root / "etc")
-    put_examples_in(root / "root")
-
-    def shell(script):
-        # The loader reads /proc to find a program's own folder.
-        enter = ["unshare", "--pid", "--fork", "--mount-proc", f"--root={root}", "--wd=/root"]
-        settings = ["PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=."]
-        return output_of(*enter, "env", "--ignore-environment", *settings, "sh", "-ec", script, folder=tmp_path)
-
-    assert not re.search(
-        r"-dev$|^libjpeg|^libav", shell("dpkg-query --show --showformat='${Package}\\n'"), re.MULTILINE
-    )
-    yield root / "root", shell
-    shutil.rmtree(root)
+def debian(request, tmp_path):
+    """The home folder, with the examples, in a release of Debian that has only Python; and a shell there."""
+    with bare_debian(getattr(request, "param", "bookworm"), tmp_path) as (home, shell):
+        put_examples_in(home)
+        yield home, shell
 
 
-def build_package(kind):
-    return Path(output_of(ROOT / "run", kind, folder=ROOT).strip())
+@cache
+def built(*arguments):
+    """The packages that ./run makes."""
+    return [Path(line) for line in output_of(ROOT / "run", *arguments, folder=ROOT).splitlines()]
 
 
-@pytest.fixture(scope="module")
-def wheel():
-    return build_package("wheel")
+def wheel_for(architecture, python):
+    return built("wheel", architecture, python)[0]
+
+
+def pip(*arguments, folder, python, architecture="x86_64"):
+    """Runs pip for another Python and machine."""
+    platforms = [f"--platform=manylinux{glibc}_{architecture}" for glibc in ("2014", "_2_27", "_2_28")]
+    output_of(TOOLS / "pip", *arguments, "--only-binary=:all:", f"--python-version={python}", *platforms, folder=folder)
+
+
+def put_real_models_in(folder, corpus):
+    for file in ("tflite/ssd_mobilenet_v1_u8.tflite", "images/pets.jpg", "labels/coco.txt"):
+        shutil.copy(corpus / file, folder)
+    shutil.make_archive(folder / "saved", "gztar", corpus / "tensorflow" / "half_plus_two_tf2")
+    (folder / "use.py").write_text(USE_OF_THE_LIBRARIES)
 
 
 @pytest.mark.slow
-def test_the_wheel_needs_only_python(wheel, bare_debian):
-    home, shell = bare_debian
-    shutil.copy(wheel, home)
-    output_of(ROOT / "build" / "venv" / "bin" / "pip", "download", "numpy", folder=home)
+@pytest.mark.parametrize(
+    ("debian", "python", "build", "ffmpeg", "avif"),
+    [
+        ("bookworm", "3.11", "3.11", "libavdevice59", "libavif15"),
+        ("trixie", "3.13", "3.12", "libavdevice61", "libavif16"),
+    ],
+    indirect=["debian"],
+    ids=["bookworm", "trixie"],
+)
+def test_the_wheel_needs_only_python_and_uses_the_system_s_larger_libraries(
+    debian, corpus, python, build, ffmpeg, avif
+):
+    home, shell = debian
+    assert shell("python3 --version").startswith(f"Python {python}.")
+    shutil.copy(wheel_for("x86_64", build), home)
+    pip("download", "numpy", folder=home, python=python)
     assert "triangle" in shell(example("install.md", "The wheel", "sh"))
     check_python_package(shell)
+    put_real_models_in(home, corpus)
+    assert shell(".venv/bin/python use.py") == USED
+    (home / "client.py").write_text(CLIENT)
+    assert shell(".venv/bin/python client.py") == "dog dog\n"
+
     (home / "in.mp4").write_bytes(bytes(100))
-    assert "libavdevice59" in shell("! .venv/bin/junco classify model.tflite in.mp4 2>&1")
-    for format, package in OPTIONAL_FORMATS.items():
+    assert "install FFmpeg" in shell("! .venv/bin/junco classify model.tflite in.mp4 2>&1")
+    for format, package in {**OPTIONAL_FORMATS, "AVIF": avif}.items():
         (home / "picture").write_bytes(example_picture(format))
         assert package in shell("""! .venv/bin/python -c "import junco; junco.read_image('picture')" 2>&1""")
+    labels = (home / "labels.txt").read_text()
     (home / "labels.txt").write_text(HAN_LABELS)
     assert "libpangocairo-1.0-0" in shell(f"! .venv/bin/{DRAW} 2>&1")
 
+    (home / "labels.txt").write_text(labels)
+    shell(
+        f"apt-get update; apt-get install --no-install-recommends {ffmpeg} {avif} libtiff6 libheif1 libpangocairo-1.0-0"
+    )
+    check_video(shell)
+    check_picture_modules(shell, home, ".venv/bin/")
+
 
 @pytest.mark.slow
-def test_the_wheel_uses_the_system_s_larger_libraries(wheel, tmp_path):
+def test_the_wheel_runs_on_the_oldest_system_that_it_names(corpus, tmp_path):
+    """That is glibc 2.28, with GCC 8's C++ runtime and Python 3.10."""
+    pip("install", "--target=packages", wheel_for("x86_64", "3.10"), folder=tmp_path, python="3.10")
     put_examples_in(tmp_path)
-    shutil.copy(wheel, tmp_path)
-    shell_in(tmp_path)(example("install.md", "The wheel", "sh"))
-    check_video(shell_in(tmp_path))
-    check_picture_modules(shell_in(tmp_path), tmp_path, ".venv/bin/")
+    put_real_models_in(tmp_path, corpus)
+    fetch = "source scripts/manylinux.sh; conda_packages gcc_8 --no-deps libstdcxx-ng=8.5"
+    output_of("bash", "-ec", fetch, folder=ROOT)
+    glibc, python = MANYLINUX / "x86_64/root/lib64", MANYLINUX / "conda/python_3.10"
+    # Python's own folder has a newer runtime, so the old one is loaded first.
+    runtime = f"{python}/lib/libgcc_s.so.1:{MANYLINUX}/conda/gcc_8/lib/libstdc++.so.6"
+    old = f"LD_PRELOAD={runtime} {glibc}/ld-2.28.so --inhibit-cache --library-path {glibc}:{python}/lib"
+    shell = shell_in(tmp_path)
+    assert (
+        shell(f"""{old} {python}/bin/python -c 'import os; print(os.confstr("CS_GNU_LIBC_VERSION"))'""")
+        == "glibc 2.28\n"
+    )
+    assert shell(f"PYTHONPATH=packages {old} {python}/bin/python use.py") == USED
+    assert "triangle" in shell(f"{old} packages/junco/{DRAW}")
 
 
 @pytest.mark.slow
-def test_the_wheel_has_a_notice_for_each_library(wheel):
-    assert re.fullmatch(rf"junco-{VERSION}-cp3\d+-cp3\d+-manylinux_.*\.whl", wheel.name)
+def test_the_arm_wheel_runs_under_qemu(corpus, tmp_path):
+    wheel = wheel_for("aarch64", "3.11")
+    pip("install", "--target=packages", wheel, folder=tmp_path, python="3.11", architecture="aarch64")
+    put_examples_in(tmp_path)
+    put_real_models_in(tmp_path, corpus)
+    system = (
+        "python3.11-minimal libpython3.11-{minimal,stdlib} libc6 libstdc++6 libgcc-s1 libexpat1 libffi8 libssl3 zlib1g"
+    )
+    fetch = (
+        f"source scripts/setup.sh; need_packages qemu-user:qemu-aarch64; unpack_arm_packages build/arm_system {system}"
+    )
+    output_of("bash", "-ec", fetch, folder=ROOT)
+    # Pages have 16 KiB, as on a Raspberry Pi 5.
+    qemu = f"qemu-aarch64 -cpu cortex-a76 -p 16384 -L {ROOT}/build/arm_system"
+    shell = shell_in(tmp_path)
+    assert shell(f"PYTHONPATH=packages {qemu} {ROOT}/build/arm_system/usr/bin/python3.11 use.py") == USED
+    assert "triangle" in shell(f"{qemu} packages/junco/{DRAW}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("architecture", "python", "tag"),
+    [("x86_64", "3.10", "cp310-cp310"), ("x86_64", "3.12", "cp312-abi3"), ("aarch64", "3.11", "cp311-cp311")],
+)
+def test_the_wheel_is_portable_and_small_and_has_its_notices(architecture, python, tag, tmp_path):
+    wheel = wheel_for(architecture, python)
+    assert wheel.name == f"junco-{VERSION}-{tag}-manylinux_2_28_{architecture}.whl"
+    assert wheel.stat().st_size < 15_000_000
+
     licences = zipfile.Path(wheel, f"junco-{VERSION}.dist-info/licenses/")
     assert (licences / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
-    packages = dict(line.split()[:2] for line in (licences / "third-party/bundled.txt").read_text().splitlines())
-    assert set(packages) == {library.name for library in zipfile.Path(wheel, "junco.libs/").iterdir()}
-    assert not any(library.startswith(("libav", "libheif", "libx265", "libjbig", "libpango")) for library in packages)
-    assert all((licences / f"third-party/{package}.txt").read_text() for package in packages.values())
+    packages = [line.split()[0] for line in (licences / "third-party/bundled.txt").read_text().splitlines()]
+    assert all("Copyright" in (licences / f"third-party/{package}.txt").read_text() for package in packages)
+    separate = sorted(library.name.split("-")[0] for library in zipfile.Path(wheel, "junco.libs/").iterdir())
+    assert separate == ["libcpuinfo", "libexif"]
+    assert {"libcpuinfo0", "libexif-dev", "libjpeg-turbo", "protobuf", "zeromq3"} <= set(packages)
+
+    # A private copy of the C++ runtime's state would part it from the other libraries of the process.
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    for binary in (tmp_path / "junco").glob("*.so"):
+        imports = output_of("readelf", "--wide", "--dyn-syms", binary, folder=tmp_path)
+        assert "UND __gxx_personality_v0@CXXABI_1.3" in imports
 
 
 @pytest.mark.slow
-def test_the_debian_package_brings_what_it_needs(bare_debian):
-    home, shell = bare_debian
-    shutil.copy(build_package("deb"), home)
-    shell("echo 'APT::Get::Assume-Yes true;' >/etc/apt/apt.conf.d/yes; apt-get update")
-    assert "triangle" in shell(example("install.md", "The Debian package", "sh").replace("sudo ", ""))
+def test_the_debian_package_brings_what_it_needs(debian):
+    home, shell = debian
+    shutil.copy(built("deb")[0], home)
+    shell("apt-get update")
+    assert "triangle" in shell(example("install.md", "The Debian package", "sh"))
     assert "scores" in shell("junco inspect graph.pbtxt")
     check_picture_modules(shell, home)
     assert shell("dpkg-query --show --showformat='${Version}' junco") == VERSION
