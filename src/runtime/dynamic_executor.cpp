@@ -164,7 +164,8 @@ void DynamicExecutor::run_dynamic(int64_t index) {
   NodeState& state = node_states_[index];
   const RunContext& run = *context_.run;
   state.op->check(Operands(graph(), node));
-  std::ranges::transform(node.inputs, state.inputs.begin(), [&](ValueId id) { return value(id); });
+  std::ranges::transform(node.inputs, state.inputs.begin(),
+                         [&](ValueId id) { return id == no_value ? TensorRef() : value(id); });
   // The steps of a subgraph have their own entries in the profile.
   const bool is_timed = run.profile != nullptr && state.callees.empty();
   const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();

@@ -20,7 +20,6 @@ from c_api import (
     LIBRARY,
     OK,
     REPORTER,
-    UNRESOLVED_OPS,
     Interpreter,
     api,
     items,
@@ -153,13 +152,13 @@ def test_every_function_takes_null_for_any_argument():
     script = f"""
 from c_api import Interpreter, api
 for name in {names}:
-    getattr(api, name)(*[None] * 6)
+    getattr(api, name)(*[None] * 10)
     with Interpreter({accumulator()}) as it:
         owners = {{"InterpreterOptions": api.InterpreterOptionsCreate(), "Interpreter": it.handle,
                    "SignatureRunner": it.GetSignatureRunner(b"add"), "Tensor": it.GetInputTensor(0)}}
         owner = next((owners[prefix] for prefix in owners if name.startswith(prefix)), None)
         if not name.startswith(("InterpreterCreate", "InterpreterDelete", "TensorRealloc")):
-            getattr(api, name)(owner, *[None] * 5)
+            getattr(api, name)(owner, *[None] * 9)
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT / "tests" / "support", check=False).returncode == 0
 
@@ -301,13 +300,6 @@ def test_delegates_that_cannot_be_used_leave_the_model_on_the_cpu_and_say_so(dou
         for message, cause in zip(it.messages, ["nnapi", "vulkan", "opaque interface", "null"], strict=True):
             assert cause in message.lower()
     api.GpuDelegateV2Delete(gpu)
-
-
-def test_an_op_that_junco_lacks_is_named_even_if_the_program_registers_it():
-    w = Writer()
-    with Interpreter(w.finish(apply(w, "Mystery", w.input(np.float32, [1]))), AddCustomOp=b"Mystery") as it:
-        assert it.AllocateTensors() == UNRESOLVED_OPS
-        assert ["registered" in it.messages[0], "Mystery" in it.messages[1]] == [True, True]
 
 
 def test_it_is_installed_apart_from_the_real_library(tmp_path):

@@ -83,12 +83,14 @@ def read(tensor, dtype=np.float32):
 class Interpreter:
     """Passes itself to the functions "TfLiteInterpreter...", and collects the messages."""
 
-    def __init__(self, content, **options):
+    def __init__(self, content, configure=None, **options):
         self.messages = []
         self.reporter = REPORTER(lambda _, text, __: self.messages.append(text.decode()))
         model, settings = api.ModelCreate(content, c_size_t(len(content))), api.InterpreterOptionsCreate()
         for name, value in options.items():
             getattr(api, f"InterpreterOptions{name}")(settings, value)
+        if configure:
+            configure(settings)
         api.InterpreterOptionsSetErrorReporter(settings, self.reporter, None)
         self.handle = api.InterpreterCreate(model, settings)
         api.InterpreterOptionsDelete(settings)

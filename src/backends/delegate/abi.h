@@ -1,6 +1,7 @@
 #pragma once
 
-// The structs of TensorFlow Lite's C API that only delegates use. The order and sizes of all fields are fixed.
+// The structs of TensorFlow Lite's C API that only delegates and kernels use. The order and sizes of all fields are
+// fixed.
 
 #include "formats/tflite/abi.h"
 

@@ -1,7 +1,5 @@
 #include "backends/delegate/context.h"
 
-#include <cstdarg>
-#include <cstdio>
 #include <set>
 
 #include "base/fail.h"
@@ -12,23 +10,13 @@ namespace {
 // A delegate may report on each node that it declines; the cause of a failure comes last.
 constexpr size_t max_report_length = 1000;
 
-template <typename T>
-T& non_null(T* pointer) {
-  if (pointer == nullptr)
-    fail(ErrorCategory::runtime, "the delegate passed a null pointer to a TfLiteContext function");
-  return *pointer;
-}
-
 }  // namespace
 
 Context::Context(std::shared_ptr<Delegate> delegate, const Graph& graph, const std::vector<bool>& has_shape,
                  Model model, size_t index, int threads)
-    : TfLiteContext{.recommended_num_threads = threads},
+    : KernelContext(graph, std::move(model), index, threads),
       delegate_(std::move(delegate)),
-      model_(std::move(model)),
-      tensors_(*this, graph, model_.subgraph(index).tensors),
       plan_(graph, has_shape, model_, index) {
-  impl = empty_subgraph_.data();
   install_callbacks();
   for (const Node& step : plan_.steps()) {
     if (!plan_[step.origin.index].is_offered) continue;
@@ -54,18 +42,6 @@ Context::~Context() {
   }
 }
 
-template <typename Action>
-TfLiteStatus Context::run_callback(TfLiteContext* context, const Action& action) noexcept {
-  auto& self = static_cast<Context&>(*context);
-  try {
-    action(self);
-    return TfLiteStatus::ok;
-  } catch (const std::exception& error) {
-    self.add_message(error.what());
-    return TfLiteStatus::error;
-  }
-}
-
 void Context::add_message(std::string_view message) {
   while (message.ends_with('\n')) message.remove_suffix(1);
   if (!messages_.empty()) messages_ += "; ";
@@ -74,19 +50,9 @@ void Context::add_message(std::string_view message) {
   std::ranges::replace(messages_, '\n', ' ');
 }
 
-void Context::report(TfLiteContext* context, const char* format, ...) noexcept {
-  std::array<char, max_report_length> message{};
-  va_list arguments;
-  va_start(arguments, format);
-  std::vsnprintf(message.data(), message.size(), format, arguments);
-  va_end(arguments);
-  run_callback(context, [&](Context& self) { self.add_message(message.data()); });
-}
-
 void Context::install_callbacks() {
-  report_error = report;
   get_execution_plan = [](TfLiteContext* context, TfLiteIntArray** plan) {
-    return run_callback(context, [&](Context& self) {
+    return run_callback<Context>(context, [&](Context& self) {
       if (self.listed_plan_ == nullptr) {
         std::vector<int> indices;
         for (const Node& step : self.plan_.steps()) indices.push_back(step.origin.index);
@@ -96,14 +62,14 @@ void Context::install_callbacks() {
     });
   };
   get_node_and_registration = [](TfLiteContext* context, int index, TfLiteNode** node, TfLiteRegistration** found) {
-    return run_callback(context, [&](Context& self) {
+    return run_callback<Context>(context, [&](Context& self) {
       non_null(node) = &self.plan_[index].node;
       non_null(found) = &self.plan_[index].registration;
     });
   };
   preview_partitioning = [](TfLiteContext* context, const TfLiteIntArray* nodes, TfLiteDelegateParams** partitions,
                             int* count) {
-    return run_callback(context, [&](Context& self) {
+    return run_callback<Context>(context, [&](Context& self) {
       const std::vector<Partition> parts = self.plan_.preview(non_null(nodes).span());
       self.previewed_.clear();
       for (const Partition& part : parts) self.previewed_.push_back(self.params_of(part, nullptr));
@@ -113,44 +79,8 @@ void Context::install_callbacks() {
   };
   replace_node_subsets = [](TfLiteContext* context, TfLiteRegistration registration, const TfLiteIntArray* nodes,
                             TfLiteDelegate* owner) {
-    return run_callback(context, [&](Context& self) { self.add_kernels(registration, non_null(nodes).span(), owner); });
-  };
-  add_tensors = [](TfLiteContext* context, int count, int* first) {
-    return run_callback(context, [&](Context& self) {
-      const int index = self.tensors_.add(count);
-      if (first != nullptr) *first = index;
-    });
-  };
-  resize_tensor = [](TfLiteContext* context, TfLiteTensor* tensor, TfLiteIntArray* dims) {
-    return run_callback(context, [&](Context& self) {
-      // The host now owns `dims`, and the delegate may still read it as the tensor's.
-      Array taken(dims == non_null(tensor).dims ? nullptr : dims, std::free);
-      self.tensors_.resize(self.tensors_.index_of(tensor), shape_from(dims));
-      if (taken) std::free(std::exchange(tensor->dims, taken.release()));
-    });
-  };
-  get_external_context = [](TfLiteContext* context, int type) {
-    const std::map<int, void*>& known = static_cast<Context*>(context)->external_contexts_;
-    return known.contains(type) ? known.at(type) : nullptr;
-  };
-  set_external_context = [](TfLiteContext* context, int type, void* external) {
-    run_callback(context, [&](Context& self) { self.external_contexts_[type] = external; });
-  };
-  get_model_metadata = [](const TfLiteContext* context, const char* name, const char** bytes, size_t* size) {
-    if (name == nullptr || bytes == nullptr || size == nullptr) return TfLiteStatus::error;
-    const auto& metadata = static_cast<const Context*>(context)->model_.metadata();
-    const auto found = std::ranges::find_if(metadata, [&](const auto& entry) { return entry.first == name; });
-    const bool exists = found != metadata.end();
-    *bytes = exists ? reinterpret_cast<const char*>(found->second.data()) : nullptr;
-    *size = exists ? found->second.size() : 0;
-    return exists ? TfLiteStatus::ok : TfLiteStatus::error;
-  };
-  release_subgraph_context = [](TfLiteContext* context, int index) {
-    report(context, "Junco does not expose subgraph %d to delegates", index);
-    return TfLiteStatus::error;
-  };
-  acquire_subgraph_context = [](TfLiteContext* context, int index, TfLiteContext** /*acquired*/) {
-    return context->release_subgraph_context(context, index);
+    return run_callback<Context>(context,
+                                 [&](Context& self) { self.add_kernels(registration, non_null(nodes).span(), owner); });
   };
 }
 

@@ -1,5 +1,6 @@
 #include "backends/delegate/tensors.h"
 
+#include <cstring>
 #include <functional>
 
 #include "base/buffer.h"
@@ -17,6 +18,14 @@ constexpr size_t spare_tensors = 1024;
 bool is_in_arena(const TfLiteTensor& tensor) {
   return tensor.allocation_type == TfLiteAllocationType::arena ||
          tensor.allocation_type == TfLiteAllocationType::persistent;
+}
+
+bool has_dims(const TfLiteTensor& tensor, const Shape& shape) {
+  return tensor.dims != nullptr && std::ranges::equal(tensor.dims->span(), shape);
+}
+
+void set_dims(TfLiteTensor& tensor, const Shape& shape) {
+  if (!has_dims(tensor, shape)) std::free(std::exchange(tensor.dims, tflite::c_array_of<int>(shape)));
 }
 
 void describe(TfLiteTensor& tensor, const Value& value, const TensorInfo* declared) {
@@ -106,24 +115,34 @@ void Tensors::release_constant(int index) {
 
 void Tensors::resize(int index, const Shape& shape) {
   TfLiteTensor& tensor = (*this)[index];
-  const DType dtype = tensor.type >= 0 && tensor.type < std::ssize(tflite::c_types) ? tflite::c_types[tensor.type].dtype
-                                                                                    : DType::unknown;
+  const DType dtype = tflite::dtype_of_c_type(tensor.type);
   const size_t bytes = static_cast<size_t>(shape.elements()) * size_of(dtype);
-  const bool is_same = tensor.dims != nullptr && std::ranges::equal(tensor.dims->span(), shape);
-  if (is_same && tensor.data != nullptr && tensor.bytes == bytes) return;
+  if (dtype == DType::string && tflite::owns_data(tensor)) return set_dims(tensor, shape);
+  if (has_dims(tensor, shape) && tensor.data != nullptr && tensor.bytes == bytes) return;
   if (dtype == DType::unknown || dtype == DType::string || !(is_in_arena(tensor) || tflite::owns_data(tensor))) {
     fail(ErrorCategory::runtime, "tensor {} cannot be resized", index);
   }
   if (tflite::owns_data(tensor)) {
     void* fresh = tflite::c_allocate(bytes + overread);
+    // Kernels write their results to a tensor that is large enough for any, and then shrink it.
+    if (tensor.data != nullptr) std::memcpy(fresh, tensor.data, std::min(bytes, tensor.bytes));
     if (tensor.data != memories_[index].bytes.get()) std::free(tensor.data);
     tensor.data = fresh;
   } else {
     tensor.data = nullptr;
   }
-  if (!is_same) std::free(std::exchange(tensor.dims, tflite::c_array_of<int>(shape)));
+  set_dims(tensor, shape);
   tensor.bytes = bytes;
   allocate(index);
+}
+
+void Tensors::lend(int index, const Shape& shape, std::byte* data) {
+  TfLiteTensor& tensor = (*this)[index];
+  set_dims(tensor, shape);
+  tensor.bytes = static_cast<size_t>(shape.elements()) * size_of(tflite::dtype_of_c_type(tensor.type));
+  tensor.data = data;
+  // With no owner and no size, it is neither freed nor used again.
+  memories_[index] = {std::shared_ptr<const std::byte>(std::shared_ptr<void>(), data), 0};
 }
 
 void Tensors::allocate(int index) {

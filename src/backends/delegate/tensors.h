@@ -32,8 +32,11 @@ class Tensors {
   void set_constant(int index, const std::shared_ptr<const std::byte>& elements, std::span<const std::byte> file);
   void release_constant(int index);
 
-  /// Changes the shape, and allocates memory for it.
+  /// Changes the shape, and allocates memory for it. A string tensor gets only the shape.
   void resize(int index, const Shape& shape);
+
+  /// Gives a tensor that does not own its data a shape, and memory of the caller's or none.
+  void lend(int index, const Shape& shape, std::byte* data);
 
   /// Allocates a tensor that has no memory. Its address then stays the same unless it grows.
   void allocate(int index);

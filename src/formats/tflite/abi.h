@@ -13,7 +13,14 @@
 
 #include "junco/tensor.h"
 
-enum class TfLiteStatus { ok = 0, error = 1, delegate_error = 2, unresolved_ops = 7, cancelled = 8 };
+enum class TfLiteStatus {
+  ok = 0,
+  error = 1,
+  delegate_error = 2,
+  unresolved_ops = 7,
+  cancelled = 8,
+  shape_not_known = 9
+};
 
 enum class TfLiteAllocationType { none, read_only, arena, persistent, dynamic, persistent_read_only, custom };
 
@@ -108,6 +115,10 @@ inline constexpr std::array<CType, 22> c_types{{{"NOTYPE"},
                                                 {"UINT4"}}};
 
 constexpr int c_type_of(DType dtype) { return std::ranges::find(c_types, dtype, &CType::dtype) - c_types.begin(); }
+
+constexpr DType dtype_of_c_type(int type) {
+  return type >= 0 && type < std::ssize(c_types) ? c_types[type].dtype : DType::unknown;
+}
 
 /// Zeroed memory, to be released with `free`.
 inline void* c_allocate(size_t bytes) {

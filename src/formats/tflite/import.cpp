@@ -161,13 +161,14 @@ ImportedGraph GraphImporter::import_graph(const fb::SubGraph& source, const std:
             op->opcode_index(), codes_.size());
     const fb::OperatorCode& code = *codes_[op->opcode_index()];
     const Origin origin{index, op_name(code)};
-    with_context([&] { return origin.to_string(); },
-                 [&] {
-                   Node node{nullptr, file_tensors(op->inputs(), true), file_tensors(op->outputs()), origin};
-                   imported.nodes.push_back({origin.name, node.inputs, node.outputs});
-                   import_operator({builtin_code(code), *op, std::move(node), file_tensors(op->intermediates()), graph,
-                                    context_, unsupported, subgraph});
-                 });
+    with_context(
+        [&] { return origin.to_string(); },
+        [&] {
+          Node node{nullptr, file_tensors(op->inputs(), true), file_tensors(op->outputs()), origin};
+          imported.nodes.push_back({origin.name, node.inputs, node.outputs});
+          import_operator({builtin_code(code), *op, std::move(node), file_tensors(op->intermediates()), graph, context_,
+                           unsupported, subgraph, static_cast<size_t>(callers.back()), code.version()});
+        });
   }
   for (TensorInfo& tensor : imported.tensors) {
     if (tensor.dtype == DType::unknown) tensor.dtype = graph[tensor.index].dtype();  // Flex ops give lists a type.
@@ -207,8 +208,9 @@ Imported import_with_weights(const FileBytes& file, std::map<std::filesystem::pa
                              const std::filesystem::path& path, const LoadOptions& options) {
   const fb::Model& model = verified_model(file.span());
   Imported imported{.format = "tflite", .description = copy_of(model.description()), .is_zero_copy = true};
-  imported.graphs =
-      GraphImporter({file, model, options.custom_ops, has_ragged_lists(model)}, path, std::move(weights)).import_all();
+  imported.graphs = GraphImporter({file, model, options.custom_ops, options.resolver, has_ragged_lists(model)}, path,
+                                  std::move(weights))
+                        .import_all();
   require(!imported.graphs.empty(), "it has no subgraphs");
   for (const fb::Metadata* entry : tables_of(model.metadata())) {
     // Tools that drop buffers leave stale entries behind, which do not keep the model from running.

@@ -77,9 +77,11 @@ void import_operator(OpReader in) {
       in.custom_options.assign(options.begin(), options.end());
       if (const auto given = in.context.custom_ops.find(name); given != in.context.custom_ops.end()) {
         in.use(UserOp(name, given->second, std::as_bytes(std::span(in.custom_options))));
-      } else if (name.starts_with("Flex")) {
-        return import_flex_operator(in.custom_options, in.context, node, graph);
+      } else if (in.context.resolver != nullptr) {
+        node.op = in.context.resolver->resolve(
+            {in.graph_index, graph, node, in.intermediates, in.version, in.custom_options});
       }
+      if (!node.op && name.starts_with("Flex")) return import_flex_operator(in.custom_options, in.context, node, graph);
     }
     if (const OpRow* row = node.op ? nullptr : find_op(in.code, name)) {
       row->read(in);

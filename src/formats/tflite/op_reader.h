@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/file_bytes.h"
+#include "formats/tflite/node_resolver.h"
 #include "formats/tflite/operators.h"
 #include "junco/custom_op.h"
 #include "ops/elementwise/unary.h"
@@ -16,6 +17,7 @@ struct ImportContext {
   const FileBytes& file;
   const fb::Model& stored;
   const CustomOps& custom_ops;
+  NodeResolver* resolver = nullptr;
   bool has_ragged_lists = false;  ///< Whether the items of a tensor list may differ in shape.
   std::map<std::pair<std::string, std::string>, int32_t> handles = {};  ///< Resource ids, by container and name.
 };
@@ -62,6 +64,8 @@ struct OpReader {
   ImportContext& context;
   const std::vector<std::string>& unsupported;                      ///< `ImportedTensor::unsupported` for each tensor.
   std::function<std::shared_ptr<const Graph>(int index)> subgraph;  ///< Imports a subgraph that the op calls.
+  size_t graph_index = 0;
+  int version = 1;
   std::vector<uint8_t> custom_options = {};  ///< A copy, as FlexBuffers need an alignment that the file may lack.
   fb::Activation activation = fb::Activation::NONE;  ///< Becomes a node of its own, after the op's.
 };

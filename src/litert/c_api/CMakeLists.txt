@@ -1,6 +1,6 @@
-add_library(tensorflowlite_c SHARED ../interpreter.cpp delegates.cpp interpreter.cpp
-  options.cpp signature_runner.cpp tensor.cpp)
-target_link_libraries(tensorflowlite_c PRIVATE junco_static junco_options)
+add_library(tensorflowlite_c SHARED ../interpreter.cpp arrays.cpp custom_kernels.cpp delegates.cpp interpreter.cpp
+  opaque.cpp operators.cpp options.cpp signature_runner.cpp tensor.cpp)
+target_link_libraries(tensorflowlite_c PRIVATE junco_static junco_options junco_headers)
 junco_export_only(tensorflowlite_c ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tensorflowlite_c PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}

@@ -1,9 +1,11 @@
 #include "litert/c_api/interpreter.h"
 
+#include "litert/c_api/custom_kernels.h"
+
 using junco::Error;
 
-TfLiteInterpreter::TfLiteInterpreter(const junco::Model& model, const TfLiteInterpreterOptions& options)
-    : core(model, options.threads),
+TfLiteInterpreter::TfLiteInterpreter(const TfLiteModel& model, const TfLiteInterpreterOptions& options)
+    : core(junco::litert::with_custom_kernels(model, options), options.threads),
       reporter(options.reporter),
       main(core.subgraph(0)),
       can_cancel_(options.can_cancel) {
@@ -13,7 +15,9 @@ TfLiteInterpreter::TfLiteInterpreter(const junco::Model& model, const TfLiteInte
     };
   }
   if (options.uses_nnapi) add_delegate({.device = "nnapi"});
-  if (options.has_user_ops) reporter.report("Junco cannot run ops registered through the C API; it uses its own");
+  if (options.registrations.has_builtin_ops) {
+    reporter.report("Junco cannot run the kernels that are registered for builtin ops; it uses its own");
+  }
   if (options.has_profiler) reporter.report("Junco does not support telemetry profilers; this one will get no events");
   for (const junco::litert::DelegateConfig& delegate : options.delegates) add_delegate(delegate);
 }
@@ -106,7 +110,7 @@ TFLITE_C_API Handle* TfLiteInterpreterCreate(const TfLiteModel* model, const TfL
   const TfLiteInterpreterOptions& chosen = options ? *options : defaults;
   return chosen.reporter.or_null([&] {
     if (model == nullptr) throw_invalid_argument("the model is null");
-    return new Handle(model->model, chosen);
+    return new Handle(*model, chosen);
   });
 }
 

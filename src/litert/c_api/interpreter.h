@@ -22,7 +22,7 @@ struct TfLiteSignatureRunner {
 struct TfLiteInterpreter {
   using SubgraphView = junco::litert::SubgraphView;
 
-  TfLiteInterpreter(const junco::Model& model, const TfLiteInterpreterOptions& options);
+  TfLiteInterpreter(const TfLiteModel& model, const TfLiteInterpreterOptions& options);
 
   /// Cancels a run that another thread has in progress, and waits for it.
   ~TfLiteInterpreter();

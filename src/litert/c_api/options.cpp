@@ -4,19 +4,13 @@
 
 #include <new>
 
+#include "litert/c_api/custom_kernels.h"
 #include "platform/paths.h"
 
 namespace junco::litert {
 namespace {
 
 using Options = TfLiteInterpreterOptions;
-
-/// The warning waits until the interpreter is created, because the error reporter may not be set yet.
-void set_user_ops(Options* options) {
-  if (options) options->has_user_ops = true;
-}
-
-void report_registration() { Reporter().report("Junco cannot run ops that are registered through the C API"); }
 
 }  // namespace
 
@@ -31,7 +25,8 @@ TFLITE_C_API TfLiteModel* TfLiteModelCreateWithErrorReporter(const void* data, s
                                                              void* user_data) {
   return Reporter{callback, user_data}.or_null([&] {
     if (data == nullptr) throw_invalid_argument("the model's data is null");
-    return new TfLiteModel{Model::load(std::span(static_cast<const std::byte*>(data), size))};
+    const std::span bytes(static_cast<const std::byte*>(data), size);
+    return new TfLiteModel(load_model([&](const LoadOptions& how) { return Model::load(bytes, {}, how); }));
   });
 }
 
@@ -39,7 +34,7 @@ TFLITE_C_API TfLiteModel* TfLiteModelCreateFromFileWithErrorReporter(const char*
                                                                      void* user_data) {
   return Reporter{callback, user_data}.or_null([&] {
     if (path == nullptr) throw_invalid_argument("the model's path is null");
-    return new TfLiteModel{Model::load(path_from_utf8(path))};
+    return new TfLiteModel(load_model([&](const LoadOptions& how) { return Model::load(path_from_utf8(path), how); }));
   });
 }
 
@@ -95,34 +90,5 @@ TFLITE_C_API void TfLiteInterpreterOptionsSetEnableDelegateFallback(Options* opt
 TFLITE_C_API void TfLiteInterpreterOptionsSetTelemetryProfiler(Options* options, const void* profiler) {
   if (options) options->has_profiler = profiler != nullptr;
 }
-
-// Functions that register kernels. The caller cleans up the arguments, so unused ones need not be declared.
-
-TFLITE_C_API void TfLiteInterpreterOptionsAddBuiltinOp(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsAddCustomOp(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsAddOperator(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsAddRegistrationExternal(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsSetOpResolver(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsSetOpResolverV1(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsSetOpResolverV2(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsSetOpResolverV3(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsSetOpResolverExternal(Options* options) { set_user_ops(options); }
-TFLITE_C_API void TfLiteInterpreterOptionsSetOpResolverExternalWithFallback(Options* options) { set_user_ops(options); }
-
-TFLITE_C_API void* TfLiteRegistrationExternalCreate() {
-  report_registration();
-  return nullptr;
-}
-
-TFLITE_C_API int TfLiteRegistrationExternalGetBuiltInCode() {
-  report_registration();
-  return -1;
-}
-
-TFLITE_C_API void TfLiteRegistrationExternalSetInit() { report_registration(); }
-TFLITE_C_API void TfLiteRegistrationExternalSetFree() { report_registration(); }
-TFLITE_C_API void TfLiteRegistrationExternalSetPrepare() { report_registration(); }
-TFLITE_C_API void TfLiteRegistrationExternalSetInvoke() { report_registration(); }
-TFLITE_C_API void TfLiteRegistrationExternalDelete() { report_registration(); }
 
 }  // namespace junco::litert

@@ -2,11 +2,13 @@
 
 #include <vector>
 
+#include "litert/c_api/operators.h"
 #include "litert/c_api/reporter.h"
 #include "litert/interpreter.h"
 
 struct TfLiteModel {
   junco::Model model;
+  bool has_placeholders = false;  ///< Whether its custom nodes have not been read yet.
 };
 
 namespace junco::litert {
@@ -21,8 +23,8 @@ struct TfLiteInterpreterOptions {
   bool uses_nnapi = false;
   bool can_cancel = false;
   bool falls_back_to_cpu = false;
-  bool has_user_ops = false;
   bool has_profiler = false;
   std::vector<junco::litert::DelegateConfig> delegates;
+  junco::litert::Registrations registrations;
   junco::litert::Reporter reporter;
 };

@@ -11,14 +11,8 @@
 namespace junco::litert {
 namespace {
 
-/// Gives the tensor a buffer of its own that starts with `kept` bytes from `source`, which may lie in the old one.
-void replace_buffer(TfLiteTensor& tensor, size_t bytes, const void* source = nullptr, size_t kept = 0) {
-  void* buffer = tflite::c_allocate(bytes);
-  if (source != nullptr) std::memcpy(buffer, source, kept);
-  if (tensor.allocation_type == TfLiteAllocationType::dynamic) std::free(tensor.data);
-  tensor.data = buffer;
-  tensor.bytes = bytes;
-  tensor.allocation_type = TfLiteAllocationType::dynamic;
+std::string label_of(const TfLiteTensor& tensor) {
+  return "tensor '" + std::string(tensor.name ? tensor.name : "") + "'";
 }
 
 TfLiteStatus copy(const TfLiteTensor& tensor, void* to, const void* from, size_t bytes) {
@@ -28,6 +22,32 @@ TfLiteStatus copy(const TfLiteTensor& tensor, void* to, const void* from, size_t
 }
 
 }  // namespace
+
+void replace_buffer(TfLiteTensor& tensor, size_t bytes, const void* source, size_t kept) {
+  void* buffer = tflite::c_allocate(bytes);
+  if (source != nullptr) std::memcpy(buffer, source, kept);
+  if (tflite::owns_data(tensor)) {
+    std::free(tensor.data);
+  } else {
+    tensor.allocation_type = TfLiteAllocationType::dynamic;
+  }
+  tensor.data = buffer;
+  tensor.bytes = bytes;
+}
+
+void write_strings(TfLiteTensor& tensor, std::span<const std::string> strings) {
+  const std::optional<size_t> bytes = packed_size(strings);
+  if (!bytes) throw_invalid_argument("the strings of " + label_of(tensor) + " exceed the C API's limit of 2 GB");
+  replace_buffer(tensor, *bytes);
+  pack_strings(strings, tensor.data);
+}
+
+std::vector<std::string_view> read_strings(const TfLiteTensor& tensor, size_t count) {
+  auto strings = unpack_strings(tensor.data, tensor.data ? tensor.bytes : 0, count);
+  if (strings) return *std::move(strings);
+  throw_invalid_argument(label_of(tensor) + " must hold " + std::to_string(count) +
+                         " packed strings: their count, their offsets, the end offset and then their bytes");
+}
 
 TensorView::TensorView(const TensorInfo& info, TfLiteAllocationType allocation) : info_(info) {
   tensor_.type = tflite::c_type_of(info_.dtype);
@@ -85,12 +105,7 @@ void TensorView::copy_to_engine() const {
   if (!bound_ || tensor_.data == nullptr) return;
   if (info_.dtype == DType::string) {
     const std::span<std::string> strings = bound_->as<std::string>();
-    const auto unpacked = unpack_strings(tensor_.data, tensor_.bytes, strings.size());
-    if (!unpacked) {
-      throw_invalid_argument("tensor '" + info_.name + "' must hold " + std::to_string(strings.size()) +
-                             " packed strings: their count, their offsets, the end offset and then their bytes");
-    }
-    std::ranges::copy(*unpacked, strings.begin());
+    std::ranges::copy(read_strings(tensor_, strings.size()), strings.begin());
   } else if (const std::span<std::byte> own = bound_->bytes(); own.data() != tensor_.data) {
     std::copy_n(static_cast<const std::byte*>(tensor_.data), own.size(), own.data());
   }
@@ -99,10 +114,7 @@ void TensorView::copy_to_engine() const {
 void TensorView::copy_from_engine() {
   if (!bound_) return;
   if (info_.dtype == DType::string) {
-    const std::optional<size_t> bytes = packed_size(bound_->as<std::string>());
-    if (!bytes) throw_invalid_argument("the strings of tensor '" + info_.name + "' exceed the C API's limit of 2 GB");
-    replace_buffer(tensor_, *bytes);
-    pack_strings(bound_->as<std::string>(), tensor_.data);
+    write_strings(tensor_, bound_->as<std::string>());
   } else if (tensor_.data != nullptr && tensor_.data != bound_->bytes().data()) {
     std::ranges::copy(bound_->bytes(), static_cast<std::byte*>(tensor_.data));
   }
@@ -181,21 +193,51 @@ TFLITE_C_API TfLiteStatus TfLiteTensorCopyToBuffer(const TfLiteTensor* tensor, v
   return tensor ? copy(*tensor, data, tensor->data, bytes) : TfLiteStatus::error;
 }
 
-/// Affects only dynamic tensors, which in Junco are the string tensors.
-TFLITE_C_API TfLiteStatus TfLiteTensorRealloc(size_t bytes, TfLiteTensor* tensor) {
+/// Affects only dynamic tensors: strings, and those that a kernel has made so. The data is kept in any case.
+TFLITE_C_API TfLiteStatus TfLiteTensorResizeMaybeCopy(size_t bytes, TfLiteTensor* tensor, bool /*keeps_data*/) {
   if (tensor == nullptr) return TfLiteStatus::error;
-  if (tensor->allocation_type != TfLiteAllocationType::dynamic) return TfLiteStatus::ok;
+  if (!tflite::owns_data(*tensor)) return TfLiteStatus::ok;
   return Reporter().guard([&] { replace_buffer(*tensor, bytes, tensor->data, std::min(bytes, tensor->bytes)); });
+}
+
+TFLITE_C_API TfLiteStatus TfLiteTensorRealloc(size_t bytes, TfLiteTensor* tensor) {
+  return TfLiteTensorResizeMaybeCopy(bytes, tensor, true);
+}
+
+TFLITE_C_API void TfLiteTensorDataFree(TfLiteTensor* tensor) {
+  if (tensor == nullptr) return;
+  if (tflite::owns_data(*tensor)) std::free(tensor->data);
+  tensor->data = nullptr;
+}
+
+/// LiteRT's helper for C++ kernels writes strings with this.
+TFLITE_C_API void TfLiteTensorReset(int type, const char* name, TfLiteIntArray* dims, TfLiteQuantizationParams params,
+                                    char* data, size_t bytes, TfLiteAllocationType allocation_type,
+                                    const void* allocation, bool is_variable, TfLiteTensor* tensor) {
+  if (tensor == nullptr) return;
+  tflite::free_members(*tensor);
+  *tensor = {.type = type,
+             .data = data,
+             .dims = dims,
+             .params = params,
+             .allocation_type = allocation_type,
+             .bytes = bytes,
+             .allocation = allocation,
+             .name = name,
+             .buffer_handle = -1,
+             .is_variable = is_variable};
+}
+
+TFLITE_C_API TfLiteStatus TfLiteTensorCopy(const TfLiteTensor* source, TfLiteTensor* target) {
+  if (source == nullptr || target == nullptr || source == target) return TfLiteStatus::ok;
+  if (copy(*target, target->data, source->data, source->bytes) != TfLiteStatus::ok) return TfLiteStatus::error;
+  target->type = source->type;
+  std::free(std::exchange(target->dims, TfLiteIntArrayCopy(source->dims)));
+  return TfLiteStatus::ok;
 }
 
 TFLITE_C_API const char* TfLiteTypeGetName(int type) {
   return type >= 0 && type < std::ssize(tflite::c_types) ? tflite::c_types[type].name : "Unknown type";
 }
-
-TFLITE_C_API TfLiteIntArray* TfLiteIntArrayCreate(int size) {
-  return size < 0 ? nullptr : Reporter().or_null([&] { return tflite::new_c_array<int>(size); });
-}
-
-TFLITE_C_API void TfLiteIntArrayFree(TfLiteIntArray* array) { std::free(array); }
 
 }  // namespace junco::litert

@@ -9,6 +9,21 @@
 
 namespace junco::litert {
 
+/// Gives the tensor a buffer of its own that starts with `kept` bytes from `source`, which may lie in the old one.
+void replace_buffer(TfLiteTensor& tensor, size_t bytes, const void* source = nullptr, size_t kept = 0);
+
+void write_strings(TfLiteTensor& tensor, std::span<const std::string> strings);
+
+/// Throws unless the tensor holds `count` packed strings.
+std::vector<std::string_view> read_strings(const TfLiteTensor& tensor, size_t count);
+
+// The functions of the C API that others are built on.
+TFLITE_C_API TfLiteIntArray* TfLiteIntArrayCopy(const TfLiteIntArray* array);
+TFLITE_C_API int32_t TfLiteTensorNumDims(const TfLiteTensor* tensor);
+TFLITE_C_API int32_t TfLiteTensorDim(const TfLiteTensor* tensor, int32_t axis);
+TFLITE_C_API TfLiteStatus TfLiteTensorCopyFromBuffer(TfLiteTensor* tensor, const void* data, size_t bytes);
+TFLITE_C_API TfLiteStatus TfLiteTensorCopyToBuffer(const TfLiteTensor* tensor, void* data, size_t bytes);
+
 /// The `TfLiteTensor` that a program sees, kept in sync with an engine's tensor. Its address never changes.
 ///
 /// `data` points into the engine's memory, except for a custom allocation and for strings, which are packed in a buffer
