@@ -152,6 +152,14 @@ def test_what_a_kernel_learns_of_its_tensors(kernels):
         assert read(it.GetOutputTensor(1)) == [4, 8, 1, 3, 0, 0, 1, 1, 0, 0, 3, 1]
 
 
+def test_a_constant_of_four_bits_arrives_as_bytes(kernels):
+    w = Writer()
+    facts = w.op("Describe", [w.constant([1, -2, 3, 4], "int4", (0.25, 0))], [w.tensor(np.float32, [12])])
+    with Interpreter(w.finish(facts), kernels.add_ops) as it:
+        assert (it.AllocateTensors(), it.Invoke(), it.messages) == (OK, OK, [])
+        assert read(it.GetOutputTensor(0))[:7] == [9, 1, 1, 4, 0.25, 0, 1]
+
+
 def test_a_kernel_replaces_one_of_junco_s_that_has_other_options(kernels):
     content = model_of("TFLite_Detection_PostProcess")
     with Interpreter(content, kernels.add_ops) as it:
