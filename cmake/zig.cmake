@@ -8,6 +8,7 @@ elseif(JUNCO_PLATFORM STREQUAL "macos")
   set(CMAKE_SYSTEM_NAME Darwin)
   set(CMAKE_SYSTEM_PROCESSOR arm64)
   set(zig_target aarch64-macos.11.0)
+  set(CMAKE_SIZEOF_VOID_P 8)  # zig refuses a flag of the link by which CMake would find it.
   # Libraries get their final names when they are linked, so Apple's tool is never run.
   set(CMAKE_INSTALL_NAME_TOOL false)
   set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
@@ -16,7 +17,7 @@ elseif(JUNCO_PLATFORM STREQUAL "musl")
   set(CMAKE_SYSTEM_NAME Linux)
   set(CMAKE_SYSTEM_PROCESSOR x86_64)
   set(zig_target x86_64-linux-musl)
-  set(zig_linkage -dynamic -fPIC)
+  set(zig_pic -fPIC)
 else()
   message(FATAL_ERROR "JUNCO_PLATFORM must be windows, macos or musl, not '${JUNCO_PLATFORM}'")
 endif()
@@ -42,7 +43,7 @@ endfunction()
 
 # Unless it is told otherwise, zig adds debug information and sanitizers. It also builds libc++ anew for each set of
 # flags that it links with, so every link gets the same ones.
-set(zig_flags -target ${zig_target} -O2 -g0 -s -fno-lto -fno-sanitize=undefined ${zig_linkage})
+set(zig_flags -target ${zig_target} -O2 -g0 -s -fno-lto -fno-sanitize=undefined ${zig_pic})
 junco_zig_tool(CMAKE_C_COMPILER cc ${zig_flags})
 junco_zig_tool(CMAKE_CXX_COMPILER c++ ${zig_flags})
 junco_zig_tool(CMAKE_RC_COMPILER rc)

@@ -46,8 +46,9 @@ build_zlib() {
   [[ ! -f $root/lib/libz.a ]] || return 0
   mkdir -p "$root/build/zlib"
   cp "$source"/{zlib,zconf}.h "$root/include"
+  # On macOS, zlib would otherwise define fdopen away.
   for name in adler32 crc32 deflate inffast inflate inftrees trees zutil; do
-    "$root/bin/cc" -w -fvisibility=hidden -c "$source/$name.c" -o "$root/build/zlib/$name.o"
+    "$root/bin/cc" -w -fvisibility=hidden -Dfdopen=fdopen -c "$source/$name.c" -o "$root/build/zlib/$name.o"
   done
   "$root/bin/ar" rcs "$root/lib/libz.a" "$root/build/zlib"/*.o
 }

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <climits>
+
+// An op has this name, and musl and macOS have it as a macro.
+#undef ARG_MAX
+
 #include <array>
 
 #include "base/flatbuffer_vectors.h"

@@ -87,7 +87,10 @@ JUNCO_INLINE void add_steps(I32 (&sums)[MR][Vectors], const std::byte* const (&r
       for (int v = 0; v < Vectors; ++v)
         asm volatile("smlal2 %0.8h, %1.16b, %2.16b" : "+w"(products[v]) : "w"(high), "w"(columns[v]));
       JUNCO_UNROLL
-      for (int v = 0; v < Vectors; ++v) asm volatile("sadalp %0.4s, %1.8h" : "+w"(sums[m][v]) : "w"(products[v]));
+      for (int v = 0; v < Vectors; ++v) {
+        auto& sum = sums[m][v];  // Clang does not capture what only `asm` uses.
+        asm volatile("sadalp %0.4s, %1.8h" : "+w"(sum) : "w"(products[v]));
+      }
     }
   });
   weights += Bytes / 4 * Vectors * vector_bytes;

@@ -18,7 +18,7 @@ class TileColumns {
       : first(args.first_column + x * Stride), remaining_(args.columns - first) {}
 
   /// `inside`, or `padding` if the column lies outside the image.
-  JUNCO_INLINE const std::byte* choose(int column, const std::byte* inside, const std::byte* padding) const {
+  JUNCO_INLINE const std::byte* choose(int64_t column, const std::byte* inside, const std::byte* padding) const {
     if (column < Taps / 2)
       asm("cmn %1, %2\n\tcsel %0, %0, %3, ge" : "+r"(inside) : "r"(first), "rI"(column), "r"(padding) : "cc");
     if (column >= count - Taps / 2)

@@ -112,7 +112,7 @@ JUNCO_INLINE void repeat(const auto& body) {
 /// Stores adjacent vectors in pairs, which g++ 12 seldom does by itself. The kernel must not read them again.
 template <typename V, int Count>
 JUNCO_INLINE void store_all(void* address, const V (&values)[Count]) {
-  repeat<Count / 2>([&]<int Pair>() JUNCO_BODY {
+  repeat<Count / 2>([&values, &address]<int Pair>() JUNCO_BODY {  // Clang does not capture for `asm` by itself.
     asm volatile("stp %q0, %q1, [%2, %3]"
                  :
                  : "w"(values[2 * Pair]), "w"(values[2 * Pair + 1]), "r"(address), "i"(32 * Pair));
