@@ -55,6 +55,7 @@ packages_for() {
     */clang-format) echo clang-format==14.0.6 ;;
     */clang-tidy-22) echo clang-tidy==22.1.8 ;;
     jammy/cmake) echo cmake==3.31.6 ;;
+    jammy/ninja-build) echo ninja==1.11.1.4 ;;
     jammy/g++) echo "$1" g++-12 ;;
     jammy/g++-aarch64-linux-gnu) echo g++-12-aarch64-linux-gnu ;;
     jammy/glslc) echo glslang-tools ;;

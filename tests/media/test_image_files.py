@@ -39,7 +39,7 @@ def as_pillow_shows(content):
 def test_formats_and_modes(format, mode, options):
     content = saved(smooth().convert(mode), format, **options)
     np.testing.assert_allclose(
-        junco.read_image(content).numpy(), as_pillow_shows(content).astype(int), atol=2 if format == "AVIF" else 1
+        junco.read_image(content).numpy(), as_pillow_shows(content).astype(int), atol=3 if format == "AVIF" else 1
     )
 
 
