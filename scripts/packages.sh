@@ -73,9 +73,15 @@ build_wheel() {
   _PYTHON_HOST_PLATFORM=linux-$arch SETUPTOOLS_EXT_SUFFIX=.cpython-${python/./}-$arch-linux-gnu.so \
     PYTHONPATH=$manylinux/backend CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$manylinux/conda/python_$python/bin/python" -m pip \
     wheel --quiet --no-deps --no-build-isolation --wheel-dir "$work/plain" "${settings[@]/#/--config-settings=}" . >&2
-  AUDITWHEEL_LD_LIBRARY_PATH=$root/usr/lib:$root/usr/lib/$arch-linux-gnu auditwheel repair --plat "manylinux_2_28_$arch" \
-    --only-plat "${system_libraries[@]/#/--exclude=}" --zip-compression-level 0 --wheel-dir "$work/bundled" \
-    "$work"/plain/*.whl 2>&1 | sed '/^INFO:/d; /^Fixed-up/d' >&2
+  AUDITWHEEL_LD_LIBRARY_PATH=$root/usr/lib:$root/usr/lib/$arch-linux-gnu auditwheel repair \
+    "${system_libraries[@]/#/--exclude=}" --zip-compression-level 0 --wheel-dir "$work/bundled" "$work"/plain/*.whl 2>&1 |
+    sed '/^INFO:/d; /^Fixed-up/d' >&2
+  # auditwheel cannot be asked for a tag of another architecture, but gives the oldest that the wheel meets.
+  if [[ ! $(ls "$work/bundled") =~ manylinux_2_(17|2[0-8])_$arch ]]; then
+    echo "$(ls "$work/bundled") needs more than manylinux_2_28 allows" >&2
+    exit 1
+  fi
+  wheel tags --remove --platform-tag "manylinux_2_28_$arch" "$work"/bundled/*.whl >&2
   wheel unpack --dest "$work/unpacked" "$work"/bundled/*.whl >&2
   add_wheel_notices "$work"/unpacked/*
   wheel pack --dest-dir $dist "$work"/unpacked/* >&2
