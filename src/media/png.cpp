@@ -57,6 +57,8 @@ ColorSpace color_space_in(png_structp png, png_infop info) {
   if (png_get_iCCP(png, info, &name, &ignored, &profile, &size) != 0) return {.profile = {profile, profile + size}};
   double exponent = 0;
   if (png_get_sRGB(png, info, &ignored) != 0 || png_get_gAMA(png, info, &exponent) == 0) return {};
+  // Older versions of libpng drop an exponent outside this range, and newer ones pass it on.
+  if (exponent < 0.00016 || exponent > 6250) return {};
   ColorSpace space;
   // Many programs write a gamma of 2.2 to mean sRGB.
   if (std::abs(2.2 * exponent - 1) > 0.05) space.gamma = 1 / exponent;

@@ -52,8 +52,11 @@ def deep_heic(samples, **options):
 def deep_avif(folder, samples, *options):
     """10 bits of 16-bit RGB, with BT.2020's matrix and limited range."""
     height, width, _ = samples.shape
-    command = f"""ffmpeg -v error -y -f rawvideo -pix_fmt rgb48le -s {width}x{height} -i - -c:v libaom-av1 -cpu-used 8
-        -aom-params lossless=1 -vf scale=out_color_matrix=bt2020 -pix_fmt yuv444p10le -colorspace bt2020nc"""
+    # From version 7.1 on, ffmpeg takes the colour tags from the input.
+    tags = " ".join(options)
+    command = f"""ffmpeg -v error -y -f rawvideo -pix_fmt rgb48le -s {width}x{height} {tags} -i - -c:v libaom-av1
+        -cpu-used 8 -aom-params lossless=1 -vf scale=out_color_matrix=bt2020 -pix_fmt yuv444p10le
+        -colorspace bt2020nc"""
     subprocess.run(
         [*command.split(), *options, folder / "deep.avif"], input=samples.astype("<u2").tobytes(), check=True
     )
