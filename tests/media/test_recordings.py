@@ -194,7 +194,9 @@ def test_a_video_is_known_as_an_earlier_output(extension):
         run_command("classify", "m.tflite", "in.mp4", "--draw", f"out.{extension}")
     assert b"Written by Junco" in Path(f"out.{extension}").read_bytes()
     frames = junco.read_video(f"out.{extension}")
-    assert (len(list(frames)), frames.damaged_packets) == (10, 0)
+    # Theora 1.2 stores no frame where little has changed.
+    count = frames_in("out.ogv") if extension == "ogv" else 10
+    assert (len(list(frames)), frames.damaged_packets) == (count, 0)
 
 
 def packets_of(path):
