@@ -113,7 +113,7 @@ class ThreadPool::Workers {
   void run(int64_t count, const void* task, Invoke invoke, Scratch* scratch) {
     // A needless write would take this cache line away from the workers.
     if (scratch_ != scratch) scratch_ = scratch;
-    const int64_t threads = std::min(std::ssize(queues_), count);
+    const int64_t threads = std::min<int64_t>(std::ssize(queues_), count);
     for (int64_t thread = threads - 1; thread >= 0; --thread) {
       queues_[thread].assign(split_range(count, threads, thread), task, invoke, count > threads);
     }
