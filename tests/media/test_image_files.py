@@ -17,6 +17,9 @@ import junco
 from pictures import deep_avif, deep_heic, saved, shown, smooth
 from planted import mirror
 
+# Ubuntu 22.04's libavif 0.9 is a level further from Pillow's than the later ones are.
+AVIF_LEVELS = 3 if subprocess.call(["pkg-config", "--max-version=0.10", "libavif"]) == 0 else 2
+
 
 def as_pillow_shows(content):
     return np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA"))[..., :3]
@@ -39,7 +42,9 @@ def as_pillow_shows(content):
 def test_formats_and_modes(format, mode, options):
     content = saved(smooth().convert(mode), format, **options)
     np.testing.assert_allclose(
-        junco.read_image(content).numpy(), as_pillow_shows(content).astype(int), atol=3 if format == "AVIF" else 1
+        junco.read_image(content).numpy(),
+        as_pillow_shows(content).astype(int),
+        atol=AVIF_LEVELS if format == "AVIF" else 1,
     )
 
 

@@ -1,5 +1,6 @@
 """However the work ends, what was drawn of a video is kept, with its sound."""
 
+import ctypes.util
 import json
 import os
 import select
@@ -194,9 +195,15 @@ def test_a_video_is_known_as_an_earlier_output(extension):
         run_command("classify", "m.tflite", "in.mp4", "--draw", f"out.{extension}")
     assert b"Written by Junco" in Path(f"out.{extension}").read_bytes()
     frames = junco.read_video(f"out.{extension}")
-    # Theora 1.2 stores no frame where little has changed.
-    count = frames_in("out.ogv") if extension == "ogv" else 10
+    count = frames_in("out.ogv") if extension == "ogv" and theora_skips_frames() else 10
     assert (len(list(frames)), frames.damaged_packets) == (count, 0)
+
+
+def theora_skips_frames():
+    """From version 1.2 on, it stores no frame where little has changed."""
+    version = ctypes.CDLL(ctypes.util.find_library("theoradec")).th_version_string
+    version.restype = ctypes.c_char_p
+    return b"libtheora 1.1" not in version()
 
 
 def packets_of(path):
