@@ -1,7 +1,7 @@
 # The test suites and the linters. Sourced by ./run, after setup.sh. docs/testing.md says what each suite covers.
 
 quick_suites=(cpp python dev arm lint)
-slow_suites=(long gpu tensorflow xnnpack manual programs ffmpeg packages systems ray sanitize threads aarch64 cores)
+slow_suites=(long gpu tensorflow xnnpack manual programs ffmpeg packages systems platforms ray sanitize threads aarch64 cores)
 
 # Where the slow Python tests of these suites are. `long` has all the others.
 declare -A slow_tests=(
@@ -11,6 +11,7 @@ declare -A slow_tests=(
   [manual]=tests/project/test_manual.py
   [programs]=tests/litert/test_programs.py
   [ffmpeg]=tests/media/test_ffmpeg_versions.py
+  [platforms]=tests/project/test_platforms.py
   [systems]=tests/project/test_systems.py
   [packages]=tests/project/test_install.py
   [ray]=tests/python/test_ray.py
