@@ -34,6 +34,11 @@ class JUNCO_API Detector : public ReadyTask<std::vector<Detection>> {
  public:
   explicit Detector(const ModelSource& source, const TaskOptions& options = {});
   ~Detector() override { close(); }
+
+ protected:
+  /// Replaces the option `threshold`, between runs. Filtering the results is not the same: some layouts merge weak
+  /// boxes into strong ones.
+  void set_threshold(float threshold);
 };
 
 class JUNCO_API Segmenter : public ReadyTask<Segmentation> {

@@ -15,8 +15,6 @@
 namespace junco::cli {
 namespace {
 
-// A request may ask for any min_confidence, but a detector's threshold is fixed when it is built.
-constexpr float lowest_confidence = 0.01f;
 constexpr int most_predictions = 100;
 constexpr int64_t sent_model_memory = int64_t{2} << 30;
 
@@ -149,7 +147,7 @@ void serve_detections(const CommonOptions& common, const TaskOptions& task, cons
   }
   const bool takes_pictures = !options.http.empty() && !common.model.empty();
   TaskOptions chosen = task;
-  chosen.threshold = task.threshold.value_or(takes_pictures ? lowest_confidence : serve::usual_threshold);
+  chosen.threshold = task.threshold.value_or(serve::usual_threshold);
   chosen.top = task.top.value_or(most_predictions);
 
   const serve::Host host{

@@ -59,7 +59,8 @@ ServedDetector::ServedDetector(const Model& model, const TaskOptions& options)
              .description = finding("image") + "; " + finding("layout") + "; on " + std::string(engine().device())};
   const Size size = image_input().size;
   const std::vector<float> grey(size_t{3} * size.width * size.height, 0.5f);
-  ServedDetector::detect({.bytes = std::as_bytes(std::span(grey)), .size = size, .is_float = true, .white = 1}, {});
+  ServedDetector::detect({.bytes = std::as_bytes(std::span(grey)), .size = size, .is_float = true, .white = 1},
+                         serve::usual_threshold, {});
   engine().reset_state();
 }
 
@@ -82,7 +83,7 @@ bool ServedDetector::is_input(const serve::Frame& frame) const {
   return !knows_pixels() || only_divides(input.normalization, 255 / frame.white);
 }
 
-serve::Answer ServedDetector::detect(const serve::Frame& frame, const std::stop_token& stop) {
+serve::Answer ServedDetector::detect(const serve::Frame& frame, float threshold, const std::stop_token& stop) {
   // A frame that is the input already is never read as a picture, which then only gives its size.
   std::span pixels(reinterpret_cast<const uint8_t*>(frame.bytes.data()),
                    size_t{3} * frame.size.width * frame.size.height);
@@ -96,10 +97,11 @@ serve::Answer ServedDetector::detect(const serve::Frame& frame, const std::stop_
   const std::unique_ptr<ServedDetector, decltype(forget)> until_done(this, forget);
   // Frigate's input_pixel_format has put the channels in the model's order.
   return ServedDetector::detect(
-      Image::view(pixels, image_input().bgr ? PixelFormat::bgr : PixelFormat::rgb, frame.size), stop);
+      Image::view(pixels, image_input().bgr ? PixelFormat::bgr : PixelFormat::rgb, frame.size), threshold, stop);
 }
 
-serve::Answer ServedDetector::detect(const Image& image, const std::stop_token& stop) {
+serve::Answer ServedDetector::detect(const Image& image, float threshold, const std::stop_token& stop) {
+  set_threshold(threshold);
   std::vector<Detection> detections = run(image, stop);
   const Timing timing = last_timing();
   return {std::move(detections), std::chrono::duration<double>(timing.infer + timing.decode).count()};

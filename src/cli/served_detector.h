@@ -11,8 +11,8 @@ class ServedDetector : public serve::ServedModel, Detector {
   ServedDetector(const Model& model, const TaskOptions& options);
   ~ServedDetector() override { close(); }
 
-  serve::Answer detect(const serve::Frame& frame, const std::stop_token& stop) override;
-  serve::Answer detect(const Image& image, const std::stop_token& stop) override;
+  serve::Answer detect(const serve::Frame& frame, float threshold, const std::stop_token& stop) override;
+  serve::Answer detect(const Image& image, float threshold, const std::stop_token& stop) override;
   bool has_file(std::span<const std::byte> bytes) const override;
   const serve::ModelTraits& traits() const override { return traits_; }
 

@@ -19,6 +19,8 @@ using Body = nlohmann::ordered_json;
 // A small file can hold a large picture. With two, one is decoded while the model runs on the other.
 constexpr size_t max_decoded_pictures = 2;
 constexpr std::chrono::seconds longest_detection(60);
+// Below this, nearly every anchor would go through NMS.
+constexpr float lowest_confidence = 0.01f;
 
 std::string body_text(const Body& body) { return body.dump(-1, ' ', true, Body::error_handler_t::replace); }
 
@@ -38,10 +40,10 @@ std::optional<float> confidence_in(std::string_view field) {
   return confidence;
 }
 
-Body predictions_of(const Answer& answer, float threshold, size_t most) {
+Body predictions_of(const Answer& answer, size_t most) {
   Body predictions = Body::array();
   for (const Detection& found : answer.detections) {
-    if (found.score < threshold || predictions.size() == most) break;
+    if (predictions.size() == most) break;
     predictions.push_back({{"label", found.label},
                            {"confidence", found.score},
                            {"x_min", std::lround(found.box.x)},
@@ -134,14 +136,15 @@ HttpReply DeepStackApi::detect(const HttpHead& head, std::string_view body, cons
     service_.status.count(Protocol::http, Outcome::abandoned);
     return failure_reply(503, "the client closed the connection while it was queued");
   }
-  const std::optional<Answer> answer = turn.is_held ? run_model(fields["image"]) : std::nullopt;
+  const Options& options = service_.options;
+  const float threshold = confidence ? std::max(*confidence, options.threshold.value_or(lowest_confidence))
+                                     : options.threshold.value_or(usual_threshold);
+  const std::optional<Answer> answer = turn.is_held ? run_model(fields["image"], threshold) : std::nullopt;
   if (!answer) return refuse(head.peer, 503, "the queue is full; the model cannot keep up with its clients");
 
-  const Options& options = service_.options;
   // Frigate, which sends no min_confidence, crashes on more predictions than it has rows.
   const size_t most = confidence || options.top ? SIZE_MAX : frigate_rows;
-  const Body predictions =
-      predictions_of(*answer, confidence.value_or(options.threshold.value_or(usual_threshold)), most);
+  const Body predictions = predictions_of(*answer, most);
   service_.status.count_answer(Protocol::http, received, answer->model_seconds);
   return {200, body_text({{"success", true},
                           {"predictions", predictions},
@@ -150,7 +153,7 @@ HttpReply DeepStackApi::detect(const HttpHead& head, std::string_view body, cons
   return refuse(head.peer, outcome_of(error) == Outcome::invalid ? 400 : 500, error.what());
 }
 
-std::optional<Answer> DeepStackApi::run_model(std::string_view file) {
+std::optional<Answer> DeepStackApi::run_model(std::string_view file, float threshold) {
   Image image;
   try {
     image = service_.host.decode_image({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
@@ -159,7 +162,7 @@ std::optional<Answer> DeepStackApi::run_model(std::string_view file) {
   }
   std::stop_source stop;
   const auto job = std::make_shared<std::packaged_task<Answer(ServedModel*)>>(
-      [&](ServedModel* model) { return model->detect(image, stop.get_token()); });
+      [&](ServedModel* model) { return model->detect(image, threshold, stop.get_token()); });
   std::future<Answer> answer = job->get_future();
   if (!service_.given->enqueue([job](ServedModel* model, const std::string&) { (*job)(model); })) return std::nullopt;
   const Clock::time_point deadline = Clock::now() + longest_detection;

@@ -43,7 +43,7 @@ class DeepStackApi {
   bool has_key(const HttpHead& head, std::string_view field) const;
 
   /// Nothing if the model's queue is full.
-  std::optional<Answer> run_model(std::string_view file);
+  std::optional<Answer> run_model(std::string_view file, float threshold);
 
   const Service& service_;
   bool is_on_loopback_;

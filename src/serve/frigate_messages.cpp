@@ -100,7 +100,7 @@ Reply reply_to_file(const std::string& model_name, const std::string& problem) {
   return {header_text(header)};
 }
 
-Reply reply_to_frame(const FrigateRequest& request, const Answer& answer, const ModelTraits& traits, float threshold) {
+Reply reply_to_frame(const FrigateRequest& request, const Answer& answer, const ModelTraits& traits) {
   // Frigate takes RF-DETR's first class for the background, and counts from the second.
   const int first_id = request.model_type == "rfdetr" && traits.has_queries ? 1 : 0;
   const auto width = static_cast<float>(request.frame.size.width);
@@ -108,7 +108,7 @@ Reply reply_to_frame(const FrigateRequest& request, const Answer& answer, const 
   std::array<Row, frigate_rows> rows{};
   size_t count = 0;
   for (const Detection& found : answer.detections) {
-    if (count == rows.size() || found.score < threshold || found.id < first_id) continue;
+    if (count == rows.size() || found.id < first_id) continue;
     const Box& box = found.box;
     rows[count++] = {static_cast<float>(found.id - first_id),
                      found.score,

@@ -36,7 +36,7 @@ Reply reply_to_query(const std::string& model_name, bool is_ready);
 Reply reply_to_file(const std::string& model_name, const std::string& problem);
 
 /// A row for each of the best detections: the class, the score, and top, left, bottom and right as fractions.
-Reply reply_to_frame(const FrigateRequest& request, const Answer& answer, const ModelTraits& traits, float threshold);
+Reply reply_to_frame(const FrigateRequest& request, const Answer& answer, const ModelTraits& traits);
 
 Reply error_reply(const std::string& problem);
 

@@ -173,10 +173,10 @@ void FrigateServer::detect(ServedModel& model, Session& session, const ZmqReques
     if (const std::optional<float> white = white_of(frame)) session.white = *white;
     frame.white = session.white > 0 ? session.white.load() : traits.takes_fractions ? 1 : 255;
   }
-  const Answer answer = model.detect(request.frame, session.gone.get_token());
+  const float threshold = service_.options.threshold.value_or(usual_threshold);
+  const Answer answer = model.detect(request.frame, threshold, session.gone.get_token());
   service_.status.count_answer(Protocol::zmq, received, answer.model_seconds);
-  router_.reply(message.envelope,
-                reply_to_frame(request, answer, traits, service_.options.threshold.value_or(usual_threshold)));
+  router_.reply(message.envelope, reply_to_frame(request, answer, traits));
 } catch (const std::exception& error) {
   if (session.gone.stop_requested()) return service_.status.count(Protocol::zmq, Outcome::abandoned);
   refuse(message, outcome_of(error), error.what());

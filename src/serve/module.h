@@ -45,8 +45,8 @@ class ServedModel {
  public:
   virtual ~ServedModel() = default;
 
-  virtual Answer detect(const Frame& frame, const std::stop_token& stop) = 0;
-  virtual Answer detect(const Image& image, const std::stop_token& stop) = 0;
+  virtual Answer detect(const Frame& frame, float threshold, const std::stop_token& stop) = 0;
+  virtual Answer detect(const Image& image, float threshold, const std::stop_token& stop) = 0;
   virtual bool has_file(std::span<const std::byte> bytes) const = 0;
   virtual const ModelTraits& traits() const = 0;
 };
@@ -57,7 +57,7 @@ struct Options {
   std::string model_name;            ///< The file name of the only model; empty if clients send their own.
   std::vector<std::string> clients;  ///< The addresses and networks that may connect; empty for any.
   std::string key;
-  std::optional<float> threshold;  ///< As the user gave them. The models have applied them already.
+  std::optional<float> threshold;  ///< As the user gave them. The models apply `top` by themselves.
   std::optional<int> top;
   size_t max_request = size_t{32} << 20;
   size_t max_upload = size_t{256} << 20;

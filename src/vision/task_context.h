@@ -103,6 +103,7 @@ struct TaskContext {
   bool pads_after = false;
   vision::Labels labels = vision::Labels();  ///< What `labels_for` returned last.
   float default_threshold = 0;
+  std::shared_ptr<float> box_threshold = std::make_shared<float>();  ///< A detector's decoder reads it in each run.
   std::vector<int> chosen_outputs;  ///< Tensor indices from the option `outputs`; empty for all outputs.
   Engine engine;
   std::vector<TensorInfo> outputs;

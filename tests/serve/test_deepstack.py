@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from planted import spot_detector
+from planted import giving, spot_detector
 from serve_models import BLACK, HTTP, ZMQ, counted, finding, png, serve, spot, wait_until
 from serving_clients import DETECTION, FORM, ZmqClient, form
 
@@ -66,6 +66,18 @@ def test_min_confidence_and_frigates_twenty_rows(tmp_path):
         assert [each["label"] for each in server.post(image=PICTURE)[1]["predictions"]] == ['a "dog"', "car"]
         with ZmqClient(server.zmq) as client:
             assert client.detect(BLACK)[:, 0].tolist() == [3, 1]
+
+
+def test_weak_cells_join_objects_only_for_a_request_that_asks_for_them(tmp_path):
+    scores = np.tile([0.98, 0.02], (1, 8, 8, 1))
+    scores[0, 1, 1], scores[0, 6, 6] = [0.1, 0.9], [0.2, 0.8]
+    (tmp_path / "fomo.tflite").write_bytes(giving(scores))
+    apart, joined = [(16, 32), (96, 112)], [(0, 128)]
+    with serve(tmp_path / "fomo.tflite", *HTTP, *ZMQ, "--layout", "fomo") as server, ZmqClient(server.zmq) as client:
+        for confidence, expected in [("0.4", apart), ("", apart), ("0.01", joined)]:
+            found = server.post(image=PICTURE, min_confidence=confidence)[1]["predictions"]
+            assert [(each["x_min"], each["x_max"]) for each in found] == expected
+        assert client.detect(BLACK)[:, 1].tolist() == pytest.approx([0.9, 0.8])
 
 
 def test_a_form_as_dot_net_writes_it_in_chunks_after_a_continue(server):

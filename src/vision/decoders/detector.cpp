@@ -75,11 +75,13 @@ std::optional<AnyDecoder> choose_detector(TaskContext& context) {
     calibration = calibration ? calibration : context.metadata_of(output).calibration;
   if (calibration) context.note("calibration", "from the metadata");
   const Labels labels = context.labels_for(layout->classes);
-  const float threshold = context.threshold(layout->threshold);
+  *context.box_threshold = context.threshold(layout->threshold);
   const std::optional<float> overlap = context.options.overlap ? context.options.overlap : layout->overlap;
   if (overlap) context.note("overlap", text("{}", *overlap), !context.options.overlap);
 
-  return [=, layout = *layout, top = context.top()](std::span<const Tensor> outputs, const Transform& transform) {
+  return [=, layout = *layout, top = context.top(), current = context.box_threshold](std::span<const Tensor> outputs,
+                                                                                     const Transform& transform) {
+    const float threshold = *current;
     std::vector<Candidate> candidates = layout.find(outputs, calibration ? -INFINITY : threshold);
     for (Candidate& candidate : candidates)
       candidate.score = calibration ? (*calibration)(candidate.id, candidate.score) : checked_score(candidate.score);

@@ -143,6 +143,8 @@ Classifier::Classifier(const ModelSource& source, const TaskOptions& options)
 Detector::Detector(const ModelSource& source, const TaskOptions& options)
     : ReadyTask(source, options, vision::decoder_for<Decoder>) {}
 
+void Detector::set_threshold(float threshold) { *context().box_threshold = threshold; }
+
 Segmenter::Segmenter(const ModelSource& source, const TaskOptions& options)
     : ReadyTask(source, options, vision::decoder_for<Decoder>) {}
 
