@@ -27,7 +27,7 @@ double time_runs(Engine& engine) {
   constexpr int most_runs = 10;
   StopSource stop;
   std::promise<void> finished;
-  const std::future<void> watchdog = std::async(std::launch::async, [&, ended = finished.get_future()] {
+  [[maybe_unused]] const auto watchdog = std::async(std::launch::async, [&, ended = finished.get_future()] {
     ended.wait_for(deadline);
     stop.request_stop();
   });

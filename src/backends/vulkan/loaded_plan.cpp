@@ -111,6 +111,7 @@ void LoadedPlan::prepare(const Plan& plan) {
   const VkDescriptorSetAllocateInfo request{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr, descriptors_.get(),
                                             1, &layout};
   std::vector<Specialization> shaders;
+  shaders.reserve(count);
   for (const Dispatch& dispatch : plan.dispatches) {
     shaders.push_back({dispatch.kernel.shader, constants_of(dispatch, plan, traits)});
   }

@@ -273,8 +273,8 @@ std::optional<LabelFile> parse_structured(const std::string& source, const Lines
 
 bool is_name_heading(const std::string& field) { return heading_rank(field, name_headings) < name_headings.size(); }
 
-LabelFile parse_labels(std::string bytes, const std::string& origin) {
-  const std::string source = as_utf8(std::move(bytes), origin);
+LabelFile parse_labels(const std::string& bytes, const std::string& origin) {
+  const std::string source = as_utf8(bytes, origin);
   const Lines lines = lines_of(source);
   LabelFile file;
   if (is_label_map(source)) {

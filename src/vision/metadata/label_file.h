@@ -21,7 +21,7 @@ struct LabelFile {
 };
 
 LabelFile read_labels(const std::filesystem::path& path);
-LabelFile parse_labels(std::string bytes, const std::string& origin);
+LabelFile parse_labels(const std::string& bytes, const std::string& origin);
 
 /// Whether a column of names could have this heading.
 bool is_name_heading(const std::string& field);
