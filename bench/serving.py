@@ -1,17 +1,19 @@
 """What `junco serve` adds to a frame's time, and whether it loses requests or gains memory in long use.
 
 build/venv/bin/python bench/serving.py overhead MODEL PICTURE
-build/venv/bin/python bench/serving.py endurance MODEL PICTURE --rate 2
+build/venv/bin/python bench/serving.py endurance MODEL PICTURE --rate 3
 """
 
 import argparse
 import io
 import json
+import multiprocessing
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -58,7 +60,36 @@ def start(options: argparse.Namespace, address: str) -> Server:
     return Server(options.command, options.model, "--zmq", address, "--http", LOOPBACK, "--threads", options.threads)
 
 
-def print_overhead(name: str, server: Server, request: Request, runs: int, transport: str = "") -> None:
+def answer_nothing(address: str, bound: Connection) -> None:
+    """A server that only keeps a core busy for as many milliseconds as each request's model_type says."""
+    with zmq.Context() as context, context.socket(zmq.REP) as socket:
+        socket.bind(address)
+        bound.send(socket.getsockopt_string(zmq.LAST_ENDPOINT))
+        while True:
+            header = socket.recv_multipart(copy=False)[0]
+            end = time.perf_counter() + float(json.loads(header.bytes)["model_type"]) / 1e3
+            while time.perf_counter() < end:
+                pass
+            socket.send_multipart([b'{"shape": [20, 6], "dtype": "float32"}', bytes(20 * 6 * 4)])
+
+
+@contextmanager
+def empty_requests(address: str, frame: np.ndarray) -> Iterator[Callable[[float], object]]:
+    """Asks `answer_nothing`, in a process of its own. That costs what the client and ZeroMQ do."""
+    spawn = multiprocessing.get_context("spawn")
+    ours, theirs = spawn.Pipe()
+    process = spawn.Process(target=answer_nothing, args=(address, theirs), daemon=True)
+    process.start()
+    try:
+        with ZmqClient(ours.recv()) as client:
+            yield lambda milliseconds: client.detect(frame, str(milliseconds)).tolist()
+    finally:
+        process.terminate()
+
+
+def print_overhead(
+    name: str, server: Server, request: Request, runs: int, empty: Callable[[float], object] | None = None
+) -> None:
     def outside_the_model() -> float:
         signs = {"junco_request_seconds_sum": 1, "junco_model_seconds_total": -1}
         return sum(signs.get(metric.split("{")[0], 0) * value for metric, value in server.metrics().items())
@@ -70,38 +101,29 @@ def print_overhead(name: str, server: Server, request: Request, runs: int, trans
     for _ in range(runs):
         begun = time.perf_counter()
         _, model = request()
-        times.append((model, (time.perf_counter() - begun) * 1e3 - model))
-    model, added = np.median(times, axis=0)
-    print(f"| {name} | {model:.2f} | {added:.2f} | {(outside_the_model() - before) / runs * 1e3:.2f} | {transport} |")
-
-
-def transport_milliseconds(address: str, frame: np.ndarray, runs: int) -> float:
-    """The same client's wait for a server that answers at once."""
-    reply = [b'{"shape": [20, 6], "dtype": "float32"}', bytes(20 * 6 * 4)]
-    idle: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REP)
-    idle.bind(address)
-    times = []
-    with idle, ZmqClient(idle.getsockopt_string(zmq.LAST_ENDPOINT)) as client:
-        for _ in range(runs):
-            begun = time.perf_counter()
-            client.send_frame(frame)
-            idle.recv_multipart(copy=False)
-            idle.send_multipart(reply)
-            client.receive()
-            times.append(time.perf_counter() - begun)
-    return float(np.median(times)) * 1e3
+        answered = time.perf_counter()
+        if empty:
+            empty(model)
+        times.append((model, (answered - begun) * 1e3 - model, (time.perf_counter() - answered) * 1e3 - model))
+    model, added, bare = np.median(times, axis=0)
+    inside = (outside_the_model() - before) / runs * 1e3
+    print(f"| {name} | {model:.2f} | {added:.2f} | {inside:.2f} | {f'{bare:.2f}' if empty else '-'} |")
 
 
 def overhead(options: argparse.Namespace, pixels: np.ndarray) -> bool:
     """What is added is a client's whole wait, less inference and decoding. So it includes preprocessing."""
-    print("| Request | Model, ms | Added, ms | In the server (mean) | ZeroMQ alone |\n|---|---:|---:|---:|---:|")
+    print("| Request | Model, ms | Added, ms | In the server (mean) | Added by an empty server |")
+    print("|---|---:|---:|---:|---:|")
     with TemporaryDirectory() as folder:
         for address in [f"ipc://{folder}/detector", f"tcp://{LOOPBACK}"]:
             for layout, dtype in [("nhwc", "int"), ("nchw", "float")]:
                 frame = as_frigate_sends(pixels, layout, dtype)
-                with start(options, address) as server, zmq_requests(server, frame, options.model) as request:
-                    bare = transport_milliseconds(address.replace("detector", dtype), frame, options.runs)
-                    print_overhead(f"{address[:3]}, {layout}, {dtype}", server, request, options.runs, f"{bare:.2f}")
+                with (
+                    start(options, address) as server,
+                    zmq_requests(server, frame, options.model) as request,
+                    empty_requests(address.replace("detector", dtype), frame) as empty,
+                ):
+                    print_overhead(f"{address[:3]}, {layout}, {dtype}", server, request, options.runs, empty)
     with start(options, LOOPBACK) as server, http_requests(server, pixels) as request:
         print_overhead("HTTP, JPEG", server, request, options.runs)
     return True
