@@ -22,7 +22,8 @@ void for_each_piece(const TensorRef& tensor, const Convert& convert) {
   std::array<float, 2048> room;
   for (int64_t first = 0; first < tensor.elements(); first += std::ssize(room)) {
     convert(tensor.bytes + first * size_of(tensor.dtype()),
-            std::span<float>(room).first(std::min(std::ssize(room), tensor.elements() - first)), first * sizeof(float));
+            std::span<float>(room).first(std::min<int64_t>(std::ssize(room), tensor.elements() - first)),
+            first * sizeof(float));
   }
 }
 
