@@ -30,27 +30,6 @@ conda_packages() {
     --prefix "build/manylinux/conda/$1" "${@:2}"
 }
 
-# private_apt TYPE ARCHITECTURE ARGUMENTS...: runs apt-get on Debian's sources, with lists of its own in this folder.
-private_apt() {
-  local apt=(apt-get -qq -o APT::Architecture="$2" -o APT::Architectures="$2" -o APT::Sandbox::User="$(id -un)"
-    -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$PWD/lists"
-    -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD")
-  mkdir -p lists/partial
-  apt-get indextargets --format "$1 \$(REPO_URI) \$(RELEASE) \$(COMPONENT)" 'Origin: Debian' | sort -u >sources.list
-  "${apt[@]}" update
-  "${apt[@]}" "${@:3}"
-  rm -r lists sources.list
-}
-
-fetch_sources() (
-  rm -rf "$manylinux/sources"
-  mkdir -p "$manylinux/sources"
-  cd "$manylinux/sources"
-  private_apt deb-src amd64 source --download-only "$@"
-  # apt has checked them against the signed index.
-  for package; do dpkg-source --extract --no-check --no-copy "$package"_*.dsc "$package" >/dev/null; done
-)
-
 # Writes a libstdc++ to link against, which has only the symbols that manylinux_2_28 allows: those of GCC 8. What is newer,
 # such as std::filesystem, then comes from the static library, as with Red Hat's compilers in the manylinux images. So
 # all of Junco shares the system's runtime, and with it exceptions, locales and streams.
@@ -90,7 +69,7 @@ make_root() {
   rm -rf "${manylinux:?}/$arch"
   mkdir -p "$manylinux/$arch"/{packages,root/pkgconfig}
   local -A debian_names=([x86_64]=amd64 [aarch64]=arm64)
-  (cd "$manylinux/$arch/packages" && private_apt deb "${debian_names[$arch]}" download "${@:2}")
+  (cd "$manylinux/$arch/packages" && private_apt "$(repositories deb)" "${debian_names[$arch]}" download "${@:2}")
   for package in "$manylinux/$arch"/packages/*.deb; do dpkg-deb --extract "$package" "$root"; done
 
   conda_packages "glibc_$arch" --no-deps "sysroot_linux-${arch#x86_}=2.28" "kernel-headers_linux-${arch#x86_}=4.18"
@@ -140,7 +119,7 @@ need_manylinux_root() {
   local arch=$1
   root=$manylinux/$arch/root
   mkdir -p "$manylinux"
-  once "$manylinux/sources.done" fetch_sources "${bundled_sources[@]}"
+  once "$manylinux/sources.done" unpack_sources "$(repositories deb-src)" build/manylinux/sources "${bundled_sources[@]}"
   once "$manylinux/$arch/done" make_root "$arch" "${bundled_packages[@]}" "${linked_packages[@]}"
   library "$arch" libjpeg-turbo jpeg-static 'jpeglib.h jconfig.h jmorecfg.h jerror.h' -DREQUIRE_SIMD=ON
   library "$arch" libpng1.6 png_static 'png.h pngconf.h pnglibconf.h' -DPNG_SHARED=OFF -DPNG_ARM_NEON=on

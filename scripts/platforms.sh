@@ -6,26 +6,6 @@ platform_tools=build/platforms
 # It has the libc++ of LLVM 18, as Android's NDK r27 does, so what that library lacks fails to build here.
 zig_requirement=ziglang==0.13.0.post1
 
-# Unpacks the distribution's source packages $2... in the folder $1, unless it exists. apt is given lists of its own
-# there, so the machine's settings stay as they are.
-unpack_sources() {
-  [[ ! -d $1 ]] || return 0
-  local stage=$PWD/$1.partial description
-  local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::State::Lists="$stage/apt" -o Dir::Cache="$stage/apt"
-    -o Dir::Etc::SourceList="$stage/sources.list" -o Dir::Etc::SourceParts=/dev/null)
-  rm -rf "$stage"
-  mkdir -p "$stage/apt/partial"
-  # shellcheck disable=SC2016
-  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' \
-    'Identifier: Packages' "Origin: $(. /etc/os-release && echo "${NAME%% *}")" | sort -u >"$stage/sources.list"
-  (cd "$stage/apt" && "${apt[@]}" update && "${apt[@]}" source --download-only "${@:2}") >&2
-  for description in "$stage"/apt/*.dsc; do
-    dpkg-source --no-check --no-copy --extract "$description" "$stage/$(basename "${description%_*}")" >/dev/null
-  done
-  rm -rf "$stage/apt"
-  mv "$stage" "$1"
-}
-
 # Builds the source package $2 as a static library for the platform $1, with the CMake options that follow.
 build_dependency() {
   local root=$PWD/$platform_tools/$1
@@ -69,7 +49,8 @@ need_platform() {
     /usr/bin/python3 -m venv "$platform_tools/venv"
     "$platform_tools/venv/bin/pip" install --quiet --no-compile --target "$platform_tools/zig" "$zig_requirement" >&2
   fi
-  unpack_sources "$platform_tools/sources" libzip yaml-cpp zlib
+  [[ -d $platform_tools/sources ]] ||
+    unpack_sources "$(repositories deb-src)" "$platform_tools/sources" libzip yaml-cpp zlib
   link_headers "$1"
   build_dependency "$1" yaml-cpp -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
     -DYAML_CPP_BUILD_{CONTRIB,TESTS,TOOLS}=OFF

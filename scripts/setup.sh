@@ -129,6 +129,41 @@ install_from_pypi() {
   touch "$home/installed"
 }
 
+# Prints the distribution's own repositories as lines of a sources.list, of the type $1: deb or deb-src.
+repositories() {
+  local origin=Debian
+  [[ -z $(source /etc/os-release && echo "${UBUNTU_CODENAME:-}") ]] || origin=Ubuntu
+  apt-get indextargets --format "$1 \$(REPO_URI) \$(RELEASE) \$(COMPONENT)" 'Identifier: Packages' "Origin: $origin" |
+    sort -u
+}
+
+# private_apt REPOSITORIES ARCHITECTURE ARGUMENTS...: runs apt-get with lists of its own in this folder, so the machine's
+# settings stay as they are. Empty REPOSITORIES stand for all of the machine's.
+private_apt() {
+  local apt=(apt-get -qq -o APT::Architecture="$2" -o APT::Architectures="$2" -o APT::Sandbox::User="$(id -un)"
+    -o Dir::State::Lists="$PWD/apt" -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD/apt")
+  mkdir -p apt/partial
+  echo "$1" >apt/sources.list
+  [[ -z $1 ]] || apt+=(-o Dir::Etc::SourceList="$PWD/apt/sources.list" -o Dir::Etc::SourceParts=-)
+  "${apt[@]}" update >&2
+  "${apt[@]}" "${@:3}" >&2
+  rm -r apt
+}
+
+# unpack_sources REPOSITORIES FOLDER PACKAGES...: makes a folder that has each source package in a folder of its name.
+unpack_sources() {
+  local package
+  rm -rf "$2" "$2.partial"
+  mkdir -p "$2.partial"
+  (
+    cd "$2.partial"
+    private_apt "$1" "$(dpkg --print-architecture)" source --download-only "${@:3}"
+    # apt has checked them against the signed index.
+    for package in "${@:3}"; do dpkg-source --extract --no-check --no-copy "$package"_*.dsc "$package" >/dev/null; done
+  )
+  mv "$2.partial" "$2"
+}
+
 # Ubuntu 22.04's FlatBuffers cannot verify all of a model file. So 24.04's is built, from the same mirror's source package.
 build_newer_flatbuffers() {
   local home=$tools/flatbuffers
@@ -137,18 +172,11 @@ build_newer_flatbuffers() {
   need_packages dpkg-dev:dpkg-source
   echo "Building FlatBuffers 2" >&2
   rm -rf "$home"
-  mkdir -p "$home/stage/lists/partial"
-  (
-    cd "$home/stage"
-    apt-get indextargets --format 'deb-src $(REPO_URI) noble universe' 'Origin: Ubuntu' 'Release: jammy' | sed -n 1p >sources.list
-    local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::Etc::SourceList="$PWD/sources.list"
-      -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD")
-    "${apt[@]}" update
-    "${apt[@]}" source flatbuffers
-    cmake --log-level=ERROR -Wno-deprecated -G Ninja -S flatbuffers-*/ -B . -DCMAKE_INSTALL_PREFIX="$home" \
-      -DFLATBUFFERS_BUILD_TESTS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_CXX_FLAGS=-w
-    ninja -j "$(nproc)" install >/dev/null
-  ) >&2
+  unpack_sources "$(repositories deb-src | sed -n 's/ jammy universe$/ noble universe/p')" "$home/stage" flatbuffers
+  cmake --log-level=ERROR -Wno-deprecated -G Ninja -S "$home/stage/flatbuffers" -B "$home/stage" \
+    -DCMAKE_INSTALL_PREFIX="$home" -DFLATBUFFERS_BUILD_TESTS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON \
+    -DCMAKE_CXX_FLAGS=-w >&2
+  ninja -C "$home/stage" -j "$(nproc)" install >/dev/null
   rm -rf "$home/stage"
   ln -sf "$home/bin/flatc" "$tools/links"
 }
@@ -169,15 +197,12 @@ need_packages() {
   [[ $release != jammy || $* != *flatbuffers* ]] || build_newer_flatbuffers
 }
 
-# Unpacks the system's AArch64 packages in the folder $1, unless it exists. apt is given lists of its own there, so the
-# machine's settings stay as they are.
+# Unpacks the system's AArch64 packages in the folder $1, unless it exists.
 unpack_arm_packages() {
   [[ ! -d $1 ]] || return 0
   local stage=$PWD/$1.partial package
-  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
-    -o Dir::State::Lists="$stage/apt" -o Dir::State::Status=/dev/null -o Dir::Cache="$stage/apt")
   rm -rf "$stage"
-  mkdir -p "$stage/apt/partial"
+  mkdir -p "$stage/apt"
   if [[ $release == jammy || $release == noble ]]; then
     # Ubuntu keeps its Arm packages on another server, which debootstrap knows.
     need_packages debootstrap:debootstrap
@@ -185,7 +210,10 @@ unpack_arm_packages() {
       --include="$(IFS=, && echo "${*:2}")" "$release" "$stage/apt/root" >&2
     for package in "${@:2}"; do mv "$stage/apt/root/var/cache/apt/archives/$package"_*.deb "$stage/apt"; done
   else
-    (cd "$stage/apt" && "${apt[@]}" update && "${apt[@]}" download "${@:2}") >&2
+    (
+      cd "$stage/apt"
+      private_apt '' arm64 download "${@:2}"
+    )
   fi
   for package in "$stage"/apt/*.deb; do dpkg-deb --extract "$package" "$stage"; done
   rm -rf "$stage/apt"

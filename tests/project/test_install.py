@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import junco
-from debian_roots import bare_debian
+from debian_roots import fresh_system
 from manual import example
 from pictures import saved
 from support import COMMAND, EXAMPLE, ROOT
@@ -179,7 +179,11 @@ def test_pip_installs_from_git(tmp_path):
 @pytest.fixture
 def debian(request, tmp_path):
     """The home folder, with the examples, in a release of Debian that has only Python; and a shell there."""
-    with bare_debian(getattr(request, "param", "bookworm"), tmp_path) as (home, shell):
+    release = getattr(request, "param", "bookworm")
+    with fresh_system(release, tmp_path, ["PIP_NO_INDEX=1", "PIP_FIND_LINKS=."]) as (home, shell):
+        shell("apt-get update; apt-get install --no-install-recommends python3-venv")
+        packages = shell("dpkg-query --show --showformat='${Package}\\n'")
+        assert not re.search(r"-dev$|^libjpeg|^libav", packages, re.MULTILINE)
         put_examples_in(home)
         yield home, shell
 

@@ -1,45 +1,85 @@
-"""Minimal Debian systems, to install Junco's packages in."""
+"""Minimal copies of Debian and Ubuntu, to build and install Junco in."""
 
 import os
-import re
 import shutil
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from support import ROOT
 
+DEBIAN = ["bookworm", "trixie"]
+UBUNTU = ["jammy", "noble"]
+CACHE = ROOT / "build" / "systems"
+# Run in namespaces of its own, so that nothing stays mounted. The compiler's cache outlives the copy.
+ENTER = """
+mount --rbind /dev "$0/dev"; mount -t proc proc "$0/proc"; mount --bind "$1" "$0/ccache"; shift
+exec unshare --root="$0" --wd=/root "$@"
+"""
+SETTINGS = [
+    "HOME=/root",
+    "LANG=C.UTF-8",
+    "PATH=/usr/sbin:/usr/bin:/sbin:/bin",
+    "DEBIAN_FRONTEND=noninteractive",
+    "CCACHE_DIR=/ccache",
+    "PIP_CERT=/etc/host-certificates.crt",
+]
+
+
+def run_in(root, script, settings=()):
+    enter = ["unshare", "--mount", "--pid", "--fork", "sh", "-ec", ENTER, root, CACHE / "ccache"]
+    shell = ["env", "--ignore-environment", *SETTINGS, *settings, "sh", "-ec", script.replace("sudo ", "")]
+    return subprocess.check_output([*enter, *shell], text=True)
+
+
+def ubuntu_keyring():
+    """Debian 12 has no package of it, and Debian 13 has."""
+    root = bootstrapped("trixie")
+    keyring = root / "tmp/usr/share/keyrings/ubuntu-archive-keyring.gpg"
+    if not keyring.exists():
+        run_in(root, "cd /tmp; apt-get update; apt-get download ubuntu-keyring; dpkg-deb -x ubuntu-keyring_*.deb .")
+    return keyring
+
+
+def bootstrapped(release):
+    if not (CACHE / release).exists():
+        root = CACHE / f"{release}.partial"
+        shutil.rmtree(root, ignore_errors=True)
+        (CACHE / "ccache").mkdir(parents=True, exist_ok=True)
+        command = ["debootstrap", "--variant=minbase"]
+        if release in UBUNTU:
+            # One script serves every Ubuntu, but an old debootstrap does not know it by the newer names.
+            command += ["--components=main,universe", f"--keyring={ubuntu_keyring()}", release, root, "", "gutsy"]
+        else:
+            command += [release, root]
+        subprocess.check_output(command)
+        if release in DEBIAN:
+            # A normal installation has the security updates, and Debian 12's LLVM 22 is among them.
+            sources = root / "etc/apt/sources.list"
+            sources.write_text(
+                sources.read_text() + sources.read_text().replace(f" {release}", f"-security {release}-security")
+            )
+        (root / "ccache").mkdir()
+        (root / "etc/apt/apt.conf.d/yes").write_text("APT::Get::Assume-Yes true;\n")
+        (root / "etc/dpkg/dpkg.cfg.d/no-sync").write_text("force-unsafe-io\n")
+        root.rename(CACHE / release)
+    for name in ("hosts", "resolv.conf"):
+        shutil.copy(Path("/etc", name), CACHE / release / "etc")
+    shutil.copy("/etc/ssl/certs/ca-certificates.crt", CACHE / release / "etc/host-certificates.crt")
+    return CACHE / release
+
 
 @contextmanager
-def bare_debian(release, folder):
-    """The home folder in a fresh Debian that has only Python, and a function that runs a shell script there."""
+def fresh_system(release, folder, settings):
+    """The home folder in a fresh minimal system, and a function that runs a shell script there with these variables."""
     if os.geteuid() != 0:
         pytest.skip("debootstrap and chroot need root")
-    cached, root = ROOT / "build" / f"debian_{release}", folder / "debian"
-    if not cached.exists():
-        partial = cached.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        subprocess.check_output(["debootstrap", "--variant=minbase", "--include=python3-venv", release, partial])
-        partial.rename(cached)
-    subprocess.check_call(["cp", "--archive", cached, root])
-    for name in ("hosts", "resolv.conf"):
-        shutil.copy(Path("/etc", name), root / "etc")
-    (root / "etc/apt/apt.conf.d/yes").write_text("APT::Get::Assume-Yes true;\n")
-    (root / "etc/dpkg/dpkg.cfg.d/no-sync").write_text("force-unsafe-io\n")
-
-    def shell(script):
-        # The loader reads /proc to find a program's own folder.
-        enter = ["unshare", "--pid", "--fork", "--mount-proc", f"--root={root}", "--wd=/root"]
-        settings = ["PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=."]
-        command = [*enter, "env", "--ignore-environment", *settings, "sh", "-ec", script.replace("sudo ", "")]
-        return subprocess.check_output(command, text=True)
-
-    assert not re.search(
-        r"-dev$|^libjpeg|^libav", shell("dpkg-query --show --showformat='${Package}\\n'"), re.MULTILINE
-    )
+    root = folder / "system"
+    subprocess.check_call(["cp", "--archive", bootstrapped(release), root])
     try:
-        yield root / "root", shell
+        yield root / "root", partial(run_in, root, settings=settings)
     finally:
         shutil.rmtree(root)
