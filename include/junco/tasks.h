@@ -39,6 +39,10 @@ class JUNCO_API Detector : public ReadyTask<std::vector<Detection>> {
   /// Replaces the option `threshold`, between runs. Filtering the results is not the same: some layouts merge weak
   /// boxes into strong ones.
   void set_threshold(float threshold);
+
+  /// Kinds of raw outputs that other programs decode in ways of their own.
+  enum class RawOutputs { other, detr_queries, sigmoid_grids };
+  RawOutputs raw_outputs();
 };
 
 class JUNCO_API Segmenter : public ReadyTask<Segmentation> {

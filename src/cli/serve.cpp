@@ -55,7 +55,7 @@ std::unique_ptr<ServedDetector> with_frigates_anchors(const Model& model, TaskOp
   task.layout = "yolov5-grid";
   task.anchors = {12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401};
   auto detector = std::make_unique<ServedDetector>(model, task);
-  if (!detector->finding("layout").ends_with("after a sigmoid")) return nullptr;
+  if (!detector->has_sigmoid_grids()) return nullptr;
   return detector;
 }
 
@@ -66,7 +66,7 @@ std::unique_ptr<ServedDetector> load_sent(std::span<const std::byte> file, const
   // Without a path, nothing is read from beside the model, such as external weights.
   const Model model =
       Model::load(file, {}, {.outputs = common.outputs, .shapes = common.engine.shapes, .limits = limits});
-  if (model.format() != "tflite" && model.format() != "onnx") refuse("a client can send only .tflite and ONNX models");
+  if (!is_sendable(model)) refuse("a client can send only .tflite and ONNX models");
   for (size_t graph = 0; graph < model.subgraph_count(); ++graph) {
     for (const NodeInfo& node : model.subgraph(graph).nodes) {
       if (node.op == "WHILE" || node.op == "STABLEHLO_WHILE" || node.op == "Loop")

@@ -54,8 +54,9 @@ ServedDetector::ServedDetector(const Model& model, const TaskOptions& options)
                            input.name() == "orig_target_sizes" || input.name() == "pixel_mask";
     if (!is_filled) refuse("the model needs the input '" + input.name() + "' besides the image, which no client sends");
   }
-  traits_ = {.has_queries = finding("layout").find(" queries") != std::string::npos,
+  traits_ = {.has_queries = raw_outputs() == RawOutputs::detr_queries,
              .takes_fractions = !knows_pixels() || only_divides(image_input().normalization, 255),
+             .file_size = is_sendable(model) ? std::optional(model.file_size()) : std::nullopt,
              .description = finding("image") + "; " + finding("layout") + "; on " + std::string(engine().device())};
   const Size size = image_input().size;
   const std::vector<float> grey(size_t{3} * size.width * size.height, 0.5f);
@@ -70,8 +71,7 @@ std::string ServedDetector::finding(std::string_view topic) const {
 }
 
 bool ServedDetector::has_file(std::span<const std::byte> bytes) const {
-  return bytes.size() == model_.file_size() && bytes.size() == model_.data().size() &&
-         std::memcmp(bytes.data(), model_.data().data(), bytes.size()) == 0;
+  return bytes.size() == model_.file_size() && std::memcmp(bytes.data(), model_.data().data(), bytes.size()) == 0;
 }
 
 bool ServedDetector::is_input(const serve::Frame& frame) const {

@@ -5,6 +5,9 @@
 
 namespace junco::cli {
 
+/// Whether a client could send the model: it is of a format that is one file.
+inline bool is_sendable(const Model& model) { return model.format() == "tflite" || model.format() == "onnx"; }
+
 /// A detector for `junco serve`. It has run once when it is built, so its first client does not wait for that.
 class ServedDetector : public serve::ServedModel, Detector {
  public:
@@ -20,10 +23,12 @@ class ServedDetector : public serve::ServedModel, Detector {
   using Detector::engine;
   using Detector::labels;
 
+  bool has_sigmoid_grids() { return raw_outputs() == RawOutputs::sigmoid_grids; }
+
+ private:
   /// What `junco inspect` says on a topic.
   std::string finding(std::string_view topic) const;
 
- private:
   void convert_pixels(const Image& image, const Transform& transform, const Tensor& input) override;
   bool uses_image_tensor() const override { return false; }
 

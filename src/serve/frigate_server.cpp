@@ -17,6 +17,11 @@ size_t working_memory(const Options& options) {
   return 4 * options.max_upload + 8 * options.max_request + for_pictures + (size_t{64} << 20);
 }
 
+/// Whether a client's word must do, since it could not send the given model to be compared.
+bool goes_by_name(const Service& service) {
+  return service.given && service.given->model()->traits().file_size.value_or(SIZE_MAX) > service.options.max_upload;
+}
+
 }  // namespace
 
 FrigateServer::FrigateServer(const Service& service, const ClientList& clients, Socket listener,
@@ -74,7 +79,7 @@ void FrigateServer::refuse(const ZmqRequest& message, Outcome outcome, const std
 }
 
 void FrigateServer::answer_query(Client& client, const ZmqRequest& message, const std::string& name) {
-  if (service_.given && name == service_.options.model_name) {
+  if (goes_by_name(service_) && name == service_.options.model_name) {
     client.worker = service_.given;
   } else if (client.worker && (name != client.model_name || client.worker->model() == nullptr)) {
     client.worker = nullptr;
@@ -111,10 +116,10 @@ void FrigateServer::answer_file(Client& client, const ZmqRequest& message, const
 std::shared_ptr<ModelWorker> FrigateServer::worker_for(const MessagePart& file) {
   const Options& options = service_.options;
   if (service_.given) {
-    require_argument(
-        service_.given->model()->has_file(file.bytes),
-        "this server runs only {}, which is another file; start it without a model to let clients send theirs",
-        options.model_name);
+    require_argument(service_.given->model()->has_file(file.bytes),
+                     "this server runs only {}, and the client has another file; start it without a model to let "
+                     "clients send theirs",
+                     options.model_name);
     return service_.given;
   }
   require_argument(file.bytes.size() <= options.max_upload, "the model has {} bytes, but --max-upload is {}",

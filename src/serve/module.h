@@ -35,9 +35,10 @@ struct Answer {
 
 /// What a protocol has to know of a model.
 struct ModelTraits {
-  bool has_queries = false;      ///< It is of the DETR family, and gives a score for each query and class.
-  bool takes_fractions = false;  ///< It takes pixels as floats from 0 to 1, or does not say what it takes.
-  std::string description;       ///< For the log.
+  bool has_queries = false;         ///< It is of the DETR family, and gives a score for each query and class.
+  bool takes_fractions = false;     ///< It takes pixels as floats from 0 to 1, or does not say what it takes.
+  std::optional<size_t> file_size;  ///< If a client could send it.
+  std::string description;          ///< For the log.
 };
 
 /// A detector that has been run once already. One thread at a time may detect; any may call the rest.

@@ -104,6 +104,8 @@ struct TaskContext {
   vision::Labels labels = vision::Labels();  ///< What `labels_for` returned last.
   float default_threshold = 0;
   std::shared_ptr<float> box_threshold = std::make_shared<float>();  ///< A detector's decoder reads it in each run.
+  bool has_detr_queries = false;    ///< A score for each query and class, and no postprocessing.
+  bool has_sigmoid_grids = false;   ///< YOLO's grids, after a sigmoid.
   std::vector<int> chosen_outputs;  ///< Tensor indices from the option `outputs`; empty for all outputs.
   Engine engine;
   std::vector<TensorInfo> outputs;

@@ -41,16 +41,22 @@ def test_models_of_the_same_name_stay_apart_and_equal_ones_are_shared():
             class_seen_by(clients[1])
 
 
-def test_a_given_model_answers_only_for_its_name_or_its_bytes(tmp_path):
+def test_a_given_model_answers_only_for_its_bytes(tmp_path):
     (tmp_path / "car.tflite").write_bytes(CAR)
     with serve(tmp_path / "car.tflite", *ZMQ) as server, ZmqClient(server.zmq) as client:
         assert class_seen_by(client) == 1
-        assert client.shake_hands("car.tflite", b"")["model_loaded"]
-        assert class_seen_by(client) == 1
-        assert "only car.tflite" in client.shake_hands("cat.tflite", CAT)["error"]
+        assert "only car.tflite" in client.shake_hands("car.tflite", CAT)["error"]
         with pytest.raises(RuntimeError, match=r"only car\.tflite"):
             class_seen_by(client)
         assert client.shake_hands("renamed.tflite", CAR)["model_loaded"]
+        assert class_seen_by(client) == 1
+
+
+def test_a_given_model_that_cannot_be_sent_answers_for_its_name(tmp_path):
+    (tmp_path / "car.tflite").write_bytes(CAR)
+    with serve(tmp_path / "car.tflite", *ZMQ, "--max-upload", len(CAR) - 1) as server, ZmqClient(server.zmq) as client:
+        assert not client.ask({"model_request": True, "model_name": "cat.tflite"})["model_available"]
+        assert client.ask({"model_request": True, "model_name": "car.tflite"})["model_loaded"]
         assert class_seen_by(client) == 1
 
 

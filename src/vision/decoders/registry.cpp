@@ -145,6 +145,11 @@ Detector::Detector(const ModelSource& source, const TaskOptions& options)
 
 void Detector::set_threshold(float threshold) { *context().box_threshold = threshold; }
 
+Detector::RawOutputs Detector::raw_outputs() {
+  if (context().has_detr_queries) return RawOutputs::detr_queries;
+  return context().has_sigmoid_grids ? RawOutputs::sigmoid_grids : RawOutputs::other;
+}
+
 Segmenter::Segmenter(const ModelSource& source, const TaskOptions& options)
     : ReadyTask(source, options, vision::decoder_for<Decoder>) {}
 
