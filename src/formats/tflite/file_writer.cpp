@@ -63,7 +63,8 @@ uint32_t FileWriter::buffer(std::string_view bytes) {
   if (is_new) {
     require_support(builder_.GetSize() + size <= max_weight_bytes,
                     "the weights exceed the 2 GB that a .tflite file can hold; try --weights float16 or int8");
-    builder_.ForceVectorAlignment(size, 1, size < buffer_alignment * 16 ? 16 : buffer_alignment);
+    // ForceVectorAlignment does the same, but asserts an alignment of at most 32.
+    builder_.PreAlign(size, size < buffer_alignment * 16 ? 16 : buffer_alignment);
     buffers_.push_back(
         fb::CreateBuffer(builder_, builder_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), size)));
   }
