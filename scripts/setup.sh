@@ -105,7 +105,7 @@ install_from_apt() {
     ((${#unknown[@]})) || exit 1
     case $release in
       bookworm) echo "Debian 12 has LLVM 22 in the suite bookworm-security; see man sources.list." >&2 ;;
-      jammy | noble) echo "Ubuntu has many packages in its component universe, and has no LLVM 22." >&2 ;;
+      jammy | noble) echo "Ubuntu has many packages in its component universe and in $release-updates, and has no LLVM 22." >&2 ;;
     esac
     ask_to_install "apt's sources lack some packages." "${unknown[@]}"
   fi

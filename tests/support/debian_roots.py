@@ -56,12 +56,10 @@ def bootstrapped(release):
         else:
             command += [release, root]
         subprocess.check_output(command)
-        if release in DEBIAN:
-            # A normal installation has the security updates, and Debian 12's LLVM 22 is among them.
-            sources = root / "etc/apt/sources.list"
-            sources.write_text(
-                sources.read_text() + sources.read_text().replace(f" {release}", f"-security {release}-security")
-            )
+        # A normal installation has the updates, among which are Debian 12's LLVM 22 and Ubuntu 22.04's Python 3.11.
+        sources = root / "etc/apt/sources.list"
+        updates = f" {release}-updates" if release in UBUNTU else f"-security {release}-security"
+        sources.write_text(sources.read_text() + sources.read_text().replace(f" {release}", updates))
         (root / "ccache").mkdir()
         (root / "etc/apt/apt.conf.d/yes").write_text("APT::Get::Assume-Yes true;\n")
         (root / "etc/dpkg/dpkg.cfg.d/no-sync").write_text("force-unsafe-io\n")

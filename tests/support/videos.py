@@ -28,6 +28,12 @@ def ffmpeg_has(kind, name):
     return name.encode() in ffmpeg(f"-{kind}").split()
 
 
+@functools.cache
+def frame_rate_option():
+    """FFmpeg 4 has only the first name, and 9 only the second."""
+    return "-vsync" if b"-fps_mode" not in ffmpeg("-h", "long") else "-fps_mode"
+
+
 def probe(path):
     """The file's streams, by their type."""
     command = ["ffprobe", "-v", "error", "-count_packets", "-show_streams", "-of", "json", path]
@@ -36,8 +42,8 @@ def probe(path):
 
 def frames_in(path):
     """How many frames it plays, which it must do without a complaint."""
-    options = ["-xerror", "-i", path, "-an", "-vsync", "passthrough", "-s", "2x2", "-pix_fmt", "gray", "-f", "rawvideo"]
-    return len(ffmpeg(*options, "-")) // 4
+    options = ["-an", frame_rate_option(), "passthrough", "-s", "2x2", "-pix_fmt", "gray", "-f", "rawvideo"]
+    return len(ffmpeg("-xerror", "-i", path, *options, "-")) // 4
 
 
 def make_clip(path, seconds, *options, sound=True):
