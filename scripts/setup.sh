@@ -141,10 +141,10 @@ repositories() {
 # settings stay as they are. Empty REPOSITORIES stand for all of the machine's.
 private_apt() {
   local apt=(apt-get -qq -o APT::Architecture="$2" -o APT::Architectures="$2" -o APT::Sandbox::User="$(id -un)"
-    -o Dir::State::Lists="$PWD/apt" -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD/apt")
-  mkdir -p apt/partial
+    -o Dir::State::Lists="$PWD/apt/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD/apt")
+  mkdir -p apt/lists/partial
   echo "$1" >apt/sources.list
-  [[ -z $1 ]] || apt+=(-o Dir::Etc::SourceList="$PWD/apt/sources.list" -o Dir::Etc::SourceParts=-)
+  [[ -z $1 ]] || apt+=(-o Dir::Etc::SourceList="$PWD/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null)
   "${apt[@]}" update >&2
   "${apt[@]}" "${@:3}" >&2
   rm -r apt

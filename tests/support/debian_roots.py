@@ -38,9 +38,9 @@ def run_in(root, script, settings=()):
 def ubuntu_keyring():
     """Debian 12 has no package of it, and Debian 13 has."""
     root = bootstrapped("trixie")
-    keyring = root / "tmp/usr/share/keyrings/ubuntu-archive-keyring.gpg"
+    keyring = root / "root/keyring/usr/share/keyrings/ubuntu-archive-keyring.gpg"
     if not keyring.exists():
-        run_in(root, "cd /tmp; apt-get update; apt-get download ubuntu-keyring; dpkg-deb -x ubuntu-keyring_*.deb .")
+        run_in(root, "apt-get update; apt-get download ubuntu-keyring; dpkg-deb -x ubuntu-keyring_*.deb keyring")
     return keyring
 
 
