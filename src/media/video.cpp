@@ -43,16 +43,8 @@ const media::VideoModule& video_module() {
   return module;
 }
 
-Image frame_in_srgb(const Image& frame, std::span<const uint8_t> profile) {
-  const media::Canvas rgb = media::Canvas::upright(frame, PixelFormat::rgb);
-  media::Raster raster(frame.size.width, frame.size.height, {}, INT64_MAX);
-  std::copy_n(rgb.pixels, raster.stride() * frame.size.height, raster.row(0));
-  raster.space.profile.assign(profile.begin(), profile.end());
-  return media::to_srgb(raster).image;
-}
-
 std::unique_ptr<VideoReader> open_reader(media::VideoSource source, const VideoOptions& options) {
-  source.from_profile = frame_in_srgb;
+  source.to_srgb = [](const media::Raster& raster) { return media::to_srgb(raster).image; };
   return video_module().open_reader(source, options);
 }
 

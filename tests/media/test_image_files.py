@@ -112,8 +112,8 @@ def test_a_heic_in_tiles_as_phones_write_it():
 
 def test_ten_bits(tmp_path):
     pixels = np.asarray(smooth(), int)
-    for content in (deep_avif(tmp_path, pixels * 257), deep_heic(pixels * 257)):
-        np.testing.assert_allclose(shown(content), pixels, atol=2)
+    np.testing.assert_allclose(shown(deep_heic(pixels * 257)), pixels, atol=2)
+    np.testing.assert_allclose(shown(deep_avif(tmp_path, pixels * 257)), pixels, atol=2)
 
 
 def test_a_video_of_the_same_family_is_no_picture():

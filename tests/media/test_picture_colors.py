@@ -190,6 +190,6 @@ def test_hdr_keeps_ordinary_colors_and_compresses_highlights(tmp_path, format, c
 
 def test_primaries_by_number(tmp_path):
     samples = 257 * (90 + PIXELS[:, :40] // 3)
+    assert_shown(deep_heic(samples, color_primaries=12, transfer_characteristics=13), from_p3(samples / 257), 3)
     options = ["-color_primaries", "smpte432", "-color_trc", "iec61966-2-1"]
     assert_shown(deep_avif(tmp_path, samples, *options), from_p3(samples / 257), 3)
-    assert_shown(deep_heic(samples, color_primaries=12, transfer_characteristics=13), from_p3(samples / 257), 3)

@@ -7,10 +7,12 @@ import zlib
 
 import numpy as np
 import pillow_heif
+import pytest
 import tifffile
 from PIL import Image
 
 import junco
+from videos import ffmpeg_has
 
 # From linear RGB to XYZ under D50, as in ICC profiles.
 SRGB = np.array([[0.43607, 0.38515, 0.14307], [0.22249, 0.71687, 0.06061], [0.01392, 0.09708, 0.71410]])
@@ -51,6 +53,8 @@ def deep_heic(samples, **options):
 
 def deep_avif(folder, samples, *options):
     """10 bits of 16-bit RGB, with BT.2020's matrix and limited range."""
+    if not ffmpeg_has("muxers", "avif"):
+        pytest.skip("FFmpeg writes AVIF from version 5.1 on")
     height, width, _ = samples.shape
     # From version 7.1 on, ffmpeg takes the colour tags from the input.
     tags = " ".join(options)

@@ -24,7 +24,7 @@ def ffmpeg(*arguments, **options):
 
 @functools.cache
 def ffmpeg_has(kind, name):
-    """Whether this build of FFmpeg lists the name among its "filters", "devices" or "encoders"."""
+    """Whether this build of FFmpeg lists the name among its "filters", "devices", "encoders" or "muxers"."""
     return name.encode() in ffmpeg(f"-{kind}").split()
 
 

@@ -7,6 +7,9 @@
 #include "media/linear_light.h"
 #include "media/raster.h"
 
+// It is there if FFmpeg has loaded libzimg.
+extern "C" [[gnu::weak]] void zimg_get_version_info(unsigned* major, unsigned* minor, unsigned* micro);
+
 namespace junco::media {
 namespace {
 
@@ -72,7 +75,15 @@ bool is_passthrough(const AVFrame& frame) {
          is_among(frame.colorspace, {AVCOL_SPC_RGB, AVCOL_SPC_BT709, AVCOL_SPC_BT470BG, AVCOL_SPC_SMPTE170M});
 }
 
-/// The filters that give planar RGB with sRGB's primaries.
+/// Before version 3.0.4, libzimg gives HLG wrong colours. Ubuntu 22.04 has 3.0.3.
+bool zscale_gets_wrong(const AVFrame& frame) {
+  if (frame.color_trc != AVCOL_TRC_ARIB_STD_B67 || zimg_get_version_info == nullptr) return false;
+  std::array<unsigned, 3> version{};
+  zimg_get_version_info(version.data(), &version[1], &version[2]);
+  return version < std::array{3U, 0U, 4U};
+}
+
+/// The filters that give planar RGB: with sRGB's primaries, unless zscale would get that wrong.
 std::string color_filters(const AVFrame& frame) {
   const char* alpha = has_alpha(frame) ? "a" : "";
   std::string filters;
@@ -80,6 +91,10 @@ std::string color_filters(const AVFrame& frame) {
   if (frame.width % (1 << layout_of(frame).log2_chroma_w) != 0 ||
       frame.height % (1 << layout_of(frame).log2_chroma_h) != 0) {
     filters += text("scale,format=yuv{}444p16,", alpha);
+  }
+  if (zscale_gets_wrong(frame)) {
+    require_support(!has_alpha(frame), "HLG with transparency needs libzimg 3.0.4 or later");
+    return filters + "zscale,format=gbrp16,";
   }
   if (is_hdr(frame)) {
     // The same tone mapping as `LinearLight`, built from filters that are fast enough for video.
@@ -96,8 +111,9 @@ std::string color_filters(const AVFrame& frame) {
 std::string filters_for(const AVFrame& frame, int64_t width) {
   // swscale has fast paths for unscaled 8-bit frames, which the accuracy flags would turn off.
   const bool is_plain = width == frame.width && layout_of(frame).comp[0].depth <= 8;
+  const char* packed = zscale_gets_wrong(frame) ? "rgb48" : has_alpha(frame) ? "rgba" : "rgb24";
   return text("{}scale={}:{}:flags=bicubic{},format={}", needs_zscale(frame) ? color_filters(frame) : "", width,
-              frame.height, is_plain ? "" : "+accurate_rnd+full_chroma_int", has_alpha(frame) ? "rgba" : "rgb24");
+              frame.height, is_plain ? "" : "+accurate_rnd+full_chroma_int", packed);
 }
 
 const uint8_t* pixel_of(const AVFrame& rgba, int64_t x, int64_t y) {
@@ -148,6 +164,15 @@ Image image_of(OwnedFrame frame) {
   return image;
 }
 
+/// Copies a frame of packed RGB.
+Raster raster_of(const AVFrame& rgb, ColorSpace space) {
+  Raster raster(rgb.width, rgb.height, {.bytes = layout_of(rgb).comp[0].depth / 8}, INT64_MAX);
+  for (int64_t y = 0; y < rgb.height; ++y)
+    std::copy_n(rgb.data[0] + y * rgb.linesize[0], raster.stride(), raster.row(y));
+  raster.space = std::move(space);
+  return raster;
+}
+
 /// The other Dolby Vision profiles have a compatible base layer.
 void refuse_dolby_vision_5(const AVStream& stream) {
   const uint8_t* data = side_data_of(stream, AV_PKT_DATA_DOVI_CONF).data();
@@ -157,13 +182,16 @@ void refuse_dolby_vision_5(const AVStream& stream) {
   }
 }
 
-/// The ICC profile. Empty if there is none, or if the frame's HDR or wide-gamut tags take precedence.
-std::vector<uint8_t> profile_of(const AVFrame& frame, const AVStream& stream) {
-  if (has_unusual_transfer(frame) || has_wide_primaries(frame)) return {};
+/// The colour space that the filters leave the frame in, if that is not sRGB.
+std::optional<ColorSpace> unconverted_space(const AVFrame& frame, const AVStream& stream) {
+  if (zscale_gets_wrong(frame)) return ColorSpace{.primaries = frame.color_primaries, .transfer = frame.color_trc};
+  // HDR and wide-gamut tags take precedence over an ICC profile.
+  if (has_unusual_transfer(frame) || has_wide_primaries(frame)) return std::nullopt;
   const AVFrameSideData* own = av_frame_get_side_data(&frame, AV_FRAME_DATA_ICC_PROFILE);
   const std::span<const uint8_t> profile =
       own != nullptr ? std::span(own->data, own->size) : side_data_of(stream, AV_PKT_DATA_ICC_PROFILE);
-  return {profile.begin(), profile.end()};
+  if (profile.empty()) return std::nullopt;
+  return ColorSpace{.profile = {profile.begin(), profile.end()}};
 }
 
 void apply_display_matrix(Image& image, DisplayMatrix matrix) {
@@ -179,18 +207,17 @@ Image FrameConverter::convert(OwnedFrame frame, const AVStream& stream) {
   refuse_dolby_vision_5(stream);
   fill_default_colors(*frame);
   update_orientation(*frame, stream);
-  const std::vector<uint8_t> profile = profile_of(*frame, stream);
+  const std::optional<ColorSpace> space = unconverted_space(*frame, stream);
   const double aspect = frame->sample_aspect_ratio.num > 0 ? av_q2d(frame->sample_aspect_ratio) : 1;
   const int64_t width = std::max<int64_t>(std::llrint(frame->width * aspect), 1);
-  if (width != frame->width || !is_passthrough(*frame)) {
+  if (width != frame->width || space || !is_passthrough(*frame)) {
     check_pixel_limit(width, frame->height, pixel_limit_);
     const std::string filters = filters_for(*frame, width);
     frame = filtered(std::move(frame), filters);
     if (has_alpha(*frame)) frame = flattened(*frame, stream);
-    if (!format_of(*frame)) frame = top_down(*frame);
+    if (!space && !format_of(*frame)) frame = top_down(*frame);
   }
-  Image image = image_of(std::move(frame));
-  if (!profile.empty()) image = from_profile_(image, profile);
+  Image image = space ? to_srgb_(raster_of(*frame, *space)) : image_of(std::move(frame));
   if (orientation_) apply_display_matrix(image, *orientation_);
   return image;
 }

@@ -2,12 +2,13 @@
 
 #include "junco/audio.h"
 #include "junco/media.h"
+#include "media/raster.h"
 #include "platform/pipe.h"
 
 namespace junco::media {
 
-/// Converts a frame from its ICC profile to sRGB.
-using ProfileConverter = Image (*)(const Image& frame, std::span<const uint8_t> profile);
+/// Converts a frame from its own colour space to sRGB.
+using ColorConverter = Image (*)(const Raster& frame);
 
 struct VideoSource {
   std::string location;  ///< A path or a URL; unused if `read` is set.
@@ -17,7 +18,7 @@ struct VideoSource {
   std::function<int(std::span<uint8_t>, const Cancelled&)> read = {};
 
   /// Passed in because Little CMS is linked into the media library, not into this module.
-  ProfileConverter from_profile = nullptr;
+  ColorConverter to_srgb = nullptr;
 
   bool is_sound = false;    ///< Whether only its sound is wanted.
   std::string device = {};  ///< For a microphone: FFmpeg's name for its driver.
