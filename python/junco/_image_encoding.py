@@ -67,7 +67,8 @@ def _samples_of(picture: "PIL.Image.Image") -> Samples:
         return np.dstack([grey, (grey != picture.info["transparency"]) * np.uint16(65535)])
     # Float pixels range up to 255 in PIL's own images, and up to 1 in TIFF files.
     if picture.mode == "F" and np.nanmax(floats := np.asarray(picture)) <= 1.25:
-        return np.atleast_3d(np.round(np.nan_to_num(floats).clip(0, 1) * 65535).astype(np.uint16))
+        levels: Samples = np.atleast_3d(np.round(np.nan_to_num(floats).clip(0, 1) * 65535).astype(np.uint16))
+        return levels
     mode = "L" if picture.mode in ("1", "L", "LA", "La", "F") else "RGB"
     if picture.mode.endswith(("A", "a", "P")) or "transparency" in picture.info:
         mode += "A"
