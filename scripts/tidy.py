@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parent.parent
 TIDY = "clang-tidy-22"
 # The flags are g++'s, and libstdc++ 12's own stable_sort calls a deprecated function. g++ still reports our uses.
 EXTRA_ARGUMENTS = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
+# Clang 22 refuses the compile-time checks in fmt 10's own headers. The compiler still makes them.
+EXTRA_ARGUMENTS += ["--extra-arg=-DFMT_CONSTEVAL="]
 
 
 def sources_of(unit: Path) -> list[Path]:
