@@ -32,6 +32,13 @@ class JUNCO_API Classifier : public ReadyTask<std::vector<Classification>> {
 
 class JUNCO_API Detector : public ReadyTask<std::vector<Detection>> {
  public:
+  /// Kinds of raw outputs that other programs decode in ways of their own.
+  enum class RawOutputs {
+    other,
+    detr_queries,   ///< A score for each query and class, and no postprocessing.
+    sigmoid_grids,  ///< YOLO's grids, after a sigmoid.
+  };
+
   explicit Detector(const ModelSource& source, const TaskOptions& options = {});
   ~Detector() override { close(); }
 
@@ -40,8 +47,6 @@ class JUNCO_API Detector : public ReadyTask<std::vector<Detection>> {
   /// boxes into strong ones.
   void set_threshold(float threshold);
 
-  /// Kinds of raw outputs that other programs decode in ways of their own.
-  enum class RawOutputs { other, detr_queries, sigmoid_grids };
   RawOutputs raw_outputs();
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "junco/task.h"
+#include "junco/tasks.h"
 #include "platform/paths.h"
 #include "vision/joined_outputs.h"
 #include "vision/metadata/labels.h"
@@ -104,8 +104,7 @@ struct TaskContext {
   vision::Labels labels = vision::Labels();  ///< What `labels_for` returned last.
   float default_threshold = 0;
   std::shared_ptr<float> box_threshold = std::make_shared<float>();  ///< A detector's decoder reads it in each run.
-  bool has_detr_queries = false;    ///< A score for each query and class, and no postprocessing.
-  bool has_sigmoid_grids = false;   ///< YOLO's grids, after a sigmoid.
+  Detector::RawOutputs raw_outputs = Detector::RawOutputs::other;
   std::vector<int> chosen_outputs;  ///< Tensor indices from the option `outputs`; empty for all outputs.
   Engine engine;
   std::vector<TensorInfo> outputs;

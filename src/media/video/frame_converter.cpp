@@ -83,8 +83,8 @@ bool zscale_gets_wrong(const AVFrame& frame) {
   return version < std::array{3U, 0U, 4U};
 }
 
-/// The filters that give planar RGB: with sRGB's primaries, unless zscale would get that wrong.
-std::string color_filters(const AVFrame& frame) {
+/// The filters that give planar RGB: in sRGB, or still as HLG of 16 bits.
+std::string color_filters(const AVFrame& frame, bool keeps_hlg) {
   const char* alpha = has_alpha(frame) ? "a" : "";
   std::string filters;
   // zscale refuses a side that the chroma's resolution does not divide.
@@ -92,7 +92,7 @@ std::string color_filters(const AVFrame& frame) {
       frame.height % (1 << layout_of(frame).log2_chroma_h) != 0) {
     filters += text("scale,format=yuv{}444p16,", alpha);
   }
-  if (zscale_gets_wrong(frame)) {
+  if (keeps_hlg) {
     require_support(!has_alpha(frame), "HLG with transparency needs libzimg 3.0.4 or later");
     return filters + "zscale,format=gbrp16,";
   }
@@ -108,12 +108,12 @@ std::string color_filters(const AVFrame& frame) {
 }
 
 /// The filters that give packed RGB or RGBA of that width.
-std::string filters_for(const AVFrame& frame, int64_t width) {
+std::string filters_for(const AVFrame& frame, int64_t width, bool keeps_hlg) {
   // swscale has fast paths for unscaled 8-bit frames, which the accuracy flags would turn off.
   const bool is_plain = width == frame.width && layout_of(frame).comp[0].depth <= 8;
-  const char* packed = zscale_gets_wrong(frame) ? "rgb48" : has_alpha(frame) ? "rgba" : "rgb24";
-  return text("{}scale={}:{}:flags=bicubic{},format={}", needs_zscale(frame) ? color_filters(frame) : "", width,
-              frame.height, is_plain ? "" : "+accurate_rnd+full_chroma_int", packed);
+  const char* packed = keeps_hlg ? "rgb48" : has_alpha(frame) ? "rgba" : "rgb24";
+  return text("{}scale={}:{}:flags=bicubic{},format={}", needs_zscale(frame) ? color_filters(frame, keeps_hlg) : "",
+              width, frame.height, is_plain ? "" : "+accurate_rnd+full_chroma_int", packed);
 }
 
 const uint8_t* pixel_of(const AVFrame& rgba, int64_t x, int64_t y) {
@@ -183,8 +183,8 @@ void refuse_dolby_vision_5(const AVStream& stream) {
 }
 
 /// The colour space that the filters leave the frame in, if that is not sRGB.
-std::optional<ColorSpace> unconverted_space(const AVFrame& frame, const AVStream& stream) {
-  if (zscale_gets_wrong(frame)) return ColorSpace{.primaries = frame.color_primaries, .transfer = frame.color_trc};
+std::optional<ColorSpace> unconverted_space(const AVFrame& frame, const AVStream& stream, bool keeps_hlg) {
+  if (keeps_hlg) return ColorSpace{.primaries = frame.color_primaries, .transfer = frame.color_trc};
   // HDR and wide-gamut tags take precedence over an ICC profile.
   if (has_unusual_transfer(frame) || has_wide_primaries(frame)) return std::nullopt;
   const AVFrameSideData* own = av_frame_get_side_data(&frame, AV_FRAME_DATA_ICC_PROFILE);
@@ -207,12 +207,13 @@ Image FrameConverter::convert(OwnedFrame frame, const AVStream& stream) {
   refuse_dolby_vision_5(stream);
   fill_default_colors(*frame);
   update_orientation(*frame, stream);
-  const std::optional<ColorSpace> space = unconverted_space(*frame, stream);
+  const bool keeps_hlg = zscale_gets_wrong(*frame);
+  const std::optional<ColorSpace> space = unconverted_space(*frame, stream, keeps_hlg);
   const double aspect = frame->sample_aspect_ratio.num > 0 ? av_q2d(frame->sample_aspect_ratio) : 1;
   const int64_t width = std::max<int64_t>(std::llrint(frame->width * aspect), 1);
   if (width != frame->width || space || !is_passthrough(*frame)) {
     check_pixel_limit(width, frame->height, pixel_limit_);
-    const std::string filters = filters_for(*frame, width);
+    const std::string filters = filters_for(*frame, width, keeps_hlg);
     frame = filtered(std::move(frame), filters);
     if (has_alpha(*frame)) frame = flattened(*frame, stream);
     if (!space && !format_of(*frame)) frame = top_down(*frame);

@@ -90,7 +90,7 @@ std::optional<BoxLayout> detr_layout(TaskContext& context) {
   if (has_softmax || context.options.layout == "detr") context.configure_preprocessing({"DETR", "imagenet"});
   context.note("layout", text("{}, {} queries, {} classes{}", has_softmax ? "detr" : "rt-detr", shape[1], classes,
                               encoding.description()));
-  context.has_detr_queries = true;
+  context.raw_outputs = Detector::RawOutputs::detr_queries;
 
   const Point size{static_cast<float>(context.input.size.width), static_cast<float>(context.input.size.height)};
   const auto find = [=](std::span<const Tensor> outputs, float threshold) {

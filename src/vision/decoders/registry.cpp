@@ -145,10 +145,7 @@ Detector::Detector(const ModelSource& source, const TaskOptions& options)
 
 void Detector::set_threshold(float threshold) { *context().box_threshold = threshold; }
 
-Detector::RawOutputs Detector::raw_outputs() {
-  if (context().has_detr_queries) return RawOutputs::detr_queries;
-  return context().has_sigmoid_grids ? RawOutputs::sigmoid_grids : RawOutputs::other;
-}
+Detector::RawOutputs Detector::raw_outputs() { return context().raw_outputs; }
 
 Segmenter::Segmenter(const ModelSource& source, const TaskOptions& options)
     : ReadyTask(source, options, vision::decoder_for<Decoder>) {}

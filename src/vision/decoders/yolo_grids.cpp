@@ -138,7 +138,7 @@ std::optional<BoxLayout> grid_layout(TaskContext& context) {
   }
   context.note("layout", text("{}, {} anchors, {} classes{}", decoder.is_yolov5 ? "yolov5-grid" : "darknet-grid", count,
                               decoder.classes, decoder.encoding.logits ? "" : ", after a sigmoid"));
-  context.has_sigmoid_grids = !decoder.encoding.logits;
+  if (!decoder.encoding.logits) context.raw_outputs = Detector::RawOutputs::sigmoid_grids;
   return BoxLayout{
       decoder, {decoder.classes, Classes::Kind::yolo}, YoloTable::default_threshold, YoloTable::default_iou};
 }
