@@ -143,7 +143,9 @@ bool sink_past_slice(const Node& node, Editor& editor, bool eager) {
     moved.begin[source] = slice.begin[axis];
     moved.step[source] = slice.step[axis];
   }
-  editor.emit({transpose->op, {editor.emit(moved, transpose->inputs)}, node.outputs, transpose->origin});
+  Node sunk{transpose->op, {}, node.outputs, transpose->origin};
+  sunk.inputs = {editor.emit(moved, std::vector(transpose->inputs))};
+  if (!merge_transposes(sunk, editor)) editor.emit(sunk);
   return true;
 }
 

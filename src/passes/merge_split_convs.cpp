@@ -3,6 +3,7 @@
 #include "graph/pattern.h"
 #include "ops/nn/conv.h"
 #include "ops/shape/concat.h"
+#include "ops/shape/reshape.h"
 #include "ops/shape/slice.h"
 #include "passes/passes.h"
 
@@ -11,40 +12,67 @@ namespace {
 
 constexpr int channel_axis = 3;
 
-/// The convolution that writes `part`, if it has constant weights and maps `channel` of an image to one channel.
-const Node* channel_conv(ValueId part, int64_t channel, pattern::Matcher& m) {
+/// A convolution of one channel, whose input is a slice of `source`.
+struct ChannelConv {
+  const Node* node = nullptr;
+  ValueId source = no_value;
+  int axis = 0;
+};
+
+/// The convolution that writes `part`, if it has constant weights and maps slice number `index` to one channel. The
+/// slice may be along any axis, since `convert_to_nhwc` moves slices before the transpose of an image.
+ChannelConv channel_conv(ValueId part, int64_t index, int64_t count, pattern::Matcher& m) {
   using namespace pattern;
-  const auto takes_channel = [&](const Slice& slice, const Node& node) {
-    const Value& image = m.editor[node.inputs[0]];
-    return slice.cuts_only(channel_axis, image.shape) && slice.begin[channel_axis] == channel &&
-           slice.shape[channel_axis] == 1 && m.editor[node.output()].type == image.type;
-  };
-  const auto conv = single_use(op<Conv>(op_if<Slice>(takes_channel), constant(any_value), constant(any_value)));
-  return m.match(part, conv) && m.editor[part].shape[channel_axis] == 1 ? m.producer(part) : nullptr;
+  const Editor& editor = m.editor;
+  if (!m.match(part, single_use(op<Conv>(any_value, constant(any_value), constant(any_value))))) return {};
+  const Node* conv = m.producer(part);
+  const Value& channel = editor[conv->inputs[0]];
+  const Node* cut = editor.producer<Slice>(skip_reshapes(editor, conv->inputs[0]));
+  if (cut == nullptr || channel.shape[channel_axis] != 1 || editor[part].shape[channel_axis] != 1) return {};
+  const Slice& slice = *cut->as<Slice>();
+  const Value& source = editor[cut->inputs[0]];
+  for (int axis = 0; axis < source.shape.rank() && source.type == channel.type; ++axis) {
+    if (source.shape[axis] == count && slice.shape[axis] == 1 && slice.begin[axis] == index &&
+        slice.cuts_only(axis, source.shape)) {
+      return {conv, cut->inputs[0], axis};
+    }
+  }
+  return {};
+}
+
+/// The image whose channels are the slices that `first` and those like it read.
+ValueId image_of(const ChannelConv& first, Editor& editor) {
+  const Shape source = editor[first.source].shape;
+  Shape image = editor[first.node->inputs[0]].shape;
+  image[channel_axis] = source[first.axis];
+  const Shape folded{source.product(0, first.axis), source[first.axis], source.product(first.axis + 1, source.rank())};
+  if (folded[2] == 1) return reshaped(editor, first.source, image);
+  return reshaped(editor, editor.emit(Transpose({0, 2, 1}), {reshaped(editor, first.source, folded)}), image);
 }
 
 bool merge_into_depthwise(const Node& node, Editor& editor) {
   const auto* concat = node.as<Concat>();
   if (concat == nullptr || concat->axis != channel_axis) return false;
   pattern::Matcher m(editor, node);
-  const Node* first = channel_conv(node.inputs[0], 0, m);
-  if (first == nullptr) return false;
-  const auto image_of = [&](const Node& conv) { return editor.producer(conv.inputs[0])->inputs[0]; };
-  const ValueId image = image_of(*first);
-  const Value filter = editor[first->inputs[1]];
-  const auto window_of = [&](const Node& conv) {
-    return conv.as<Conv>()->window_for(editor[image].shape, filter.shape);
-  };
-  if (editor[image].shape[channel_axis] != std::ssize(node.inputs)) return false;
+  const int64_t count = std::ssize(node.inputs);
+  const ChannelConv first = channel_conv(node.inputs[0], 0, count, m);
+  if (first.node == nullptr) return false;
+  const Shape channel = editor[first.node->inputs[0]].shape;
+  const Value filter = editor[first.node->inputs[1]];
+  const auto window_of = [&](const Node& conv) { return conv.as<Conv>()->window_for(channel, filter.shape); };
+  const Window window = window_of(*first.node);
 
   std::vector<ValueId> filters;
   std::vector<ValueId> biases;
   ElementType type{filter.dtype(), {.axis = channel_axis}};
   for (const ValueId part : node.inputs) {
-    const Node* conv = channel_conv(part, std::ssize(filters), m);
-    if (conv == nullptr || image_of(*conv) != image || editor[part].type != editor[node.output()].type) return false;
+    const auto [conv, source, axis] = channel_conv(part, std::ssize(filters), count, m);
+    if (source != first.source || axis != first.axis || editor[conv->inputs[0]].shape != channel ||
+        editor[part].type != editor[node.output()].type) {
+      return false;
+    }
     const Value& own = editor[conv->inputs[1]];
-    if (own.shape != filter.shape || own.dtype() != filter.dtype() || window_of(*conv) != window_of(*first) ||
+    if (own.shape != filter.shape || own.dtype() != filter.dtype() || window_of(*conv) != window ||
         editor[conv->inputs[2]].shape.rank() != 1) {
       return false;
     }
@@ -55,9 +83,9 @@ bool merge_into_depthwise(const Node& node, Editor& editor) {
     type.quantization.zero_points.push_back(own.type.quantization.zero_point());
   }
   if (type.is_float()) type.quantization = {};
-  const Conv merged(window_of(*first), true);
-  editor.set_origin(first->origin);
-  editor.emit_to(node.output(), merged,
+  editor.set_origin(first.node->origin);
+  const ValueId image = image_of(first, editor);
+  editor.emit_to(node.output(), Conv(window, true),
                  {image, editor.emit(Concat(channel_axis), filters, type), editor.emit(Concat(0), biases)});
   return true;
 }

@@ -141,9 +141,16 @@ TEST(Passes, TransposesCancelAcrossElementwiseOps) {
 }
 
 TEST(Passes, ConvsOfSplitChannelsBecomeDepthwise) {
-  for_seeds(12, [](RandomGraph& g) {
+  for_seeds(24, [](RandomGraph& g) {
     const DType dtype = g.pick({DType::float32, DType::int8});
-    const ValueId image = g.input(g.type(dtype), {1, 5, 6, g.number(4, 20)});
+    ValueId image = g.input(g.type(dtype), {g.number(1, 2), 5, 6, g.number(4, 20)});
+    // Where transposes are cancelled, the slices move before the second of these.
+    const bool is_transposed = g.chance();
+    if (is_transposed) {
+      const ValueId first = g.add(Transpose({0, 3, 1, 2}), {image});
+      const Shape turned{g[image].shape[0], g[image].shape[3], 6, 5};
+      image = g.add(Transpose({0, 2, 3, 1}), {g.add(Reshape(turned), {first})});
+    }
     const ElementType result = g.type(dtype, 4);
     std::vector<ValueId> parts;
     for (int64_t channel = 0; channel < g[image].shape[3]; ++channel) {
@@ -155,7 +162,7 @@ TEST(Passes, ConvsOfSplitChannelsBecomeDepthwise) {
                  g.constant({dtype == DType::int8 ? DType::int32 : dtype}, {1})},
                 result));
     }
-    g.expect_agreement({g.add(Concat(3), parts)}, {.kernel = "depthwise", .most_steps = 1});
+    g.expect_agreement({g.add(Concat(3), parts)}, {.kernel = "depthwise", .most_steps = is_transposed ? 4U : 1U});
   });
 }
 
