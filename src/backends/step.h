@@ -51,6 +51,9 @@ struct Step {
   bool updates_in_place = false;      ///< Whether its output may be in the memory of its first input.
   std::vector<Alias> aliases;         ///< The step is dropped if it has aliases and the planner grants them all.
 
+  std::span<const std::byte> divided_weights;  ///< Its packed weights, if each thread reads only a part of them.
+  std::span<const std::byte> next_weights;     ///< Those of the next step that has weights.
+
   std::vector<Origin> origins;  ///< Of each node that it computes.
   std::string kernel;
   Shape shape;

@@ -12,6 +12,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "platform/cpu.h"
 #include "platform/denormals.h"
 #include "platform/futex.h"
 
@@ -45,6 +46,13 @@ bool spin_until(const Ready& ready) {
   }
 }
 
+/// Prefetches the start of `memory` until `ready()`. It leaves half of the L2 cache to other data.
+template <typename Ready>
+void prefetch_until(std::span<const std::byte> memory, const Ready& ready) {
+  const size_t end = std::min<size_t>(memory.size(), host_cpu().l2_bytes / 2);
+  for (size_t at = 0; at < end && !ready(); at += buffer_alignment) __builtin_prefetch(memory.data() + at);
+}
+
 using Invoke = void (*)(const void* task, int64_t index, Scratch& scratch);
 
 /// One thread's unstarted tasks. The owner takes from the front and others steal from the back. Everything needed to
@@ -57,6 +65,16 @@ class alignas(buffer_alignment) TaskQueue {
     can_steal_.store(can_steal, std::memory_order_relaxed);
     bounds_.store(static_cast<uint64_t>(tasks.begin) | static_cast<uint64_t>(tasks.end) << 32,
                   std::memory_order_release);
+  }
+
+  void set_upcoming(std::span<const std::byte> memory) {
+    upcoming_.store(memory.data(), std::memory_order_relaxed);
+    upcoming_size_.store(memory.size(), std::memory_order_relaxed);
+  }
+
+  /// Only fit to prefetch, since its address and its size may be of different rounds.
+  std::span<const std::byte> upcoming() const {
+    return {upcoming_.load(std::memory_order_relaxed), upcoming_size_.load(std::memory_order_relaxed)};
   }
 
   bool empty() const { return is_empty(bounds_.load(std::memory_order_relaxed)); }
@@ -85,6 +103,8 @@ class alignas(buffer_alignment) TaskQueue {
   std::atomic<bool> can_steal_{false};
   const void* task_ = nullptr;
   Invoke invoke_ = nullptr;
+  std::atomic<const std::byte*> upcoming_{nullptr};
+  std::atomic<size_t> upcoming_size_{0};
 };
 
 }  // namespace
@@ -110,11 +130,13 @@ class ThreadPool::Workers {
 
   bool belongs_to_this_process() const { return process_ == process_id(); }
 
-  void run(int64_t count, const void* task, Invoke invoke, Scratch* scratch) {
+  void run(int64_t count, const void* task, Invoke invoke, Scratch* scratch, std::span<const std::byte> upcoming) {
     // A needless write would take this cache line away from the workers.
     if (scratch_ != scratch) scratch_ = scratch;
     const int64_t threads = std::min<int64_t>(std::ssize(queues_), count);
     for (int64_t thread = threads - 1; thread >= 0; --thread) {
+      const size_t part = upcoming.size() / queues_.size();
+      queues_[thread].set_upcoming(upcoming.subspan(thread * part, part));
       queues_[thread].assign(split_range(count, threads, thread), task, invoke, count > threads);
     }
     // No fence is needed: a worker that is just falling asleep misses this round, and its tasks are stolen.
@@ -122,6 +144,7 @@ class ThreadPool::Workers {
     expected_ += count - drain(0, 0);
     const auto is_done = [&] { return finished_.load(std::memory_order_acquire) == expected_; };
     for (int64_t thread = 1; thread < threads && !is_done(); ++thread) expected_ -= drain(thread, 0);
+    prefetch_until(queues_[0].upcoming(), is_done);
     while (!spin_until(is_done)) {
     }
     if (failed_.test()) {
@@ -156,7 +179,10 @@ class ThreadPool::Workers {
       for (size_t offset = 1; offset < queues_.size() && queues_[thread].can_steal(); ++offset) {
         count += drain((thread + offset) % queues_.size(), thread);
       }
-      if (count > 0) finished_.fetch_add(count, std::memory_order_release);
+      if (count == 0) continue;
+      const std::span<const std::byte> upcoming = queues_[thread].upcoming();
+      finished_.fetch_add(count, std::memory_order_release);
+      prefetch_until(upcoming, should_wake);
     }
   }
 
@@ -243,7 +269,7 @@ void ThreadPool::reset_after_fork() {
 }
 
 void ThreadPool::run_parallel(int64_t count, const void* task, Invoke invoke) {
-  workers_->run(count, task, invoke, scratch_);
+  workers_->run(count, task, invoke, scratch_, upcoming_);
 }
 
 }  // namespace junco

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "base/scratch.h"
 #include "junco/fork.h"
@@ -50,6 +51,10 @@ class ThreadPool {
   /// The calling thread's scratch memory.
   Scratch& scratch() { return *scratch_; }
 
+  /// Names memory that later tasks will divide among the threads, in equal parts and in order. A thread that has no
+  /// task left prefetches the start of its part. The memory need not stay alive.
+  void prefetch_when_idle(std::span<const std::byte> upcoming) { upcoming_ = upcoming; }
+
   /// Calls `task(index, scratch)` for each index below `count`. Rethrows the first exception that a task throws.
   template <typename Task>
   void run(int64_t count, const Task& task) {
@@ -75,6 +80,7 @@ class ThreadPool {
   std::vector<Scratch> own_scratch_;
   Scratch* scratch_;  // One for each thread.
   int threads_;
+  std::span<const std::byte> upcoming_;
   CpuSet big_cpus_;  // Empty unless the threads keep to them.
   bool is_uneven_ = false;
   std::unique_ptr<Workers> workers_;

@@ -123,6 +123,10 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
   }
   remove_dead_steps(graph, steps);
   tile_depth_first(graph, steps);
+  for (size_t index = steps.size(); index-- > 1;) {
+    const Step& next = *steps[index];
+    steps[index - 1]->next_weights = next.divided_weights.empty() ? next.next_weights : next.divided_weights;
+  }
   return steps;
 }
 

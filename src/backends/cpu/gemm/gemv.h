@@ -42,11 +42,11 @@ struct Streams {
   /// it does not look far enough ahead by itself.
   template <int Bytes>
   JUNCO_INLINE void prefetch(ptrdiff_t offset) const {
-    constexpr int distance = 1024;
+    constexpr int distance = 2048;
     constexpr int lines = (Bytes + 63) / 64;
     JUNCO_UNROLL
     for (int i = 0; i < gemv_streams * lines; ++i)
-      __builtin_prefetch(weights[i / lines] + offset + distance + i % lines * 64);
+      __builtin_prefetch(weights[i % gemv_streams] + offset + distance + i / gemv_streams * 64);
   }
 
   JUNCO_INLINE void finish() const {
@@ -125,6 +125,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
   for (int64_t at = 0, next_block = 0; at < length;) {
     if (has_blocks && at == next_block) {
       scales = std::exchange(offset, offset + Vectors * lanes * layout.scale_bits / 8);
+      for (ptrdiff_t line = scales; line < offset; line += 64) streams.template prefetch<64>(line);
       next_block += layout.block;
     }
     // Narrow fields are multiplied as they are. `excess` is what their offset adds to every sum.

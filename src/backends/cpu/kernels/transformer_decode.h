@@ -45,7 +45,7 @@ class FourRows {
     for_each_chunk<lanes>(length_, [&](int64_t at, int64_t count) JUNCO_BODY {
       if (at % floats_per_line == 0) {
         JUNCO_UNROLL
-        for (int i = 0; i < 4; ++i) __builtin_prefetch(rows_[i] + ahead + at, 0, 2);
+        for (int i = 0; i < 4; ++i) __builtin_prefetch(rows_[i] + ahead + at);
       }
       body(at, count);
     });
@@ -181,7 +181,7 @@ inline void prefetch_start(const StridedMatrix& matrix) {
   const int64_t columns = min<int64_t>(stored.columns, 512);
   for (int64_t row = 0; row < stored.rows && row * columns < 2048; ++row) {
     for (int64_t at = 0; at < columns; at += floats_per_line)
-      __builtin_prefetch(stored.data + row * stored.row_stride + at, 0, 2);
+      __builtin_prefetch(stored.data + row * stored.row_stride + at);
   }
 }
 

@@ -63,6 +63,11 @@ class ConvStep final : public LineStep {
       }
       return packed;
     });
+    // Threads split the weights or the pixels, whichever is larger, so that each reads only its part of those.
+    if (geometry.groups == 1 && !epilogue_.needs_whole_rows() &&
+        gemm_.packed_size() > 4 * source.pixels() * source.pixel_size) {
+      divided_weights = {packed_.get() + gemm_.arrays_size(), packed_.get() + gemm_.packed_size()};
+    }
 
     const ptrdiff_t pixel_size = geometry.inputs * gemm_.operand_size();
     for (int64_t tap = 0; tap < geometry.filter_height * geometry.filter_width; tap += geometry.taps_per_run()) {
@@ -93,11 +98,9 @@ class ConvStep final : public LineStep {
     const Extent image{source.height * source.width, geometry_.groups * geometry_.inputs};
     const DynamicQuantParams* quants =
         per_image_quant_ ? gemm_.image_quants(context, input, source.images, image) : nullptr;
-    // Threads split the weights or the pixels, whichever is larger, so that each reads only its part of those.
     const int64_t threads = context.pool.threads();
-    const bool by_panels = geometry_.groups == 1 && !epilogue_.needs_whole_rows() &&
-                           gemm_.packed_size() > 4 * source.pixels() * source.pixel_size &&
-                           (panels % threads == 0 || panels > 4 * threads || target.pixels() < 4 * threads);
+    const bool by_panels =
+        !divided_weights.empty() && (panels % threads == 0 || panels > 4 * threads || target.pixels() < 4 * threads);
     if (by_panels) {
       // Each task stages all the activations, which takes as long as multiplying them by about 32 columns.
       const int64_t tasks = task_count(
