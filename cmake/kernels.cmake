@@ -28,6 +28,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   # By default g++ 12 allocates no registers for an inner loop by itself, and may then copy its sums at every step.
   set(avx2 -mavx2 -mfma $<$<CXX_COMPILER_ID:GNU>:-fira-region=all>)
   set(avx512 ${avx2} -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  # With 32 vector registers, g++ would park addresses in them, and the moves would hold up the vector arithmetic.
+  list(APPEND avx512 $<$<CXX_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec$<COMMA>^inter_unit_moves_from_vec>)
   # Clang 18 has 512-bit registers as a feature of their own, which zig leaves off.
   if(JUNCO_PLATFORM)
     list(APPEND avx512 -mevex512)

@@ -12,10 +12,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Older versions also go through the system's headers, which more than doubles their time.
 TIDY = "clang-tidy-22"
-# The flags are g++'s, and libstdc++ 12's own stable_sort calls a deprecated function. g++ still reports our uses.
-EXTRA_ARGUMENTS = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
-# Clang 22 refuses the compile-time checks in fmt 10's own headers. The compiler still makes them.
-EXTRA_ARGUMENTS += ["--extra-arg=-DFMT_CONSTEVAL="]
+EXTRA_ARGUMENTS = [
+    # The flags are g++'s, and libstdc++ 12's own stable_sort calls a deprecated function. g++ still reports our uses.
+    "--extra-arg=-Wno-unknown-warning-option",
+    "--extra-arg=-Wno-deprecated-declarations",
+    # Clang 22 refuses the compile-time checks in fmt 10's own headers. The compiler still makes them.
+    "--extra-arg=-DFMT_CONSTEVAL=",
+]
 
 
 def sources_of(unit: Path) -> list[Path]:
@@ -52,7 +55,9 @@ def with_using_declarations(entries: list[dict[str, str]]) -> list[dict[str, str
 
 def is_clean(entry: dict[str, str], *options: str) -> bool:
     for_clang = re.sub(
-        r" (-fira-region=all|-fno-ipa-cp-clone|-fno-reorder-blocks-and-partition|--param=\S+)", "", entry["command"]
+        r" (-fira-region=all|-fno-ipa-cp-clone|-fno-reorder-blocks-and-partition|--param=\S+|-mtune-ctrl=\S+)",
+        "",
+        entry["command"],
     )
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "compile_commands.json").write_text(json.dumps([{**entry, "command": for_clang}]))

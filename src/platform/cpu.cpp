@@ -29,6 +29,7 @@ void read_cpuid(CpuInfo& cpu) {
   cpu.avx512 = cpu.avx2 && has_bits(saved_registers(), zmm_state) &&
                has_bits(extended.ebx, bit_BMI2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
   cpu.avx512_vnni = cpu.avx512 && has_bits(extended.ecx, bit_AVX512VNNI);
+  cpu.avx512_vbmi = cpu.avx512 && has_bits(extended.ecx, bit_AVX512VBMI);
   cpu.avx_vnni = cpu.avx2 && has_bits(recent.eax, 1u << 4);
   cpu.avx512_bf16 = cpu.avx512_vnni && has_bits(recent.eax, 1u << 5);
   cpu.amx = cpu.avx512_bf16 && has_bits(extended.edx, 1u << 22 | 1u << 24 | 1u << 25);  // BF16, TILE and INT8.

@@ -10,6 +10,7 @@ struct CpuInfo {
   bool avx512 = false;  ///< F, BW, DQ and VL, with BMI2.
   bool avx_vnni = false;
   bool avx512_vnni = false;
+  bool avx512_vbmi = false;
   bool avx512_bf16 = false;
   bool amx = false;  ///< For int8 and bfloat16, in a version of Linux that supports it. See `request_amx`.
   bool has_fast_bf16_vectors =

@@ -12,6 +12,7 @@
 #include "ops/nn/softmax.h"
 #include "ops/shape/concat.h"
 #include "ops/shape/pad.h"
+#include "ops/shape/slice.h"
 #include "ops/shape/transpose.h"
 #include "passes/passes.h"
 #include "support/random_graph.h"
@@ -112,6 +113,22 @@ TEST(Conv, DepthwiseWhereOnlySomeChannelsHaveWeightsOfNineBits) {
   });
 }
 
+TEST(Conv, DepthwiseOfBytesWithThreeTapsEachWay) {
+  for_seeds(120, [](RandomGraph& g) {
+    const DType dtype = g.pick({DType::int8, DType::uint8});
+    const int64_t channels = g.pick({8, 16, 24, 32, 33, 48, 64, 72, 100, 128, 144, 200});
+    // Where the image is a part of another, and the result too, their pixels have gaps between them.
+    const int64_t others = g.pick({0, 0, 40});
+    const ValueId whole = g.input(g.type(dtype), {g.number(1, 2), g.number(1, 12), g.number(1, 30), others + channels});
+    const ValueId image = g.add(Slice(g[whole].shape).along(3, others, channels), {whole});
+    const auto [operands, type] = g.weighted(image, dtype, {1, 3, 3, channels}, 3, 9);
+    const auto slide = [&] { return g.chance(0.7f) ? WindowAxis{1, g.pick({1, 1, 2, 5})} : WindowAxis{2}; };
+    ValueId result = g.add(Conv({slide(), slide()}, true, Padding::same), operands, type);
+    if (g.chance(0.3f)) result = g.add(Concat(3), {result, g.input(type, g[result].shape)});
+    g.expect_agreement({result}, {"depthwise"});
+  });
+}
+
 TEST(Conv, DepthwiseRowsOfEveryWidth) {
   for_seeds(8, [](RandomGraph& g) {
     const DType dtype = g.dtype();
@@ -154,6 +171,16 @@ TEST(Conv, Pointwise) {
     const ValueId image = g.input(g.type(g.dtype()), {g.number(1, 2), g.number(1, 12), g.number(1, 12), g.channels()});
     g.expect_agreement({g.add_epilogue(add_conv(g, image, g.channels() * g.pick({1, 1, 3}), 1))},
                        {.kernel = "gemm", .most_steps = 1});
+  });
+}
+
+TEST(Conv, AFewWeightsOfNineBits) {
+  for_seeds(20, [](RandomGraph& g) {
+    const int64_t side = g.pick({1, 3});
+    const ValueId image = g.input(g.type(DType::uint8), {1, g.number(2, 9), g.number(2, 9), g.number(1, 12)});
+    const ValueId filter = g.constant({DType::uint8, {{0.002f}, {g.pick({127, 129})}}},
+                                      {g.number(16, 100), side, side, g[image].shape[3]});
+    g.expect_agreement({g.add(Conv({{2}, {2}}, false, Padding::same), {image, filter}, g.type(DType::uint8))}, {});
   });
 }
 

@@ -152,6 +152,21 @@ TEST(Microkernels, WeightsSpillOnlyWhereFewAreLarge) {
   EXPECT_EQ(planned(64, true), "qd8_f32_centered" + split);
 }
 
+TEST(Microkernels, VnniSubtractsAZeroPointIfFewWeightsThenNeedNineBits) {
+  const auto vnni = std::ranges::find(supported_isas(), "avx512vnni", &Isa::name);
+  if (vnni == supported_isas().end()) GTEST_SKIP() << "this CPU has no AVX-512 VNNI";
+  const auto planned = [&](int32_t zero_point, size_t distance) {
+    std::vector<uint8_t> weights(size_t{256} * 256, 150);
+    for (size_t at = 0; at < weights.size(); at += distance) weights[at] = 0;
+    const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), 256};
+    const ElementType bytes{DType::uint8, {{1}, {zero_point}}};
+    return std::string(plan_gemm(**vnni, {bytes, bytes, bytes}, {100, 256, 1, 256}, &matrix).kernel().prefix);
+  };
+  EXPECT_EQ(planned(150, 20000), "q8_spill");
+  EXPECT_EQ(planned(150, 7), "q8");
+  EXPECT_EQ(planned(128, 20000), "q8");
+}
+
 TEST(Microkernels, ActivationsAreCappedOrCenteredByTheirZeroPoint) {
   const auto avx2 = std::ranges::find(supported_isas(), "avx2", &Isa::name);
   if (avx2 == supported_isas().end()) GTEST_SKIP() << "this CPU has no AVX2";

@@ -75,6 +75,22 @@ JUNCO_INLINE void accumulate(typename Mac::Sum (&sums)[MR][Vectors], const std::
     } while ((at += step) < end);
   } while (++segment != last);
 }
+
+/// A panel holds its usual steps, then the spilled ones, and then a `WeightSpill` for each of those.
+template <typename Mac, int MR, int Vectors>
+JUNCO_INLINE void add_weight_spills(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR],
+                                    const GemmArgs& args) {
+  if (args.weight_spills == 0) [[likely]]
+    return;
+  constexpr ptrdiff_t step_bytes = ptrdiff_t{Vectors} * vector_bytes;
+  const Windows& windows = args.windows;
+  const std::byte* weights = args.weights + windows.segment_count * windows.depth * step_bytes;
+  const std::byte* const end = weights + args.weight_spills * step_bytes;
+  for (const auto* spill = reinterpret_cast<const WeightSpill*>(end); weights != end; weights += step_bytes, ++spill) {
+    const ptrdiff_t at = windows.segments[spill->segment] + spill->offset;
+    accumulate<Mac>(sums, rows, {.segments = &at, .segment_count = 1, .depth = 1}, weights);
+  }
+}
 #endif
 
 /// The 32-bit sums of the `min_block` operands from `at` on.

@@ -77,11 +77,15 @@ const DotKernels& extend_with_amx(const DotKernels& vnni) {
   static const DotKernels extended = [&] {
     // The table lasts as long as the process, like the constant ones.
     auto* const rows = new GemmMicrokernel[vnni.gemm.size];
-    for (size_t index = 0; index < vnni.gemm.size; ++index) rows[index] = vnni.gemm.rows[index];
-    use_amx<Amx, GemmKind::q8>(rows, rows + vnni.gemm.size);
-    use_amx<Amx, GemmKind::qd8_f32>(rows, rows + vnni.gemm.size);
+    GemmMicrokernel* end = rows;
+    for (size_t index = 0; index < vnni.gemm.size; ++index) {
+      // AMX's loop takes no spills.
+      if (vnni.gemm.rows[index].packer != &weight_spill_packer) *end++ = vnni.gemm.rows[index];
+    }
+    use_amx<Amx, GemmKind::q8>(rows, end);
+    use_amx<Amx, GemmKind::qd8_f32>(rows, end);
     DotKernels kernels = vnni;
-    kernels.gemm.rows = rows;
+    kernels.gemm = {rows, static_cast<size_t>(end - rows)};
     return kernels;
   }();
   return extended;

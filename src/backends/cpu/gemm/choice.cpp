@@ -41,9 +41,11 @@ bool suits_amx_tiles(int64_t run) {
 
 bool spills_weights(const GemmMicrokernel& row) { return row.packer == &weight_spill_packer; }
 
+bool spills_ninth_bits(const GemmMicrokernel& row) { return spills_weights(row) && !row.saturates_pairs; }
+
 bool pairs_bytes(const GemmMicrokernel& row) { return row.packer == &byte_pair_packer; }
 
-/// A GEMM on one of maddubs.h's kernels, if `isa` has them and the layer is likely to spill little.
+/// A GEMM on a kernel that takes spills, if `isa` has one and the layer is likely to spill little.
 std::optional<Gemm> plan_with_spills(const Isa& isa, const GemmTypes& types, const GemmShape& shape,
                                      const WeightMatrix& weights) {
   const bool one_row = shape.rows == 1;
@@ -52,6 +54,13 @@ std::optional<Gemm> plan_with_spills(const Isa& isa, const GemmTypes& types, con
     if (row == nullptr) return std::nullopt;
     return Gemm(isa, *row, types, shape.columns, shape.segments, shape.run, one_row);
   };
+  if (std::optional<Gemm> gemm = gemm_if(!one_row && !weights.k_major, spills_ninth_bits)) {
+    // The further steps replace the sum of each window, which takes as long as about this many.
+    const auto steps = static_cast<double>(gemm->segments() * gemm->depth());
+    const auto panels = static_cast<double>(gemm->panel_count());
+    const double share = (4 + steps / 16 + panels) / (steps * panels);
+    return quant_of(types.weights).zero_point != 128 && gemm->reserve_spills(weights, share) ? gemm : std::nullopt;
+  }
   // Centring and capping take a pass over the activations, which enough columns must share.
   const bool is_wide = shape.columns >= 128 && shape.run >= 96 && shape.segments == 1;
   if (shape.is_matmul && is_wide && shape.run * shape.columns >= int64_t{32} * 1024) return gemm_if(true, centers);

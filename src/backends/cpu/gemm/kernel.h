@@ -82,6 +82,9 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
     accumulate<Mac>(sums, rows, args.windows, args.weights, upcoming);
   }
   if constexpr (HasSpills<Mac>) Mac::add_spills(sums, rows, args, row, count);
+#if defined(JUNCO_HAS_VNNI)
+  if constexpr (Kind == GemmKind::q8) add_weight_spills<Mac>(sums, rows, args);
+#endif
   opaque(row);
   // One row of a small recurrent layer has so little to multiply that a call would show.
   constexpr bool is_widest_row =
@@ -104,7 +107,8 @@ void gemm(const GemmArgs& args) {
   PanelSetup<Kind, Vectors> setup;
   if (rows >= mr) setup.prepare(args);
   int64_t row = 0;
-  constexpr int rate = mr > 1 ? prefetch_rate(Vectors * lanes) : 0;
+  // A panel of one vector is its layer's only one, and has no load to spare.
+  constexpr int rate = mr > 1 && Vectors > 1 ? prefetch_rate(Vectors * lanes) : 0;
   const ptrdiff_t share = args.windows.segment_count * args.windows.depth * Mac::kr * Mac::size * rate;
   for (const std::byte* upcoming = args.upcoming; row + mr <= rows; row += mr, upcoming += share) {
     // Later tiles prefetch what is in the cache already, which is cheaper than a loop of their own.

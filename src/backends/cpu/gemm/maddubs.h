@@ -34,7 +34,6 @@ JUNCO_INLINE I32 add_safe_products(I32 sum, I32 unsigned_bytes, I32 signed_bytes
   return sum;
 }
 
-/// A panel holds its usual steps, then the spilled ones, and then a `WeightSpill` for each of those.
 struct WeightSpillMac : IntegerMac<1, 4, false> {
   static constexpr int spare = 1;
   static constexpr bool has_spills = true;
@@ -44,15 +43,7 @@ struct WeightSpillMac : IntegerMac<1, 4, false> {
   template <int MR, int Vectors>
   JUNCO_INLINE static void add_spills(I32 (&sums)[MR][Vectors], const std::byte* const (&rows)[MR],
                                       const GemmArgs& args, int64_t /*row*/, int64_t /*count*/) {
-    constexpr ptrdiff_t step_bytes = ptrdiff_t{Vectors} * vector_bytes;
-    const Windows& windows = args.windows;
-    const std::byte* weights = args.weights + windows.segment_count * windows.depth * step_bytes;
-    const std::byte* const end = weights + args.weight_spills * step_bytes;
-    for (const auto* spill = reinterpret_cast<const WeightSpill*>(end); weights != end;
-         weights += step_bytes, ++spill) {
-      const ptrdiff_t at = windows.segments[spill->segment] + spill->offset;
-      accumulate<WeightSpillMac>(sums, rows, {.segments = &at, .segment_count = 1, .depth = 1}, weights);
-    }
+    add_weight_spills<WeightSpillMac>(sums, rows, args);
   }
 };
 

@@ -116,7 +116,7 @@ extern const Packer copy_packer, q8_packer;
 /// `q8_packer` with the bytes of each vector in the order of neon_mac.h's `BytePairMac`.
 extern const Packer byte_pair_packer;
 
-/// For maddubs.h's `WeightSpillMac`, and for compressed.h.
+/// The first gives further steps to what a step cannot hold (spill_packing.cpp). The second is for compressed.h.
 extern const Packer weight_spill_packer, compressed_packer;
 
 /// One row uses each weight once, so it runs as fast as memory delivers them. A core reads four distant places at once
@@ -142,6 +142,8 @@ struct GemmMicrokernel {
   double one_multiplier_cost = 0;
 
   double in_order_cost = 0;  ///< The same for `CpuInfo::splits_vector_loads`.
+
+  bool saturates_pairs = false;  ///< Whether two products share a 16-bit sum, as maddubs.h explains.
 
   /// A tile for each multiple of the first one's NR. All but the widest serve panels with fewer columns.
   GemmTile tiles[4] = {};

@@ -1,4 +1,5 @@
-// Packs weights for maddubs.h's `WeightSpillMac`. What does not fit its own step goes to further ones.
+// Packs 8-bit weights less their zero point. What does not fit its own step goes to further ones: the excess over eight
+// bits, and for maddubs.h's `WeightSpillMac` that of a pair's sum too.
 
 #include <cstring>
 #include <numeric>
@@ -15,8 +16,8 @@ const uint8_t* stored_run(const Gemm& gemm, const WeightMatrix& weights, int64_t
 }
 
 /// How much of a step's room a pair of weights needs, where a step has 127.
-int16_t room_for(int16_t a, int16_t b) {
-  const auto sum = static_cast<int16_t>(a + b);
+int16_t room_for(int16_t a, int16_t b, int16_t sum_mask) {
+  const auto sum = static_cast<int16_t>((a + b) & sum_mask);
   return std::max(std::max({a, b, sum}), static_cast<int16_t>(~std::min({a, b, sum})));
 }
 
@@ -24,6 +25,7 @@ int16_t room_for(int16_t a, int16_t b) {
 std::span<int16_t> further_steps(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, Scratch& scratch) {
   const QuantParams quant = quant_of(gemm.types().weights);
   const auto value = [quant](uint8_t stored) { return static_cast<int16_t>((stored ^ quant.flip) - quant.zero_point); };
+  const int16_t sum_mask = gemm.kernel().saturates_pairs ? -1 : 0;
   const int64_t run = gemm.run();
   const int64_t steps = gemm.segments() * gemm.depth();
   const std::span<int16_t> rooms = scratch.take<int16_t>(2 * steps);
@@ -33,8 +35,8 @@ std::span<int16_t> further_steps(const Gemm& gemm, const WeightMatrix& weights, 
       const uint8_t* __restrict stored = stored_run(gemm, weights, column, segment);
       int16_t* __restrict room = &rooms[2 * segment * gemm.depth()];
       for (int64_t pair = 0; pair < run / 2; ++pair)
-        room[pair] = std::max(room[pair], room_for(value(stored[2 * pair]), value(stored[2 * pair + 1])));
-      if (run % 2 != 0) room[run / 2] = std::max(room[run / 2], room_for(value(stored[run - 1]), 0));
+        room[pair] = std::max(room[pair], room_for(value(stored[2 * pair]), value(stored[2 * pair + 1]), sum_mask));
+      if (run % 2 != 0) room[run / 2] = std::max(room[run / 2], room_for(value(stored[run - 1]), 0, 0));
     }
   }
   for (int64_t step = 0; step < steps; ++step)
@@ -42,11 +44,12 @@ std::span<int16_t> further_steps(const Gemm& gemm, const WeightMatrix& weights, 
   return rooms.first(steps);
 }
 
-/// Removes as much of a pair of weights as one step can hold, and returns it as two bytes. The positive ones add up to
-/// at most 127, and the negative ones to at least -128.
-uint16_t take_pair(int& first, int& second) {
+/// Removes as much of a pair of weights as one step can hold, and returns it as two bytes. If the kernel `saturates`,
+/// the positive ones add up to at most 127, and the negative ones to at least -128.
+uint16_t take_pair(int& first, int& second, bool saturates) {
   const int a = std::clamp(first, -128, 127);
-  const int b = std::clamp(second, -128 - std::min(a, 0), 127 - std::max(a, 0));
+  const int taken = saturates ? a : 0;
+  const int b = std::clamp(second, -128 - std::min(taken, 0), 127 - std::max(taken, 0));
   first -= a;
   second -= b;
   return static_cast<uint16_t>((a & 0xff) | (b & 0xff) << 8);
@@ -78,7 +81,7 @@ void pack_with_spills(const Gemm& gemm, const WeightMatrix& weights, const Panel
         int second = weight(k + 1);
         for (int64_t more = -1; first != 0 || second != 0; ++more)
           *reinterpret_cast<uint16_t*>(from(steps, more < 0 ? step : next + more, index * spill_kr + k).data) =
-              take_pair(first, second);
+              take_pair(first, second, gemm.kernel().saturates_pairs);
       }
     }
   }

@@ -105,6 +105,7 @@ template <GemmKind Kind, typename Mac>
 constexpr GemmMicrokernel maddubs(const char* prefix) {
   constexpr bool spills_weights = std::is_base_of_v<WeightSpillMac, Mac>;
   GemmMicrokernel row = microkernel<Kind, Mac>(prefix, spills_weights ? weight_spill_packer : q8_packer, 1.5);
+  row.saturates_pairs = true;
   if constexpr (SplitSums<Mac>) row.cost = 2;
   row.one_multiplier_cost = SplitSums<Mac> ? 1.6 : 2;
   if constexpr (std::is_base_of_v<CappedMac, Mac>) row.center = cap_operands;
@@ -143,6 +144,8 @@ constexpr GemmMicrokernel gemm_table[] = {
     maddubs<GemmKind::qd8_f32, SplitMac<CenteredMac>>("qd8_f32_centered_split"),
     maddubs<GemmKind::q8, SplitMac<CappedMac>>("q8_capped_split"),
 #endif
+#elif defined(JUNCO_HAS_VNNI)  // The same tiles, for weights whose zero point leaves a few of them nine bits wide.
+    microkernel<GemmKind::q8, GemmMac>("q8_spill", weight_spill_packer, 1),
 #elif defined(JUNCO_HAS_BYTE_PAIRS)             // A step takes twice as long as `smlal`'s, for four times as much of K.
     with_gemv<GemmKind::q8, BytePairMac>("q8_pairs", byte_pair_packer, 2),
     with_gemv<GemmKind::qd8_f32, BytePairMac>("qd8_f32_pairs", byte_pair_packer, 2),

@@ -196,6 +196,9 @@ struct VectorKernels {
 struct DotKernels {
   GemmTable gemm;
   const ConvKernels* conv;
+
+  /// Optionally, a faster `VectorKernels::lookup` that needs `CpuInfo::avx512_vbmi`, as most CPUs with VNNI have.
+  void (*vbmi_lookup)(Rows input, Rows output, Extent, const uint8_t* table) = nullptr;
 };
 
 }  // namespace junco::cpu

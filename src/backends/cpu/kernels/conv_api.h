@@ -10,7 +10,7 @@ namespace junco::cpu {
 /// [vector][filter row][tap][lane], where the last vector overlaps the one before, to end at the last channel.
 struct DepthwiseArgs {
   const std::byte* const* rows = nullptr;  ///< Column 0 of each filter row's input; null for padding.
-  const std::byte* padding = nullptr;      ///< For `depthwise_3x3`: a pixel of zero points.
+  const std::byte* padding = nullptr;      ///< For 8-bit kernels that do not stage: a pixel of zero points.
   int64_t row_count = 0;
   const int32_t* rows_used = nullptr;  ///< For operands of one byte: each vector's weights are zero after so many rows.
   int64_t taps = 0;
@@ -22,6 +22,7 @@ struct DepthwiseArgs {
   const std::byte* weights = nullptr;
   Extent extent;  ///< Pixels, and channels: at least one vector of them.
   Rows output;
+  ptrdiff_t second_line = 0;  ///< For `depthwise_lines`: from `output` to the line under rows 1 to 3; 0 for none.
   const void* bias = nullptr;
   const float* scales = nullptr;
   FloatEpilogue epilogue;
@@ -38,6 +39,21 @@ struct alignas(16) DepthwiseGroup {
   bool is_small;                       ///< Whether the weights fit `columns`, and the sums pass `is_small_sum`.
   alignas(16) int32_t bias[channels];  ///< With the correction for the input's zero point.
   int16_t weights[9][channels];
+};
+
+/// The constants of 64 bytes of output, for `ConvKernels::depthwise_lines`. Bits 2 and 3 of a byte's number change
+/// places with bits 4 and 5, as they do when the kernel interleaves its rows.
+struct alignas(64) DepthwiseBlock {
+  static constexpr int size = 64;
+
+  struct alignas(64) Weights {
+    int8_t values[2][3][size][4];  ///< [output line][filter column][byte][input row]
+  };
+
+  int32_t bias[size];  ///< With the correction for the input's zero point.
+  float scales[size];
+  Weights weights;
+  const Weights* excess;  ///< The rest of any weights that need nine bits once their zero point is subtracted.
 };
 
 /// For 8-bit images, the kernel reads the windows of up to this many pixels past the end of a row.
@@ -170,6 +186,12 @@ struct ConvKernels {
 
   /// Optionally, kernels that need no staging, for uint8 and for int8 images. Their weights are `DepthwiseGroup`s.
   void (*depthwise_3x3[2])(const DepthwiseArgs&) = {};
+
+  /// Optionally, 3 x 3 kernels that need no staging and read four rows of `stored ^ quant.flip`. Their weights are
+  /// `DepthwiseBlock`s. The first has a block for each 64 channels. The second takes a line as one run of bytes, so it
+  /// needs a stride of 1 and no gaps between pixels, and its blocks go on until they start at channel 0 again.
+  void (*depthwise_lines)(const DepthwiseArgs&) = nullptr;
+  void (*depthwise_flat_lines)(const DepthwiseArgs&) = nullptr;
 };
 
 }  // namespace junco::cpu

@@ -52,7 +52,7 @@ JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
           // Without this barrier, g++ keeps each multiple of the step in its own register, and then spills them.
           opaque(input);
           if (!inside(column)) continue;
-          const auto value = load<Operands>(input);
+          const auto value = load_once<Operands>(input);
           JUNCO_UNROLL
           for (int tap = 0; tap < Taps; ++tap) {
             const int pixel = (column - tap) / Stride;

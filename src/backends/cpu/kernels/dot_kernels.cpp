@@ -2,10 +2,21 @@
 
 #include "backends/cpu/gemm/table.h"
 #include "backends/cpu/kernels/conv_table.h"
+#include "backends/cpu/kernels/lookup.h"
 
 namespace junco::cpu {
+namespace {
+
+#if defined(__AVX512VNNI__) && JUNCO_LANES == 16
+constexpr auto vbmi_lookup = lookup<VbmiByteTable>;
+#else
+constexpr std::nullptr_t vbmi_lookup = nullptr;
+#endif
+
+}  // namespace
 
 extern const DotKernels JUNCO_TABLE;
-constinit const DotKernels JUNCO_TABLE{{gemm_table, sizeof gemm_table / sizeof gemm_table[0]}, &conv_kernels};
+constinit const DotKernels JUNCO_TABLE{
+    {gemm_table, sizeof gemm_table / sizeof gemm_table[0]}, &conv_kernels, vbmi_lookup};
 
 }  // namespace junco::cpu

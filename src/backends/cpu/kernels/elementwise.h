@@ -205,15 +205,6 @@ inline BinaryKernel binary_kernel(BinaryKind kind, bool bytes) {
                      K::squared_difference>(kind, bytes);
 }
 
-inline void lookup(Rows input, Rows output, Extent extent, const uint8_t* entries) {
-  const ByteTable table(entries);
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const std::byte* from = row_of(input, row);
-    fill_row<U8>(row_of(output, row), extent.columns,
-                 [&](int64_t at, int64_t count) JUNCO_BODY { return table(load_some<U8>(from + at, count)); });
-  }
-}
-
 /// Writes `size` bytes from `integers(position, count)`, which gives up to `lanes` at a time.
 template <typename Integers>
 JUNCO_INLINE void fill_bytes(std::byte* to, int64_t size, const BytePacker& writer, const Integers& integers) {

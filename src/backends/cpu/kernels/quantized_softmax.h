@@ -26,25 +26,40 @@ inline void softmax_by_table(Rows input, Rows output, Extent extent, const uint3
   // With the weights in rising order, a stored byte indexes them as it is.
   uint32_t rising[256 + 128];  // The rest is never read, but `table` may point there.
   for (int i = 0; i < 256; ++i) rising[i] = weights[255 - i];
-  for (int64_t row = 0; row < extent.rows; ++row) {
+  const auto kernel = flip == 0 ? look_up_weights<uint8_t> : look_up_weights<int8_t>;
+  const auto table_for = [&](const std::byte* row) {
+    return rising + (255 + flip - largest_integer<1>(row, extent.columns, flip));
+  };
+  const auto factor_for = [&](int64_t total) { return 1.0f / (static_cast<float>(total) * quant.scale); };
+  const auto write = [&](std::byte* to, const uint32_t* from, int64_t count, float factor) JUNCO_BODY {
+    // The lanes past the row's end are not stored.
+    fill_bytes(to, count, writer, [&](int64_t at, int64_t /*count*/) JUNCO_BODY {
+      return round_bounded(to_float(load<I32>(from + at)) * factor);
+    });
+  };
+  // Short rows go through each pass together, since loading a vector of numbers that were just stored would stall.
+  constexpr int64_t most_rows = 16;
+  const int64_t pitch = (extent.columns + lanes - 1) / lanes * lanes;
+  const int64_t rows_at_once = min(capacity / pitch, most_rows);
+  for (int64_t first = 0; rows_at_once > 0 && first < extent.rows; first += rows_at_once) {
+    const int64_t count = min(extent.rows - first, rows_at_once);
+    const uint32_t* tables[most_rows];
+    float factors[most_rows];
+    for (int64_t i = 0; i < count; ++i) tables[i] = table_for(row_of(input, first + i));
+    for (int64_t i = 0; i < count; ++i)
+      factors[i] = factor_for(kernel(row_of(input, first + i), extent.columns, tables[i], found + i * pitch));
+    for (int64_t i = 0; i < count; ++i) write(row_of(output, first + i), found + i * pitch, extent.columns, factors[i]);
+  }
+  for (int64_t row = 0; rows_at_once == 0 && row < extent.rows; ++row) {
     const std::byte* from = row_of(input, row);
-    const uint32_t* table = rising + (255 + flip - largest_integer<1>(from, extent.columns, flip));
-    const auto look_up = [&](int64_t first) {
-      const auto kernel = flip == 0 ? look_up_weights<uint8_t> : look_up_weights<int8_t>;
-      return kernel(from + first, min(extent.columns - first, capacity), table, found);
-    };
+    const uint32_t* table = table_for(from);
     int64_t total = 0;
-    for (int64_t first = 0; first < extent.columns; first += capacity) total += look_up(first);
-    const float factor = 1.0f / (static_cast<float>(total) * quant.scale);
+    for (int64_t first = 0; first < extent.columns; first += capacity)
+      total += kernel(from + first, min(extent.columns - first, capacity), table, found);
     for (int64_t first = 0; first < extent.columns; first += capacity) {
-      if (extent.columns > capacity) look_up(first);
       const int64_t count = min(extent.columns - first, capacity);
-      // The lanes past the row's end are not stored.
-      const auto part = [&](int64_t at) JUNCO_BODY { return round_bounded(to_float(load<I32>(found + at)) * factor); };
-      for (int64_t at = 0; at < count; at += vector_bytes) {
-        store_some(row_of(output, row) + first + at,
-                   writer(part(at), part(at + lanes), part(at + 2 * lanes), part(at + 3 * lanes)), count - at);
-      }
+      kernel(from + first, count, table, found);
+      write(row_of(output, row) + first, found, count, factor_for(total));
     }
   }
 }

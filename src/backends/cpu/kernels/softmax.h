@@ -9,7 +9,7 @@ namespace {
 
 /// Each of the three passes handles several rows, so that their long dependency chains overlap.
 inline void softmax(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
-  constexpr int64_t rows_at_once = 4;
+  constexpr int64_t rows_at_once = 8;
   const F32 factor = splat(parameters.alpha * log2_e);
   const int64_t whole = extent.columns / lanes * lanes;
   const auto left = static_cast<int32_t>(extent.columns - whole);
@@ -43,18 +43,29 @@ inline void softmax(Rows input, Rows output, Extent extent, UnaryParameters para
   }
 }
 
+/// This too takes several rows through each pass.
 inline void layer_norm(Rows input, Rows output, Extent extent, UnaryParameters parameters) {
+  constexpr int64_t rows_at_once = 8;
   const float inverse_count = 1.0f / static_cast<float>(extent.columns);
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const float* from = row_of<float>(input, row);
-    auto* to = row_of<float>(output, row);
-    const F32 mean = reduce_row<Total>(from, extent.columns) * inverse_count;
-    const F32 squares =
-        reduce_row<Total>(from, extent.columns, [&](F32 x) JUNCO_BODY { return (x - mean) * (x - mean); });
-    const F32 factor = splat(1.0f / __builtin_sqrtf(squares[0] * inverse_count + parameters.alpha));
-    fill_row<F32>(to, extent.columns, [&](int64_t at, int64_t count) JUNCO_BODY {
-      return (load_some<F32>(from + at, count) - mean) * factor;
-    });
+  for (int64_t first = 0; first < extent.rows; first += rows_at_once) {
+    const int64_t count = min(extent.rows - first, rows_at_once);
+    float means[rows_at_once];
+    float factors[rows_at_once];
+    for (int64_t i = 0; i < count; ++i)
+      means[i] = reduce_row<Total>(row_of<float>(input, first + i), extent.columns)[0] * inverse_count;
+    for (int64_t i = 0; i < count; ++i) {
+      const F32 mean = splat(means[i]);
+      const F32 squares = reduce_row<Total>(row_of<float>(input, first + i), extent.columns,
+                                            [&](F32 x) JUNCO_BODY { return (x - mean) * (x - mean); });
+      factors[i] = 1.0f / __builtin_sqrtf(squares[0] * inverse_count + parameters.alpha);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const float* from = row_of<float>(input, first + i);
+      const F32 mean = splat(means[i]), factor = splat(factors[i]);
+      fill_row<F32>(row_of(output, first + i), extent.columns, [&](int64_t at, int64_t left) JUNCO_BODY {
+        return (load_some<F32>(from + at, left) - mean) * factor;
+      });
+    }
   }
 }
 

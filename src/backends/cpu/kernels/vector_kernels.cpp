@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/fft.h"
 #include "backends/cpu/kernels/int16_sums.h"
+#include "backends/cpu/kernels/lookup.h"
 #include "backends/cpu/kernels/masks.h"
 #include "backends/cpu/kernels/quantized_softmax.h"
 #include "backends/cpu/kernels/reduce.h"
@@ -31,7 +32,7 @@ constinit const VectorKernels JUNCO_TABLE{
     .logical = logical_kernel,
     .select = select_kernel,
     .conversions = float_conversions,
-    .lookup = lookup,
+    .lookup = lookup<ByteTable>,
     .quantize = quantize,
     .dequantize = dequantize,
     .pool = pool_kernel,

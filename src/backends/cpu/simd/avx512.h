@@ -95,8 +95,7 @@ class ByteTable {
       : parts_{load<__m512i>(table), load<__m512i>(table + 64), load<__m512i>(table + 128),
                load<__m512i>(table + 192)} {}
 
-  /// The table is read as 128 pairs, for the even and the odd bytes in turn. VBMI's byte permutes gained at
-  /// most 2% on any model, too little for a further instruction set.
+  /// The table is read as 128 pairs, for the even and the odd bytes in turn.
   JUNCO_INLINE U8 operator()(U8 bytes) const {
     const __m512i even = entries(raw(bytes));
     const __m512i odd = entries(_mm512_srli_epi16(raw(bytes), 8));
@@ -114,6 +113,23 @@ class ByteTable {
   }
 
   __m512i parts_[4];
+};
+
+/// The same with VBMI's permutes of bytes. They are assembly, so that the compiler uses VBMI nowhere else.
+class VbmiByteTable {
+ public:
+  JUNCO_INLINE explicit VbmiByteTable(const uint8_t* table)
+      : parts_{load<U8>(table), load<U8>(table + 64), load<U8>(table + 128), load<U8>(table + 192)} {}
+
+  JUNCO_INLINE U8 operator()(U8 bytes) const {
+    U8 low = bytes, high = bytes;
+    asm("vpermi2b %2, %1, %0" : "+v"(low) : "v"(parts_[0]), "v"(parts_[1]));
+    asm("vpermi2b %2, %1, %0" : "+v"(high) : "v"(parts_[2]), "v"(parts_[3]));
+    return bits<U8>(_mm512_mask_blend_epi8(_mm512_movepi8_mask(raw(bytes)), raw(low), raw(high)));
+  }
+
+ private:
+  U8 parts_[4];
 };
 
 }  // namespace

@@ -27,6 +27,7 @@ struct FloatMac : FloatingMac<F32> {
 };
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+#define JUNCO_HAS_VNNI
 
 /// Unsigned bytes times signed bytes, with no saturation.
 struct DotMac : IntegerMac<1, 4, false> {

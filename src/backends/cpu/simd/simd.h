@@ -150,27 +150,27 @@ JUNCO_INLINE T* row_of(Rows rows, int64_t row) {
 class BytePacker {
  public:
   JUNCO_INLINE explicit BytePacker(const QuantParams& quant)
-      : zero_point_(splat(quant.zero_point)),
-        min_(splat(quant.min)),
-        max_(splat(quant.max)),
-        flip_(splat(quant.flip)) {}
+      : zero_point_(splat(static_cast<int16_t>(quant.zero_point - quant.min))),
+        range_(splat(static_cast<uint8_t>(quant.max - quant.min))),
+        least_(splat(static_cast<uint8_t>(quant.min ^ quant.flip))) {}
 
   JUNCO_INLINE U8 operator()(I32 a, I32 b, I32 c, I32 d) const {
-    return min(max(narrow(a, b, c, d, zero_point_), min_), max_) ^ flip_;
+    return min(narrow(a, b, c, d, zero_point_), range_) + least_;
   }
 
   /// For integers in the order that `zip_in_blocks` leaves them.
   JUNCO_INLINE U8 in_blocks(I32 a, I32 b, I32 c, I32 d) const {
 #if JUNCO_LANES > 4
-    return min(max(narrow_in_blocks(a, b, c, d, zero_point_), min_), max_) ^ flip_;
+    return min(narrow_in_blocks(a, b, c, d, zero_point_), range_) + least_;
 #else
     return (*this)(a, b, c, d);
 #endif
   }
 
  private:
+  // Numbers are counted from the lower bound, so that packing clamps them to it. One addition then also flips the sign.
   I16 zero_point_;
-  U8 min_, max_, flip_;
+  U8 range_, least_;
 };
 
 /// Rounds any float; NaN gives a very low integer. On x86 it and all that overflows become the lowest by themselves.

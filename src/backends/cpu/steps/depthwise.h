@@ -44,6 +44,7 @@ class DepthwiseStep : public LineStep {
 };
 
 std::unique_ptr<Step> make_byte_depthwise(Fusion& fusion, const Isa& isa, const Window& window);
+std::unique_ptr<Step> make_depthwise_lines(Fusion& fusion, const Window& window);
 std::unique_ptr<Step> make_depthwise_3x3(Fusion& fusion, const Isa& isa, const Window& window);
 
 }  // namespace junco::cpu

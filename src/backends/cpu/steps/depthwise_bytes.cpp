@@ -202,6 +202,7 @@ std::unique_ptr<Step> make_byte_depthwise(Fusion& fusion, const Isa& isa, const 
     return nullptr;
   }
   if (std::unique_ptr<Step> step = make_depthwise_3x3(fusion, isa, window)) return step;
+  if (std::unique_ptr<Step> step = make_depthwise_lines(fusion, window)) return step;
   return std::make_unique<ByteDepthwiseStep>(fusion, isa, window);
 }
 

@@ -140,7 +140,9 @@ std::unique_ptr<RowOp> make_row_op(const Graph& graph, const Isa& isa, const Nod
   if (const auto* unary = node.as<Unary>())
     return bind(input.is_float() ? 8 : 16, false, unary_row_kernel(isa, *unary, graph[chained], output));
   if (const auto* lookup = node.as<TableLookup>()) {
-    return bind(2, false, [kernel = kernels.lookup, table = lookup->table](Rows in, Rows out, Extent extent) {
+    const bool has_vbmi = isa.dot->vbmi_lookup != nullptr && host_cpu().avx512_vbmi;
+    const auto kernel = has_vbmi ? isa.dot->vbmi_lookup : kernels.lookup;
+    return bind(2, false, [kernel, table = lookup->table](Rows in, Rows out, Extent extent) {
       kernel(in, out, extent, table.data());
     });
   }

@@ -1,0 +1,142 @@
+// 3 x 3 depthwise convolutions of bytes, for instruction sets that have `ConvKernels::depthwise_lines`.
+
+#include <cstring>
+#include <numeric>
+
+#include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/steps/depthwise.h"
+#include "ops/nn/weighted.h"
+
+namespace junco::cpu {
+namespace {
+
+constexpr int64_t block_size = DepthwiseBlock::size;
+
+/// How many blocks the flat kernel goes through before one starts at channel 0 again.
+int64_t flat_period(int64_t channels) { return channels / std::gcd(channels, block_size); }
+
+/// The flat kernel takes about a fifth longer for each vector, so it pays only where the other would leave more lanes
+/// than that idle. Its blocks must stay in the L1 cache.
+bool suits_flat_kernel(int64_t channels, const Window& window) {
+  return window.x.stride == 1 && 6 * channels < 5 * round_up(channels, block_size) && flat_period(channels) <= 9;
+}
+
+class DepthwiseLinesStep final : public DepthwiseStep {
+ public:
+  DepthwiseLinesStep(Fusion& fusion, const Window& window, std::span<const int64_t> filter)
+      : DepthwiseStep(fusion, fusion.isa(), window),
+        pairs_lines_(window.y.stride == 1 && window.x.stride == 1),
+        is_flat_(suits_flat_kernel(channels_, window)),
+        blocks_(is_flat_ ? flat_period(channels_) : divide_up(channels_, block_size)),
+        padding_(block_size) {
+    std::memset(padding_.data(), fusion.input(0).type.quantization.zero_point(), padding_.size());
+    const GemmTypes types = GemmTypes::of(fusion);
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      std::array<int64_t, 9> weights{};
+      for (int tap = 0; tap < 9; ++tap) weights[tap] = filter[tap * channels_ + channel];
+      const int64_t bias = (fusion.constant(2) == nullptr ? 0 : fusion.input(2).data<int32_t>()[channel]) -
+                           quant_of(types.input).zero_point * std::reduce(weights.begin(), weights.end());
+      const float scale = requantization_scale(types.input, types.weights, types.output, channel);
+      for (int64_t byte = channel; byte < std::ssize(blocks_) * block_size; byte += channels_)
+        pack(blocks_[byte / block_size], byte % block_size, weights, static_cast<int32_t>(bias), scale);
+    }
+    if (pairs_lines_) min_pixels = 2 * target.width;
+    cycles = target.pixels() * vectors() * 6 + epilogue_.cycles();
+  }
+
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+               Scratch& scratch) const override {
+    const Scratch::Frame frame(scratch);
+    const Interval read = lines_read(lines);
+    const Rows first_read = from(input, source.pixel(image, read.begin));
+    const Rows first_written = from(output, target.pixel(image, lines.begin));
+    const auto without_gaps = [&](Rows rows, int64_t pixels) {
+      return is_flat_ && rows.pitch != channels_ ? Rows{scratch.take<std::byte>(pixels * channels_).data(), channels_}
+                                                 : rows;
+    };
+    const auto copy = [&](Rows from, Rows to, int64_t pixels) {
+      if (from.data != to.data) isa_.vector->copy(from, to, {pixels, channels_});
+    };
+    const Rows dense_input = without_gaps(first_read, read.size() * source.width);
+    const Rows dense_output = without_gaps(first_written, lines.size() * target.width);
+    copy(first_read, dense_input, read.size() * source.width);
+    convolve(dense_input, read, dense_output, lines, scratch);
+    copy(dense_output, first_written, lines.size() * target.width);
+    epilogue_.apply(context, output,
+                    {{target.pixel(image, lines.begin), target.pixel(image, lines.end)}, {0, channels_}});
+  }
+
+ private:
+  void pack(DepthwiseBlock& block, int64_t byte, const std::array<int64_t, 9>& weights, int32_t bias, float scale) {
+    const int64_t place = (byte & 3) | (byte & 12) << 2 | byte >> 4 << 2;
+    block.bias[place] = bias;
+    block.scales[place] = scale;
+    const auto set = [&](DepthwiseBlock::Weights& part, int tap, int64_t weight) {
+      part.values[0][tap % 3][place][tap / 3] = part.values[1][tap % 3][place][tap / 3 + 1] =
+          static_cast<int8_t>(weight);
+    };
+    for (int tap = 0; tap < 9; ++tap) {
+      const int64_t narrow = std::clamp<int64_t>(weights[tap], INT8_MIN, INT8_MAX);
+      set(block.weights, tap, narrow);
+      if (narrow == weights[tap]) continue;
+      if (block.excess == nullptr) block.excess = excess_.emplace_back(new DepthwiseBlock::Weights()).get();
+      set(*const_cast<DepthwiseBlock::Weights*>(block.excess), tap, weights[tap] - narrow);
+    }
+  }
+
+  /// `input` starts at the first of the lines `read`, and `output` at the first of `lines`.
+  void convolve(Rows input, Interval read, Rows output, Interval lines, Scratch& scratch) const {
+    const bool is_padded = window_y.source(lines.begin) < 0 || window_y.source(lines.end - 1, 2) >= source.height;
+    const std::span<std::byte> zeros = scratch.take<std::byte>(is_padded ? source.width * input.pitch : 0);
+    std::ranges::fill(zeros, padding_[0]);
+    std::array<const std::byte*, 4> rows{};
+    DepthwiseArgs args{.rows = rows.data(),
+                       .padding = padding_.data(),
+                       .stride = window_x_.stride,
+                       .dilation = window_x_.dilation,
+                       .first_column = -window_x_.before,
+                       .columns = source.width,
+                       .pixel_step = input.pitch,
+                       .weights = reinterpret_cast<const std::byte*>(blocks_.data()),
+                       .extent = {target.width, channels_},
+                       .quant = epilogue_.output_quant()};
+    const ConvKernels& kernels = *isa_.dot->conv;
+    // The lines that share rows lie a dilation apart.
+    const int64_t apart = window_y.dilation;
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      if (pairs_lines_ && (line - lines.begin) / apart % 2 != 0) continue;
+      const bool has_second = pairs_lines_ && line + apart < lines.end;
+      for (int64_t row = 0; row < 4; ++row) {
+        const int64_t y = window_y.source(line, has_second ? row : std::min<int64_t>(row, 2));
+        rows[row] = y >= read.begin && y < read.end ? from(input, (y - read.begin) * source.width).data : zeros.data();
+      }
+      args.output = from(output, (line - lines.begin) * target.width);
+      args.second_line = has_second ? apart * target.width * output.pitch : 0;
+      (is_flat_ ? kernels.depthwise_flat_lines : kernels.depthwise_lines)(args);
+    }
+  }
+
+  bool pairs_lines_;
+  bool is_flat_;
+  std::vector<DepthwiseBlock> blocks_;
+  std::vector<std::unique_ptr<DepthwiseBlock::Weights>> excess_;
+  Buffer<std::byte> padding_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_depthwise_lines(Fusion& fusion, const Window& window) {
+  const Shape& shape = fusion.input(1).shape;
+  const bool slides = window.x.stride == 1 || (window.x.stride == 2 && window.x.dilation == 1);
+  if (fusion.isa().dot->conv->depthwise_lines == nullptr || shape[1] != 3 || shape[2] != 3 || !slides ||
+      fusion.input(0).dtype() != fusion.output().dtype() ||
+      (shape[3] < block_size / 2 && !suits_flat_kernel(shape[3], window))) {
+    return nullptr;
+  }
+  Scratch scratch;
+  const std::span<int64_t> filter = read_centered(constant_ref(fusion.input(1)), scratch);
+  if (std::ranges::max(filter) > 2 * INT8_MAX) return nullptr;
+  return std::make_unique<DepthwiseLinesStep>(fusion, window, filter);
+}
+
+}  // namespace junco::cpu
