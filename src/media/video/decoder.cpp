@@ -15,6 +15,15 @@ const AVCodec* decoder_for(const AVStream& stream) {
   return avcodec_find_decoder(id);
 }
 
+/// FFmpeg's own choice, 0, is one more than the cores. With so few frames under way, a core stands idle while the small
+/// frames wait for a large one that they refer to. Each further thread holds about 9 MB at 1080p.
+int frame_threads(const AVCodecContext& codec) {
+  constexpr int threads = 8;
+  const bool is_small = codec.width > 0 && int64_t{codec.width} * codec.height <= int64_t{1920} * 1088;
+  const bool takes_frames = codec.codec != nullptr && (codec.codec->capabilities & AV_CODEC_CAP_FRAME_THREADS) != 0;
+  return is_small && takes_frames && av_cpu_count() > 1 && av_cpu_count() < threads ? threads : 0;
+}
+
 }  // namespace
 
 Decoder::Decoder(const VideoSource& source, int64_t pixel_limit, const Cancelled& cancelled,
@@ -29,7 +38,7 @@ Decoder::Decoder(const VideoSource& source, int64_t pixel_limit, const Cancelled
   // FFmpeg's pixel count includes the padding of each row.
   codec_->max_pixels = std::min<int64_t>(std::min<int64_t>(pixel_limit, INT_MAX) + 64 * int64_t{video.height}, INT_MAX);
   // Frame threading would delay a live picture by one frame for each thread.
-  codec_->thread_count = 0;
+  codec_->thread_count = demuxer_.is_live() ? 0 : frame_threads(*codec_);
   if (demuxer_.is_live()) codec_->thread_type = FF_THREAD_SLICE;
   checked(avcodec_open2(codec_.get(), nullptr, nullptr), failure);
   if (demuxer_.audio() == nullptr) return;
