@@ -130,6 +130,13 @@ bool is_worth_tiling(const LineStep& producer, const LineStep& consumer) {
           (consumer.window_y.span(consumer.filter_height) - 1) * layout.line_size() <= max_halo_bytes);
 }
 
+void agree_on_sign(Step* producer, Step* consumer) {
+  auto* writer = dynamic_cast<LineStep*>(producer);
+  auto* reader = dynamic_cast<LineStep*>(consumer);
+  if (writer != nullptr && reader != nullptr && reader->prefers_flipped_input() && writer->flip_output())
+    reader->flip_input();
+}
+
 LineStep* as_stage(const std::unique_ptr<Step>& step) {
   auto* stage = dynamic_cast<LineStep*>(step.get());
   return stage != nullptr && stage->tileable ? stage : nullptr;
@@ -151,6 +158,7 @@ void tile_depth_first(const Graph& graph, Steps& steps) {
     const LineStep* consumer = as_stage(steps[index]);
     const int previous = consumer != nullptr && reads[consumer->inputs[0]] == 1 ? producers[consumer->inputs[0]] : -1;
     const LineStep* producer = previous >= 0 ? as_stage(steps[previous]) : nullptr;
+    if (previous >= 0) agree_on_sign(steps[previous].get(), steps[index].get());
     if (producer != nullptr && chains[previous].size() < max_stages && is_worth_tiling(*producer, *consumer)) {
       chains[index] = std::exchange(chains[previous], {});
     }

@@ -67,6 +67,7 @@ Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64
       has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0 &&
                 (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights)),
       flip_(kernel.operand.bits == 8 && kernel.operand.encoding == GemmElement::signed_integer ? 0x80 : 0),
+      input_flip_(flip_of(types_.input.dtype)),
       weight_zero_point_(packed_zero_point(kernel, types_.weights)) {
   // Panels of near-equal width, so that the last one is not left with a narrow and slow tile. The wider come first.
   const int64_t narrowest = kernel.tiles[0].nr;
@@ -133,10 +134,11 @@ const DynamicQuantParams* Gemm::image_quants(const StepContext& context, Rows in
   return quants.data();
 }
 
-bool Gemm::reads_in_place() const {
-  if (!stages_operands()) return true;
+bool Gemm::reads_in_place() const { return !stages_operands() || (can_read_bytes_in_place() && input_flip_ == flip_); }
+
+bool Gemm::can_read_bytes_in_place() const {
   const bool stays_in_row = kernel_->center != nullptr || (run_ == depth_ * kernel_->kr && weight_zero_point_ == 0);
-  return types_.input.is_byte() && operand_size() == 1 && flip_of(types_.input.dtype) == flip_ && stays_in_row;
+  return types_.input.is_byte() && operand_size() == 1 && stays_in_row;
 }
 
 void Gemm::stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const {
@@ -145,7 +147,7 @@ void Gemm::stage(Rows input, Rows operands, Extent extent, const DynamicQuantPar
     return;
   }
   const Scratch::Frame frame(scratch);
-  uint8_t flip = flip_of(types_.input.dtype) ^ flip_;
+  uint8_t flip = input_flip_ ^ flip_;
   if (types_.is_dynamic()) {
     const Rows bytes = operand_size() == 1
                            ? operands

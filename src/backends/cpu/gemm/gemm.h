@@ -145,6 +145,10 @@ class Gemm {
   /// Whether rows of activations are operands as they are, and no kernel reads past their end.
   bool reads_in_place() const;
 
+  /// Whether that would be so if 8-bit activations were stored with the other sign, which `flip_input` promises.
+  bool prefers_flipped_input() const { return can_read_bytes_in_place() && input_flip_ != flip_; }
+  void flip_input() { input_flip_ ^= 0x80; }
+
   /// Converts rows of activations to the microkernel's operands. Only dynamic quantisation uses `quant`.
   void stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const;
 
@@ -161,6 +165,7 @@ class Gemm {
   };
 
   void lay_out_panels();
+  bool can_read_bytes_in_place() const;
   void aim_at(const Panel& panel, const std::byte* packed, const ColumnZero& origin, GemmArgs& args) const;
   int64_t multiply_one_row(const std::byte* packed, const GemmArgs& args, Interval panels) const;
   int32_t center_for(int32_t zero_point) const;
@@ -175,6 +180,7 @@ class Gemm {
   int64_t depth_;
   bool has_gemv_;
   uint8_t flip_;
+  uint8_t input_flip_;
   int32_t weight_zero_point_;
   std::vector<Panel> panels_;
   int64_t packed_size_ = 0;

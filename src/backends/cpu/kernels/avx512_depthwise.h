@@ -30,7 +30,7 @@ class LineGroup {
  public:
   JUNCO_INLINE explicit LineGroup(const DepthwiseArgs& args)
       : packer_(args.quant),
-        flip_(splat(args.quant.flip)),
+        flip_(splat(args.input_flip)),
         rows_{args.rows[0], args.rows[1], args.rows[2], args.rows[Lines + 1]},
         padding_(args.padding),
         second_line_(args.second_line) {}
@@ -58,13 +58,12 @@ class LineGroup {
       });
     };
     for_each_sum(sums, [&](I32& sum, int /*line*/, int q) JUNCO_BODY { sum = load<I32>(block->bias + q * lanes); });
-    JUNCO_UNROLL
-    for (int part = 0; part < (HasExcess ? 2 : 1); ++part) {
-      const DepthwiseBlock::Weights& weights = part == 0 ? block->weights : *block->excess;
-      add(weights, 0, left);
-      add(weights, 1, middle);
-      add(weights, 2, right);
-    }
+    add(block->weights, 0, left);
+    add(block->weights, 1, middle);
+    add(block->weights, 2, right);
+    if (HasExcess && (block->excess_columns & 1) != 0) add(*block->excess, 0, left);
+    if (HasExcess && (block->excess_columns & 2) != 0) add(*block->excess, 1, middle);
+    if (HasExcess && (block->excess_columns & 4) != 0) add(*block->excess, 2, right);
     for_each_sum(sums, [&](I32& sum, int /*line*/, int q)
                            JUNCO_BODY { sum = round_to_int(to_float(sum) * load<F32>(block->scales + q * lanes)); });
     // Where there is no second line, the first overwrites it.

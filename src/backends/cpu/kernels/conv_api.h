@@ -27,6 +27,7 @@ struct DepthwiseArgs {
   const float* scales = nullptr;
   FloatEpilogue epilogue;
   QuantParams quant;
+  uint8_t input_flip = 0;  ///< For `depthwise_lines`.
 };
 
 /// The constants of eight channels, for `ConvKernels::depthwise_3x3`. Weights are less their zero point.
@@ -53,7 +54,8 @@ struct alignas(64) DepthwiseBlock {
   int32_t bias[size];  ///< With the correction for the input's zero point.
   float scales[size];
   Weights weights;
-  const Weights* excess;  ///< The rest of any weights that need nine bits once their zero point is subtracted.
+  const Weights* excess;   ///< The rest of any weights that need nine bits once their zero point is subtracted.
+  uint8_t excess_columns;  ///< A bit for each column of the filter that has any.
 };
 
 /// For 8-bit images, the kernel reads the windows of up to this many pixels past the end of a row.
@@ -187,7 +189,7 @@ struct ConvKernels {
   /// Optionally, kernels that need no staging, for uint8 and for int8 images. Their weights are `DepthwiseGroup`s.
   void (*depthwise_3x3[2])(const DepthwiseArgs&) = {};
 
-  /// Optionally, 3 x 3 kernels that need no staging and read four rows of `stored ^ quant.flip`. Their weights are
+  /// Optionally, 3 x 3 kernels that need no staging and read four rows of `stored ^ input_flip`. Their weights are
   /// `DepthwiseBlock`s. The first has a block for each 64 channels. The second takes a line as one run of bytes, so it
   /// needs a stride of 1 and no gaps between pixels, and its blocks go on until they start at channel 0 again.
   void (*depthwise_lines)(const DepthwiseArgs&) = nullptr;

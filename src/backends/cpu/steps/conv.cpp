@@ -129,6 +129,10 @@ class ConvStep final : public LineStep {
                    {target.pixel(image, lines.begin), target.pixel(image, lines.end)});
   }
 
+  bool prefers_flipped_input() const override { return geometry_.is_pointwise() && gemm_.prefers_flipped_input(); }
+  void flip_input() override { gemm_.flip_input(); }
+  bool flip_output() override { return epilogue_.flip_output(); }
+
  private:
   struct Task {
     const StepContext& context;

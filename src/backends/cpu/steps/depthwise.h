@@ -8,6 +8,9 @@ namespace junco::cpu {
 
 /// What float and 8-bit depthwise convolutions share.
 class DepthwiseStep : public LineStep {
+ public:
+  bool flip_output() override { return epilogue_.flip_output(); }
+
  protected:
   DepthwiseStep(Fusion& fusion, const Isa& isa, const Window& window)
       : LineStep(fusion, "depthwise"),

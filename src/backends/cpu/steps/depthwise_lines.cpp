@@ -25,6 +25,7 @@ class DepthwiseLinesStep final : public DepthwiseStep {
  public:
   DepthwiseLinesStep(Fusion& fusion, const Window& window, std::span<const int64_t> filter)
       : DepthwiseStep(fusion, fusion.isa(), window),
+        flip_(flip_of(fusion.input(0).dtype())),
         pairs_lines_(window.y.stride == 1 && window.x.stride == 1),
         is_flat_(suits_flat_kernel(channels_, window)),
         blocks_(is_flat_ ? flat_period(channels_) : divide_up(channels_, block_size)),
@@ -79,6 +80,7 @@ class DepthwiseLinesStep final : public DepthwiseStep {
       const int64_t narrow = std::clamp<int64_t>(weights[tap], INT8_MIN, INT8_MAX);
       set(block.weights, tap, narrow);
       if (narrow == weights[tap]) continue;
+      block.excess_columns |= 1 << tap % 3;
       if (block.excess == nullptr) block.excess = excess_.emplace_back(new DepthwiseBlock::Weights()).get();
       set(*const_cast<DepthwiseBlock::Weights*>(block.excess), tap, weights[tap] - narrow);
     }
@@ -99,7 +101,8 @@ class DepthwiseLinesStep final : public DepthwiseStep {
                        .pixel_step = input.pitch,
                        .weights = reinterpret_cast<const std::byte*>(blocks_.data()),
                        .extent = {target.width, channels_},
-                       .quant = epilogue_.output_quant()};
+                       .quant = epilogue_.output_quant(),
+                       .input_flip = flip_};
     const ConvKernels& kernels = *isa_.dot->conv;
     // The lines that share rows lie a dilation apart.
     const int64_t apart = window_y.dilation;
@@ -116,6 +119,7 @@ class DepthwiseLinesStep final : public DepthwiseStep {
     }
   }
 
+  uint8_t flip_;
   bool pairs_lines_;
   bool is_flat_;
   std::vector<DepthwiseBlock> blocks_;
@@ -129,7 +133,7 @@ std::unique_ptr<Step> make_depthwise_lines(Fusion& fusion, const Window& window)
   const Shape& shape = fusion.input(1).shape;
   const bool slides = window.x.stride == 1 || (window.x.stride == 2 && window.x.dilation == 1);
   if (fusion.isa().dot->conv->depthwise_lines == nullptr || shape[1] != 3 || shape[2] != 3 || !slides ||
-      fusion.input(0).dtype() != fusion.output().dtype() ||
+
       (shape[3] < block_size / 2 && !suits_flat_kernel(shape[3], window))) {
     return nullptr;
   }

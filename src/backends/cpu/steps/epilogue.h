@@ -15,6 +15,12 @@ class Epilogue {
   FloatEpilogue float_params(const StepContext& context, int64_t row, int64_t column = 0) const;
   const QuantParams& output_quant() const { return quant_; }
 
+  /// As `LineStep::flip_output`.
+  bool flip_output() {
+    if (ops_.empty()) quant_.flip ^= 0x80;
+    return ops_.empty();
+  }
+
   /// Runs the rest on `block`. `output` starts at the tensor's first element.
   void apply(const StepContext& context, Rows output, Block block) const;
 

@@ -42,6 +42,14 @@ class LineStep : public Step {
     });
   }
 
+  /// Flipping the top bit turns int8 into uint8 and back. A step that prefers its input so is told if it will get it
+  /// so.
+  virtual bool prefers_flipped_input() const { return false; }
+  virtual void flip_input() {}
+
+  /// Makes the step write its bytes flipped, and returns whether it can.
+  virtual bool flip_output() { return false; }
+
   /// The lines of the input that `lines` of the output read.
   Interval lines_read(Interval lines) const {
     const int64_t begin = std::clamp<int64_t>(window_y.source(lines.begin), 0, source.height);
@@ -67,6 +75,7 @@ class LineStep : public Step {
 
 /// Depth-first tiling. Where a chain of `LineStep`s passes on tensors too large for the cache, it becomes one step,
 /// which takes a strip of lines through the whole chain before it starts the next strip. This also fuses attention.
+/// Between two such steps, bytes are passed on with the sign that the second prefers.
 void tile_depth_first(const Graph& graph, Steps& steps);
 
 }  // namespace junco::cpu
