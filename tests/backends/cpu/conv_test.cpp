@@ -113,18 +113,20 @@ TEST(Conv, DepthwiseWhereOnlySomeChannelsHaveWeightsOfNineBits) {
   });
 }
 
-TEST(Conv, DepthwiseOfBytesWithThreeTapsEachWay) {
-  for_seeds(120, [](RandomGraph& g) {
-    const DType dtype = g.pick({DType::int8, DType::uint8});
+TEST(Conv, DepthwiseOfTwoLinesAtOnce) {
+  for_seeds(150, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const int64_t side = dtype == DType::float32 ? g.pick({3, 5}) : 3;
     const int64_t channels = g.pick({8, 16, 24, 32, 33, 48, 64, 72, 100, 128, 144, 200});
     // Where the image is a part of another, and the result too, their pixels have gaps between them.
     const int64_t others = g.pick({0, 0, 40});
     const ValueId whole = g.input(g.type(dtype), {g.number(1, 2), g.number(1, 12), g.number(1, 30), others + channels});
     const ValueId image = g.add(Slice(g[whole].shape).along(3, others, channels), {whole});
-    const auto [operands, type] = g.weighted(image, dtype, {1, 3, 3, channels}, 3, 9);
+    const auto [operands, type] = g.weighted(image, dtype, {1, side, side, channels}, 3, side * side);
     const auto slide = [&] { return g.chance(0.7f) ? WindowAxis{1, g.pick({1, 1, 2, 5})} : WindowAxis{2}; };
     ValueId result = g.add(Conv({slide(), slide()}, true, Padding::same), operands, type);
-    if (g.chance(0.3f)) result = g.add(Concat(3), {result, g.input(type, g[result].shape)});
+    if (g.chance()) result = g.add_epilogue(result);
+    if (g.chance(0.3f)) result = g.add(Concat(3), {result, g.input(g[result].type, g[result].shape)});
     g.expect_agreement({result}, {"depthwise"});
   });
 }
@@ -171,6 +173,16 @@ TEST(Conv, Pointwise) {
     const ValueId image = g.input(g.type(g.dtype()), {g.number(1, 2), g.number(1, 12), g.number(1, 12), g.channels()});
     g.expect_agreement({g.add_epilogue(add_conv(g, image, g.channels() * g.pick({1, 1, 3}), 1))},
                        {.kernel = "gemm", .most_steps = 1});
+  });
+}
+
+TEST(Conv, BytesPassBetweenLayersWithEitherSign) {
+  for_seeds(40, [](RandomGraph& g) {
+    const ValueId image = g.input(g.type(g.pick({DType::int8, DType::uint8})),
+                                  {1, g.number(2, 20), g.number(2, 20), g.pick({8, 32, 64})});
+    const ValueId between = g.add_epilogue(add_conv(g, image, g.pick({0, 0, 32}), g.pick({3, 5})), 1);
+    const ValueId result = add_conv(g, between, g.channels(), 1);
+    g.expect_agreement(g.chance(0.2f) ? std::vector{result, between} : std::vector{result}, {});
   });
 }
 

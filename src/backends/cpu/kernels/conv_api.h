@@ -22,7 +22,7 @@ struct DepthwiseArgs {
   const std::byte* weights = nullptr;
   Extent extent;  ///< Pixels, and channels: at least one vector of them.
   Rows output;
-  ptrdiff_t second_line = 0;  ///< For `depthwise_lines`: from `output` to the line under rows 1 to 3; 0 for none.
+  ptrdiff_t second_line = 0;  ///< From `output` to the line whose rows start at the second; 0 for none.
   const void* bias = nullptr;
   const float* scales = nullptr;
   FloatEpilogue epilogue;
@@ -179,6 +179,10 @@ struct ConvKernels {
   WinogradTransforms integer_transforms[2] = {};
 
   SequenceTransforms sequence_transforms[3] = {};  ///< F(4, 3), F(4, 4) and F(4, 5), for float32 only.
+
+  /// Optionally, for float32: `depthwise` for two lines, with 3 or 5 taps, a stride and a dilation of 1, and no
+  /// epilogue but a clamp. It reads one row more than the filter has.
+  void (*depthwise_pair)(const DepthwiseArgs&) = nullptr;
 
   // For integers only.
   OperandFormat depthwise_format = {};

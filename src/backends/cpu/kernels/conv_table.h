@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/depthwise.h"
+#include "backends/cpu/kernels/depthwise_pair.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/kernels/winograd_1d.h"
 
@@ -31,7 +32,8 @@ constexpr ConvKernels conv_kernels{depthwise_kernel<FloatMac>,
                                    winograd_product<FloatMac>(),
                                    {float_winograd<2>, float_winograd<4>},
                                    {integer_winograd<2>, integer_winograd<4>},
-                                   {sequence_winograd<3>, sequence_winograd<4>, sequence_winograd<5>}};
+                                   {sequence_winograd<3>, sequence_winograd<4>, sequence_winograd<5>},
+                                   lanes == 16 ? depthwise_pair : nullptr};
 #else
 constexpr ConvKernels conv_kernels {
   .depthwise = depthwise_kernel<DotMac>,

@@ -6,13 +6,12 @@
 
 namespace junco::cpu {
 
-void DepthwiseStep::run_row(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args,
-                            std::span<const std::byte*> rows) const {
+void DepthwiseStep::run_row(Kernel kernel, DepthwiseArgs args, std::span<const std::byte*> rows) const {
   args.rows = rows.data();
   args.row_count = std::ssize(rows);
   args.taps = taps_;
   args.stride = window_x_.stride;
-  const int64_t phases = window_x_.stride == 1 && args.extent.rows >= 4 * window_x_.dilation ? window_x_.dilation : 1;
+  const int64_t phases = phases_for(args.extent.rows);
   args.dilation = window_x_.dilation / phases;
   if (phases == 1) return kernel(args);
   int64_t shift = 0;
@@ -33,24 +32,28 @@ void DepthwiseStep::run_row(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs 
   }
 }
 
-void DepthwiseStep::run_in_place(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args, const StepContext& context,
+void DepthwiseStep::run_in_place(Kernel kernel, Kernel pair_kernel, DepthwiseArgs args, const StepContext& context,
                                  Rows input, Rows output, int64_t image, Interval lines, Scratch& scratch) const {
-  const std::span<const std::byte*> rows = scratch.take<const std::byte*>(filter_height);
+  const std::span<const std::byte*> room = scratch.take<const std::byte*>(filter_height + 1);
   args.first_column = -window_x_.before;
   args.columns = source.width;
   args.pixel_step = input.pitch;
   args.extent = {target.width, channels_};
-  for (int64_t line = lines.begin; line < lines.end; ++line) {
-    for (int64_t row = 0; row < filter_height; ++row) {
+  for_each_line(lines, pair_kernel != nullptr, [&](int64_t line, int64_t apart) {
+    const std::span<const std::byte*> rows = room.first(filter_height + (apart > 0 ? 1 : 0));
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
       const int64_t y = window_y.source(line, row);
       rows[row] = y < 0 || y >= source.height ? nullptr : from(input, source.pixel(image, y)).data;
     }
     const int64_t first = target.pixel(image, line);
+    const int64_t second = target.pixel(image, line + apart);
     args.output = from(output, first);
+    args.second_line = (second - first) * output.pitch;
     args.epilogue = epilogue_.float_params(context, first);
-    run_row(kernel, args, rows);
+    run_row(apart > 0 ? pair_kernel : kernel, args, rows);
     epilogue_.apply(context, output, {{first, first + target.width}, {0, channels_}});
-  }
+    if (apart > 0) epilogue_.apply(context, output, {{second, second + target.width}, {0, channels_}});
+  });
 }
 
 namespace {
@@ -68,17 +71,22 @@ class FloatDepthwiseStep final : public DepthwiseStep {
         next = std::copy_n(fusion.constant(1) + (tap * channels_ + first_channel(vector)) * size, lanes_ * size, next);
     }
     if (fusion.constant(2) != nullptr) std::copy_n(fusion.constant(2), bias_.size(), bias_.data());
+    if (has_unit_strides() && filter_height > 1 && (taps_ == 3 || taps_ == 5) &&
+        phases_for(target.width) == window_x_.dilation && epilogue_.only_clamps_in_registers()) {
+      pair_kernel_ = isa.vector->conv->depthwise_pair;
+    }
   }
 
   void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
                Scratch& scratch) const override {
-    run_in_place(isa_.vector->conv->depthwise, {.weights = weights_.data(), .bias = bias_.data()}, context, input,
-                 output, image, lines, scratch);
+    run_in_place(isa_.vector->conv->depthwise, pair_kernel_, {.weights = weights_.data(), .bias = bias_.data()},
+                 context, input, output, image, lines, scratch);
   }
 
  private:
   Buffer<std::byte> weights_;
   Buffer<std::byte> bias_;
+  Kernel pair_kernel_ = nullptr;
 };
 
 }  // namespace

@@ -12,6 +12,8 @@ class DepthwiseStep : public LineStep {
   bool flip_output() override { return epilogue_.flip_output(); }
 
  protected:
+  using Kernel = void (*)(const DepthwiseArgs&);
+
   DepthwiseStep(Fusion& fusion, const Isa& isa, const Window& window)
       : LineStep(fusion, "depthwise"),
         isa_(isa),
@@ -30,12 +32,29 @@ class DepthwiseStep : public LineStep {
   /// The last vector overlaps the one before it, to end at the last channel.
   int64_t first_channel(int64_t vector) const { return std::min(vector * lanes_, channels_ - lanes_); }
 
-  /// Runs `kernel` on one output row. With a dilation of d, every d-th pixel is run as an undilated row of its own,
-  /// which overwrites `rows`.
-  void run_row(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args, std::span<const std::byte*> rows) const;
+  /// Runs `kernel` on one output row, in phases. It overwrites `rows`.
+  void run_row(Kernel kernel, DepthwiseArgs args, std::span<const std::byte*> rows) const;
 
-  /// Computes `lines` with a kernel that reads the image in place. `args` holds the layer's constants.
-  void run_in_place(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs args, const StepContext& context, Rows input,
+  /// Calls `body(line, apart)` for each of `lines`. With `in_pairs`, a call covers `line + apart` too unless `apart` is
+  /// 0. Those two share all but one of their rows, if the stride is 1.
+  void for_each_line(Interval lines, bool in_pairs, const auto& body) const {
+    const int64_t apart = window_y.dilation;
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      if (!in_pairs || (line - lines.begin) / apart % 2 == 0)
+        body(line, in_pairs && line + apart < lines.end ? apart : 0);
+    }
+  }
+
+  bool has_unit_strides() const { return window_y.stride == 1 && window_x_.stride == 1; }
+
+  /// With a dilation of d, every d-th pixel is run as an undilated row of its own, if there are enough.
+  int64_t phases_for(int64_t pixels) const {
+    return window_x_.stride == 1 && pixels >= 4 * window_x_.dilation ? window_x_.dilation : 1;
+  }
+
+  /// Computes `lines` with kernels that read the image in place. `args` holds the layer's constants. `pair_kernel` may
+  /// be null.
+  void run_in_place(Kernel kernel, Kernel pair_kernel, DepthwiseArgs args, const StepContext& context, Rows input,
                     Rows output, int64_t image, Interval lines, Scratch& scratch) const;
 
   const Isa& isa_;

@@ -26,7 +26,7 @@ class Depthwise3x3Step final : public DepthwiseStep {
 
   void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
                Scratch& scratch) const override {
-    run_in_place(kernel_,
+    run_in_place(kernel_, nullptr,
                  {.padding = padding_.data(),
                   .weights = reinterpret_cast<const std::byte*>(groups_.data()),
                   .quant = epilogue_.output_quant()},
@@ -58,7 +58,7 @@ class Depthwise3x3Step final : public DepthwiseStep {
     }
   }
 
-  void (*kernel_)(const DepthwiseArgs&);
+  Kernel kernel_;
   std::vector<DepthwiseGroup> groups_;
   Buffer<std::byte> padding_;
 };

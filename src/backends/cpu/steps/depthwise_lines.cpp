@@ -26,7 +26,6 @@ class DepthwiseLinesStep final : public DepthwiseStep {
   DepthwiseLinesStep(Fusion& fusion, const Window& window, std::span<const int64_t> filter)
       : DepthwiseStep(fusion, fusion.isa(), window),
         flip_(flip_of(fusion.input(0).dtype())),
-        pairs_lines_(window.y.stride == 1 && window.x.stride == 1),
         is_flat_(suits_flat_kernel(channels_, window)),
         blocks_(is_flat_ ? flat_period(channels_) : divide_up(channels_, block_size)),
         padding_(block_size) {
@@ -41,7 +40,7 @@ class DepthwiseLinesStep final : public DepthwiseStep {
       for (int64_t byte = channel; byte < std::ssize(blocks_) * block_size; byte += channels_)
         pack(blocks_[byte / block_size], byte % block_size, weights, static_cast<int32_t>(bias), scale);
     }
-    if (pairs_lines_) min_pixels = 2 * target.width;
+    if (has_unit_strides()) min_pixels = 2 * target.width;
     cycles = target.pixels() * vectors() * 6 + epilogue_.cycles();
   }
 
@@ -104,23 +103,18 @@ class DepthwiseLinesStep final : public DepthwiseStep {
                        .quant = epilogue_.output_quant(),
                        .input_flip = flip_};
     const ConvKernels& kernels = *isa_.dot->conv;
-    // The lines that share rows lie a dilation apart.
-    const int64_t apart = window_y.dilation;
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
-      if (pairs_lines_ && (line - lines.begin) / apart % 2 != 0) continue;
-      const bool has_second = pairs_lines_ && line + apart < lines.end;
+    for_each_line(lines, has_unit_strides(), [&](int64_t line, int64_t apart) {
       for (int64_t row = 0; row < 4; ++row) {
-        const int64_t y = window_y.source(line, has_second ? row : std::min<int64_t>(row, 2));
+        const int64_t y = window_y.source(line, apart > 0 ? row : std::min<int64_t>(row, 2));
         rows[row] = y >= read.begin && y < read.end ? from(input, (y - read.begin) * source.width).data : zeros.data();
       }
       args.output = from(output, (line - lines.begin) * target.width);
-      args.second_line = has_second ? apart * target.width * output.pitch : 0;
+      args.second_line = apart * target.width * output.pitch;
       (is_flat_ ? kernels.depthwise_flat_lines : kernels.depthwise_lines)(args);
-    }
+    });
   }
 
   uint8_t flip_;
-  bool pairs_lines_;
   bool is_flat_;
   std::vector<DepthwiseBlock> blocks_;
   std::vector<std::unique_ptr<DepthwiseBlock::Weights>> excess_;

@@ -24,6 +24,7 @@ class Epilogue {
   /// Runs the rest on `block`. `output` starts at the tensor's first element.
   void apply(const StepContext& context, Rows output, Block block) const;
 
+  bool only_clamps_in_registers() const { return residual_ == no_value && params_.slopes == nullptr; }
   bool has_row_ops() const { return !ops_.empty(); }
   bool needs_whole_rows() const;
   int64_t cycles() const;
