@@ -1,6 +1,7 @@
 """A drop-in replacement for `ai_edge_litert.tensor_buffer`."""
 
 import math
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,12 +32,18 @@ def byte_size(info: TensorInfo) -> int:
     return math.prod(info.shape) * info.dtype.itemsize
 
 
+@cache
+def _is_host_type(dtype: np.dtype[Any]) -> bool:
+    """NumPy takes long over a type's name, which would show in a small language model's time for a token."""
+    return dtype.name in HOST_TYPES and dtype.isnative
+
+
 def _host_type(dtype: DTypeLike) -> np.dtype[Any]:
     try:
         known = np.dtype(dtype)
     except TypeError as error:
         raise ValueError(f"Unsupported dtype: {dtype}") from error
-    if known.name not in HOST_TYPES or not known.isnative:
+    if not _is_host_type(known):
         raise ValueError(f"Unsupported dtype: {dtype}")
     return known
 
