@@ -42,10 +42,8 @@ if(JUNCO_CLI)
   install(TARGETS junco_cli)
 endif()
 
-# To make room for the run path that it installs, CMake pads the build's with empty entries. The loader takes those for
-# the current folder, and `./run` works in the user's. The Python modules of a dev build lie apart from the libraries.
 foreach(target ${modules} ${libraries} junco_cli)
-  if(TARGET ${target} AND NOT JUNCO_PYTHON)
-    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  if(TARGET ${target})
+    junco_keep_run_path(${target})
   endif()
 endforeach()

@@ -54,6 +54,16 @@ function(junco_uses_modules target)
   endforeach()
 endfunction()
 
+# To make room for the run path that it installs, CMake pads the build's with empty entries. The loader takes those for
+# the current folder, and `./run` works in the user's. So the presets' builds get the installed run path at once, except
+# for a dev build, whose Python modules lie apart from the libraries.
+function(junco_keep_run_path target)
+  cmake_path(GET PROJECT_BINARY_DIR PARENT_PATH parent)
+  if(parent STREQUAL "${PROJECT_SOURCE_DIR}/build" AND NOT JUNCO_PYTHON)
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  endif()
+endfunction()
+
 set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/junco $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/junco)
 add_library(junco INTERFACE)
 add_library(junco::junco ALIAS junco)

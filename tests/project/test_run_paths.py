@@ -1,4 +1,4 @@
-"""What `./run` builds never looks for libraries in the current folder, which may hold anyone's files."""
+"""The command that `./run` starts does not look for libraries in the current folder, which may hold anyone's files."""
 
 import re
 import subprocess

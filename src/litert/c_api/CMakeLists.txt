@@ -4,8 +4,8 @@ target_link_libraries(tensorflowlite_c PRIVATE junco_static junco_options junco_
 junco_export_only(tensorflowlite_c ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tensorflowlite_c PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-  INSTALL_RPATH "$ORIGIN;$ORIGIN/../../${CMAKE_INSTALL_LIBDIR}/junco"
-  BUILD_WITH_INSTALL_RPATH ON) # For the reason that cmake/install.cmake gives.
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/../../${CMAKE_INSTALL_LIBDIR}/junco")
+junco_keep_run_path(tensorflowlite_c)
 junco_compile_by_folder(tensorflowlite_c)
 junco_uses_modules(tensorflowlite_c tensorflow)
 
