@@ -15,8 +15,8 @@ const AVCodec* decoder_for(const AVStream& stream) {
   return avcodec_find_decoder(id);
 }
 
-/// FFmpeg's own choice, 0, is one more than the cores. With so few frames under way, a core stands idle while the small
-/// frames wait for a large one that they refer to. Each further thread holds about 9 MB at 1080p.
+/// 0 leaves the choice to FFmpeg, which takes one more than the cores. With so few frames under way, a core stands idle
+/// while small frames wait for a large one that they refer to. Each further thread holds about 9 MB at 1080p.
 int frame_threads(const AVCodecContext& codec) {
   constexpr int threads = 8;
   const bool is_small = codec.width > 0 && int64_t{codec.width} * codec.height <= int64_t{1920} * 1088;
@@ -37,8 +37,8 @@ Decoder::Decoder(const VideoSource& source, int64_t pixel_limit, const Cancelled
   checked(avcodec_parameters_to_context(codec_.get(), &video), failure);
   // FFmpeg's pixel count includes the padding of each row.
   codec_->max_pixels = std::min<int64_t>(std::min<int64_t>(pixel_limit, INT_MAX) + 64 * int64_t{video.height}, INT_MAX);
-  // Frame threading would delay a live picture by one frame for each thread.
-  codec_->thread_count = demuxer_.is_live() ? 0 : frame_threads(*codec_);
+  // Frame threading delays a picture by one frame for each thread, and a pipe may come from a camera too.
+  codec_->thread_count = demuxer_.is_live() || source.read ? 0 : frame_threads(*codec_);
   if (demuxer_.is_live()) codec_->thread_type = FF_THREAD_SLICE;
   checked(avcodec_open2(codec_.get(), nullptr, nullptr), failure);
   if (demuxer_.audio() == nullptr) return;
