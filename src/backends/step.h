@@ -52,7 +52,7 @@ struct Step {
   std::vector<Alias> aliases;         ///< The step is dropped if it has aliases and the planner grants them all.
 
   std::span<const std::byte> divided_weights;  ///< Its packed weights, if each thread reads only a part of them.
-  std::span<const std::byte> next_weights;     ///< Those of the next step that has weights.
+  std::span<const std::byte> next_weights;     ///< The next such weights, if they are read soon.
 
   std::vector<Origin> origins;  ///< Of each node that it computes.
   std::string kernel;

@@ -59,7 +59,8 @@ using Invoke = void (*)(const void* task, int64_t index, Scratch& scratch);
 /// start a task is in this one cache line, because moving a line between cores costs about 100 ns.
 class alignas(buffer_alignment) TaskQueue {
  public:
-  void assign(Interval tasks, const void* task, Invoke invoke, bool can_steal) {
+  void assign(Interval tasks, const void* task, Invoke invoke, bool can_steal, std::span<const std::byte> upcoming) {
+    upcoming_ = upcoming;
     task_ = task;
     invoke_ = invoke;
     can_steal_.store(can_steal, std::memory_order_relaxed);
@@ -67,15 +68,8 @@ class alignas(buffer_alignment) TaskQueue {
                   std::memory_order_release);
   }
 
-  void set_upcoming(std::span<const std::byte> memory) {
-    upcoming_.store(memory.data(), std::memory_order_relaxed);
-    upcoming_size_.store(memory.size(), std::memory_order_relaxed);
-  }
-
-  /// Only fit to prefetch, since its address and its size may be of different rounds.
-  std::span<const std::byte> upcoming() const {
-    return {upcoming_.load(std::memory_order_relaxed), upcoming_size_.load(std::memory_order_relaxed)};
-  }
+  /// Like the task, it is safe to read only while one that was taken from this queue is unfinished.
+  std::span<const std::byte> upcoming() const { return upcoming_; }
 
   bool empty() const { return is_empty(bounds_.load(std::memory_order_relaxed)); }
 
@@ -103,8 +97,7 @@ class alignas(buffer_alignment) TaskQueue {
   std::atomic<bool> can_steal_{false};
   const void* task_ = nullptr;
   Invoke invoke_ = nullptr;
-  std::atomic<const std::byte*> upcoming_{nullptr};
-  std::atomic<size_t> upcoming_size_{0};
+  std::span<const std::byte> upcoming_;
 };
 
 }  // namespace
@@ -134,17 +127,17 @@ class ThreadPool::Workers {
     // A needless write would take this cache line away from the workers.
     if (scratch_ != scratch) scratch_ = scratch;
     const int64_t threads = std::min<int64_t>(std::ssize(queues_), count);
+    const size_t part = upcoming.size() / queues_.size();
     for (int64_t thread = threads - 1; thread >= 0; --thread) {
-      const size_t part = upcoming.size() / queues_.size();
-      queues_[thread].set_upcoming(upcoming.subspan(thread * part, part));
-      queues_[thread].assign(split_range(count, threads, thread), task, invoke, count > threads);
+      queues_[thread].assign(split_range(count, threads, thread), task, invoke, count > threads,
+                             upcoming.subspan(thread * part, part));
     }
     // No fence is needed: a worker that is just falling asleep misses this round, and its tasks are stolen.
     if (has_sleepers_.load(std::memory_order_relaxed)) wake();
     expected_ += count - drain(0, 0);
     const auto is_done = [&] { return finished_.load(std::memory_order_acquire) == expected_; };
     for (int64_t thread = 1; thread < threads && !is_done(); ++thread) expected_ -= drain(thread, 0);
-    prefetch_until(queues_[0].upcoming(), is_done);
+    prefetch_until(upcoming.first(part), is_done);
     while (!spin_until(is_done)) {
     }
     if (failed_.test()) {
@@ -176,12 +169,11 @@ class ThreadPool::Workers {
         if (!should_wake()) wait_for_change(wake_count_, wake_count);
       }
       int64_t count = drain(thread, thread);
+      const std::span<const std::byte> upcoming = count > 0 ? queues_[thread].upcoming() : std::span<const std::byte>();
       for (size_t offset = 1; offset < queues_.size() && queues_[thread].can_steal(); ++offset) {
         count += drain((thread + offset) % queues_.size(), thread);
       }
-      if (count == 0) continue;
-      const std::span<const std::byte> upcoming = queues_[thread].upcoming();
-      finished_.fetch_add(count, std::memory_order_release);
+      if (count > 0) finished_.fetch_add(count, std::memory_order_release);
       prefetch_until(upcoming, should_wake);
     }
   }

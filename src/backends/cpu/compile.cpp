@@ -59,6 +59,15 @@ void remove_dead_steps(const Graph& graph, Steps& steps) {
   std::erase(steps, nullptr);
 }
 
+/// Weights that are fetched too early would only push other data out of the cache.
+void note_next_weights(const Steps& steps) {
+  constexpr size_t reach = 4;  // Past a KV cache's two updates and the attention.
+  for (size_t index = steps.size(); index-- > 0;) {
+    for (size_t back = 1; !steps[index]->divided_weights.empty() && back <= std::min(index, reach); ++back)
+      steps[index - back]->next_weights = steps[index]->divided_weights;
+  }
+}
+
 /// Waking the workers pays only for weights of some size.
 bool has_much_to_pack(const Graph& graph) {
   constexpr size_t min_bytes = size_t{1} << 20;
@@ -123,10 +132,7 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
   }
   remove_dead_steps(graph, steps);
   tile_depth_first(graph, steps);
-  for (size_t index = steps.size(); index-- > 1;) {
-    const Step& next = *steps[index];
-    steps[index - 1]->next_weights = next.divided_weights.empty() ? next.next_weights : next.divided_weights;
-  }
+  note_next_weights(steps);
   return steps;
 }
 

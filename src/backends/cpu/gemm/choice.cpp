@@ -54,12 +54,14 @@ std::optional<Gemm> plan_with_spills(const Isa& isa, const GemmTypes& types, con
     if (row == nullptr) return std::nullopt;
     return Gemm(isa, *row, types, shape.columns, shape.segments, shape.run, one_row);
   };
-  if (std::optional<Gemm> gemm = gemm_if(!one_row && !weights.k_major, spills_ninth_bits)) {
-    // The further steps replace the sum of each window, which takes as long as about this many.
+  if (cheapest_row(isa, types, spills_ninth_bits) != nullptr) {
+    const bool has_zero_point = quant_of(types.weights).zero_point != 128;
+    std::optional<Gemm> gemm = gemm_if(has_zero_point && !one_row && !weights.k_major, spills_ninth_bits);
+    if (!gemm) return std::nullopt;
+    // The further steps replace the sum of each window, which takes about as long as 4 + steps / 16 + panels of them.
     const auto steps = static_cast<double>(gemm->segments() * gemm->depth());
     const auto panels = static_cast<double>(gemm->panel_count());
-    const double share = (4 + steps / 16 + panels) / (steps * panels);
-    return quant_of(types.weights).zero_point != 128 && gemm->reserve_spills(weights, share) ? gemm : std::nullopt;
+    return gemm->reserve_spills(weights, (4 + steps / 16 + panels) / (steps * panels)) ? gemm : std::nullopt;
   }
   // Centring and capping take a pass over the activations, which enough columns must share.
   const bool is_wide = shape.columns >= 128 && shape.run >= 96 && shape.segments == 1;

@@ -107,7 +107,7 @@ void gemm(const GemmArgs& args) {
   PanelSetup<Kind, Vectors> setup;
   if (rows >= mr) setup.prepare(args);
   int64_t row = 0;
-  // A panel of one vector is its layer's only one, and has no load to spare.
+  // A panel of one vector is its layer's last, and has no load to spare.
   constexpr int rate = mr > 1 && Vectors > 1 ? prefetch_rate(Vectors * lanes) : 0;
   const ptrdiff_t share = args.windows.segment_count * args.windows.depth * Mac::kr * Mac::size * rate;
   for (const std::byte* upcoming = args.upcoming; row + mr <= rows; row += mr, upcoming += share) {

@@ -10,7 +10,7 @@ namespace junco::cpu {
 /// [vector][filter row][tap][lane], where the last vector overlaps the one before, to end at the last channel.
 struct DepthwiseArgs {
   const std::byte* const* rows = nullptr;  ///< Column 0 of each filter row's input; null for padding.
-  const std::byte* padding = nullptr;      ///< For 8-bit kernels that do not stage: a pixel of zero points.
+  const std::byte* padding = nullptr;      ///< For `depthwise_3x3`: a pixel of zero points.
   int64_t row_count = 0;
   const int32_t* rows_used = nullptr;  ///< For operands of one byte: each vector's weights are zero after so many rows.
   int64_t taps = 0;
@@ -22,7 +22,7 @@ struct DepthwiseArgs {
   const std::byte* weights = nullptr;
   Extent extent;  ///< Pixels, and channels: at least one vector of them.
   Rows output;
-  ptrdiff_t second_line = 0;  ///< From `output` to the line whose rows start at the second; 0 for none.
+  ptrdiff_t second_line = 0;  ///< For kernels of two lines: the bytes from the first to the second; 0 for none.
   const void* bias = nullptr;
   const float* scales = nullptr;
   FloatEpilogue epilogue;
@@ -54,7 +54,7 @@ struct alignas(64) DepthwiseBlock {
   int32_t bias[size];  ///< With the correction for the input's zero point.
   float scales[size];
   Weights weights;
-  const Weights* excess;   ///< The rest of any weights that need nine bits once their zero point is subtracted.
+  Weights* excess;         ///< The rest of any weights that need nine bits once their zero point is subtracted.
   uint8_t excess_columns;  ///< A bit for each column of the filter that has any.
 };
 
@@ -193,9 +193,11 @@ struct ConvKernels {
   /// Optionally, kernels that need no staging, for uint8 and for int8 images. Their weights are `DepthwiseGroup`s.
   void (*depthwise_3x3[2])(const DepthwiseArgs&) = {};
 
-  /// Optionally, 3 x 3 kernels that need no staging and read four rows of `stored ^ input_flip`. Their weights are
-  /// `DepthwiseBlock`s. The first has a block for each 64 channels. The second takes a line as one run of bytes, so it
-  /// needs a stride of 1 and no gaps between pixels, and its blocks go on until they start at channel 0 again.
+  /// Optionally, 3 x 3 kernels that need no staging. They read four rows of `stored ^ input_flip`, none of them null,
+  /// and 64 bytes of `padding`. They take any number of channels, and their weights are `DepthwiseBlock`s.
+  ///
+  /// The first has a block for each 64 channels. The second takes a line as one run of bytes, so it needs a stride of 1
+  /// and no gaps between pixels, and its blocks go on until they start at channel 0 again.
   void (*depthwise_lines)(const DepthwiseArgs&) = nullptr;
   void (*depthwise_flat_lines)(const DepthwiseArgs&) = nullptr;
 };

@@ -7,8 +7,7 @@
 
 #if defined(JUNCO_NEON)
 #include "backends/cpu/kernels/neon_depthwise_3x3.h"
-#elif defined(__AVX512VNNI__) && JUNCO_LANES == 16
-#define JUNCO_HAS_DEPTHWISE_LINES
+#elif defined(JUNCO_HAS_WIDE_VNNI)
 #include "backends/cpu/kernels/avx512_depthwise.h"
 #endif
 
@@ -43,7 +42,7 @@ constexpr ConvKernels conv_kernels {
   .depthwise_format = {DotMac::size, DotMac::kr, DotMac::flip}, .interleave = interleave,
 #if defined(JUNCO_NEON)
   .depthwise_3x3 = {depthwise_3x3<false>, depthwise_3x3<true>},
-#elif defined(JUNCO_HAS_DEPTHWISE_LINES)
+#elif defined(JUNCO_HAS_WIDE_VNNI)
   .depthwise_lines = depthwise_lines, .depthwise_flat_lines = depthwise_flat_lines,
 #endif
 };

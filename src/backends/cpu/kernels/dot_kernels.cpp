@@ -7,7 +7,7 @@
 namespace junco::cpu {
 namespace {
 
-#if defined(__AVX512VNNI__) && JUNCO_LANES == 16
+#if defined(JUNCO_HAS_WIDE_VNNI)
 constexpr auto vbmi_lookup = lookup<VbmiByteTable>;
 #else
 constexpr std::nullptr_t vbmi_lookup = nullptr;

@@ -48,7 +48,9 @@ inline void real_fft(float* numbers, int64_t size, const float* twiddles, bool m
       }
     }
   }
-  for (int64_t k = 0; half < count && k < half; ++k) Twiddle(twiddles + 4 * k).butterfly(z[k], z[k + half]);
+  if (half < count) {
+    for (int64_t k = 0; k < half; ++k) Twiddle(twiddles + 4 * k).butterfly(z[k], z[k + half]);
+  }
   z[count] = z[0];
   for (int64_t k = 0; 2 * k <= count; ++k) {
     const Complex a = z[k];

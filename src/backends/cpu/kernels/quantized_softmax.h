@@ -37,20 +37,24 @@ inline void softmax_by_table(Rows input, Rows output, Extent extent, const uint3
       return round_bounded(to_float(load<I32>(from + at)) * factor);
     });
   };
-  // Short rows go through each pass together, since loading a vector of numbers that were just stored would stall.
-  constexpr int64_t most_rows = 16;
-  const int64_t pitch = (extent.columns + lanes - 1) / lanes * lanes;
-  const int64_t rows_at_once = min(capacity / pitch, most_rows);
-  for (int64_t first = 0; rows_at_once > 0 && first < extent.rows; first += rows_at_once) {
-    const int64_t count = min(extent.rows - first, rows_at_once);
-    const uint32_t* tables[most_rows];
-    float factors[most_rows];
-    for (int64_t i = 0; i < count; ++i) tables[i] = table_for(row_of(input, first + i));
-    for (int64_t i = 0; i < count; ++i)
-      factors[i] = factor_for(kernel(row_of(input, first + i), extent.columns, tables[i], found + i * pitch));
-    for (int64_t i = 0; i < count; ++i) write(row_of(output, first + i), found + i * pitch, extent.columns, factors[i]);
+  if (extent.columns <= capacity) {
+    // Rows go through each pass together, since loading a vector of numbers that were just stored would stall.
+    constexpr int64_t most_rows = 16;
+    const int64_t pitch = (extent.columns + lanes - 1) / lanes * lanes;
+    const int64_t rows_at_once = min(capacity / pitch, most_rows);
+    for (int64_t first = 0; first < extent.rows; first += rows_at_once) {
+      const int64_t count = min(extent.rows - first, rows_at_once);
+      const uint32_t* tables[most_rows];
+      float factors[most_rows];
+      for (int64_t i = 0; i < count; ++i) tables[i] = table_for(row_of(input, first + i));
+      for (int64_t i = 0; i < count; ++i)
+        factors[i] = factor_for(kernel(row_of(input, first + i), extent.columns, tables[i], found + i * pitch));
+      for (int64_t i = 0; i < count; ++i)
+        write(row_of(output, first + i), found + i * pitch, extent.columns, factors[i]);
+    }
+    return;
   }
-  for (int64_t row = 0; rows_at_once == 0 && row < extent.rows; ++row) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
     const std::byte* from = row_of(input, row);
     const uint32_t* table = table_for(from);
     int64_t total = 0;

@@ -28,6 +28,9 @@ struct FloatMac : FloatingMac<F32> {
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 #define JUNCO_HAS_VNNI
+#if JUNCO_LANES == 16
+#define JUNCO_HAS_WIDE_VNNI
+#endif
 
 /// Unsigned bytes times signed bytes, with no saturation.
 struct DotMac : IntegerMac<1, 4, false> {

@@ -80,8 +80,9 @@ class DepthwiseLinesStep final : public DepthwiseStep {
       set(block.weights, tap, narrow);
       if (narrow == weights[tap]) continue;
       block.excess_columns |= 1 << tap % 3;
-      if (block.excess == nullptr) block.excess = excess_.emplace_back(new DepthwiseBlock::Weights()).get();
-      set(*const_cast<DepthwiseBlock::Weights*>(block.excess), tap, weights[tap] - narrow);
+      if (block.excess == nullptr)
+        block.excess = excess_.emplace_back(std::make_unique<DepthwiseBlock::Weights>()).get();
+      set(*block.excess, tap, weights[tap] - narrow);
     }
   }
 
@@ -127,12 +128,12 @@ std::unique_ptr<Step> make_depthwise_lines(Fusion& fusion, const Window& window)
   const Shape& shape = fusion.input(1).shape;
   const bool slides = window.x.stride == 1 || (window.x.stride == 2 && window.x.dilation == 1);
   if (fusion.isa().dot->conv->depthwise_lines == nullptr || shape[1] != 3 || shape[2] != 3 || !slides ||
-
       (shape[3] < block_size / 2 && !suits_flat_kernel(shape[3], window))) {
     return nullptr;
   }
   Scratch scratch;
   const std::span<int64_t> filter = read_centered(constant_ref(fusion.input(1)), scratch);
+  // A block holds each weight as the sum of two int8 numbers.
   if (std::ranges::max(filter) > 2 * INT8_MAX) return nullptr;
   return std::make_unique<DepthwiseLinesStep>(fusion, window, filter);
 }

@@ -42,8 +42,7 @@ class LineStep : public Step {
     });
   }
 
-  /// Flipping the top bit turns int8 into uint8 and back. A step that prefers its input so is told if it will get it
-  /// so.
+  /// Flipping the top bit turns int8 into uint8 and back. `flip_input` tells a step that it will get that.
   virtual bool prefers_flipped_input() const { return false; }
   virtual void flip_input() {}
 
@@ -75,7 +74,7 @@ class LineStep : public Step {
 
 /// Depth-first tiling. Where a chain of `LineStep`s passes on tensors too large for the cache, it becomes one step,
 /// which takes a strip of lines through the whole chain before it starts the next strip. This also fuses attention.
-/// Between two such steps, bytes are passed on with the sign that the second prefers.
+/// Tiled or not, one `LineStep` passes bytes to another with the sign that the second prefers.
 void tile_depth_first(const Graph& graph, Steps& steps);
 
 }  // namespace junco::cpu
