@@ -53,18 +53,20 @@ JUNCO_INLINE void add_squares(F32 (&sums)[lanes * Vectors], const float* const (
 
 /// product = a * b, plus the old product times `keep` unless that is null. The rows of `b` and `product` are `Vectors`
 /// vectors long, and `product` is padded to whole tiles.
-template <int Vectors>
+template <int Vectors, int MR = broadcast_rows>
 [[gnu::noinline]] void multiply_by_lanes(const StridedMatrix& a, const F32* b, F32* product, const F32* keep) {
   const ptrdiff_t stride = a.column_stride;
   const F32* const b_end = b + a.columns * Vectors;
-  for (int64_t first = 0; first < a.rows; first += broadcast_rows, product += broadcast_rows * Vectors) {
-    const float* rows[broadcast_rows];
-    F32 sums[broadcast_rows * Vectors];
+  for (int64_t first = 0; first < a.rows; first += MR, product += MR * Vectors) {
+    if constexpr (MR > 4) {
+      if (a.rows - first <= 4) return multiply_by_lanes<Vectors, 4>(rows_between(a, first, a.rows), b, product, keep);
+    }
+    const float* rows[MR];
+    F32 sums[MR * Vectors];
     JUNCO_UNROLL
-    for (int r = 0; r < broadcast_rows; ++r) rows[r] = a.data + min(first + r, a.rows - 1) * a.row_stride;
+    for (int r = 0; r < MR; ++r) rows[r] = a.data + min(first + r, a.rows - 1) * a.row_stride;
     JUNCO_UNROLL
-    for (int i = 0; i < broadcast_rows * Vectors; ++i)
-      sums[i] = keep == nullptr ? F32{} : product[i] * keep[i % Vectors];
+    for (int i = 0; i < MR * Vectors; ++i) sums[i] = keep == nullptr ? F32{} : product[i] * keep[i % Vectors];
     ptrdiff_t at = 0;
     const F32* b_row = b;
 #if defined(JUNCO_NEON)
@@ -79,7 +81,7 @@ template <int Vectors>
       JUNCO_UNROLL
       for (int v = 0; v < Vectors; ++v) factors[v] = b_row[v];
       JUNCO_UNROLL
-      for (int r = 0; r < broadcast_rows; ++r) {
+      for (int r = 0; r < MR; ++r) {
         const F32 element = splat(rows[r][at]);
         JUNCO_UNROLL
         for (int v = 0; v < Vectors; ++v) sums[r * Vectors + v] = fma(element, factors[v], sums[r * Vectors + v]);
@@ -88,7 +90,7 @@ template <int Vectors>
       b_row += Vectors;
     }
     JUNCO_UNROLL
-    for (int i = 0; i < broadcast_rows * Vectors; ++i) product[i] = sums[i];
+    for (int i = 0; i < MR * Vectors; ++i) product[i] = sums[i];
   }
 }
 
@@ -117,14 +119,11 @@ template <bool ToTile>
 }
 
 /// Masks the scores of `count` positions, from `first` on.
-[[gnu::noinline]] inline void mask_query_tile(const AttentionArgs& args, int64_t vectors, int64_t first, int64_t count,
-                                              F32* scores) {
+[[gnu::noinline]] inline void mask_query_tile(const AttentionArgs& args, bool is_shared, int64_t vectors, int64_t first,
+                                              int64_t count, F32* scores) {
   constexpr int64_t piece = 16;
   F32 mask[piece * query_tile_vectors];
   const bool replaces = args.mask_replaces;
-  // A mask of padding is the same for all queries.
-  bool is_shared = true;
-  for (int64_t query = 1; query < args.count; ++query) is_shared &= args.masks[query] == args.masks[0];
   if (is_shared) {
     for (const float* number = args.masks[0] + first; count > 0; --count, ++number, scores += vectors) {
       const F32 same = splat(*number);
@@ -189,6 +188,10 @@ inline void attend_query_tile(const AttentionArgs& args, float* workspace) {
   const F32 scale = splat(args.scale);
   for (int64_t i = 0; args.scale != 1 && i < args.keys.columns * vectors; ++i) queries[i] *= scale;
 
+  // A mask of padding is the same for all queries.
+  bool shares_mask = args.masks != nullptr;
+  for (int64_t query = 1; shares_mask && query < args.count; ++query) shares_mask = args.masks[query] == args.masks[0];
+
   OnlineSoftmax softmax[query_tile_vectors];
   const int64_t blocks = (args.end - args.begin + position_block - 1) / position_block;
   const int64_t block = in_whole_tiles((args.end - args.begin + blocks - 1) / blocks);
@@ -199,8 +202,8 @@ inline void attend_query_tile(const AttentionArgs& args, float* workspace) {
     if (args.masks != nullptr) {
       const int64_t zeros_begin = min(max(args.zeros_begin, begin), end);
       const int64_t zeros_end = min(max(args.zeros_end, zeros_begin), end);
-      mask_query_tile(args, vectors, begin, zeros_begin - begin, scores);
-      mask_query_tile(args, vectors, zeros_end, end - zeros_end, scores + (zeros_end - begin) * vectors);
+      mask_query_tile(args, shares_mask, vectors, begin, zeros_begin - begin, scores);
+      mask_query_tile(args, shares_mask, vectors, zeros_end, end - zeros_end, scores + (zeros_end - begin) * vectors);
     }
     F32 keep[query_tile_vectors];
     for (int64_t v = 0; v < vectors; ++v)
