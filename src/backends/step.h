@@ -51,8 +51,13 @@ struct Step {
   bool updates_in_place = false;      ///< Whether its output may be in the memory of its first input.
   std::vector<Alias> aliases;         ///< The step is dropped if it has aliases and the planner grants them all.
 
-  std::span<const std::byte> divided_weights;  ///< Its packed weights, if each thread reads only a part of them.
-  std::span<const std::byte> next_weights;     ///< The next such weights, if they are read soon.
+  /// Parts of a step's packed weights that earlier steps prefetch.
+  struct Weights {
+    std::span<const std::byte> first;    ///< What it reads first.
+    std::span<const std::byte> divided;  ///< All of them, if each thread reads only a part.
+  };
+  Weights weights;
+  Weights next_weights;  ///< Those of the next step that has any, if it runs soon.
 
   std::vector<Origin> origins;  ///< Of each node that it computes.
   std::string kernel;

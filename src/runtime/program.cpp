@@ -171,7 +171,7 @@ void ProgramInstance::run_steps(ThreadPool& pool, const StopToken& stop, Profile
     for (size_t position = 0; position < program_->steps.size(); ++position) {
       throw_if_stopped(stop);
       const Step& step = *program_->steps[position];
-      pool.prefetch_when_idle(step.next_weights);
+      pool.prefetch_when_idle(step.next_weights.divided);
       with_context([&] { return step.origins.front().to_string(); }, [&] { step.run({views_, pool}); });
       if (entries.empty()) continue;
       const Clock::time_point now = Clock::now();

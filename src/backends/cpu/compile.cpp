@@ -63,8 +63,8 @@ void remove_dead_steps(const Graph& graph, Steps& steps) {
 void note_next_weights(const Steps& steps) {
   constexpr size_t reach = 4;  // Past a KV cache's two updates and the attention.
   for (size_t index = steps.size(); index-- > 0;) {
-    for (size_t back = 1; !steps[index]->divided_weights.empty() && back <= std::min(index, reach); ++back)
-      steps[index - back]->next_weights = steps[index]->divided_weights;
+    for (size_t back = 1; !steps[index]->weights.first.empty() && back <= std::min(index, reach); ++back)
+      steps[index - back]->next_weights = steps[index]->weights;
   }
 }
 
@@ -131,8 +131,8 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
     steps[nodes.back()] = std::move(step);
   }
   remove_dead_steps(graph, steps);
-  tile_depth_first(graph, steps);
   note_next_weights(steps);
+  tile_depth_first(graph, steps);
   return steps;
 }
 

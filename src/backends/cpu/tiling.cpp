@@ -31,6 +31,7 @@ class TiledStep final : public Step {
     accepts_strided_rows = true;
     outputs = last.outputs;
     shape = last.shape;
+    next_weights = last.next_weights;
     for (const auto& stage : stages_) {
       inputs.insert(inputs.end(), stage->inputs.begin() + (stage == stages_.front() ? 0 : 1), stage->inputs.end());
       origins.insert(origins.end(), stage->origins.begin(), stage->origins.end());

@@ -266,15 +266,13 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
   }
   if (has_gemv_) panels.begin += multiply_one_row(packed, args, panels);
   const ColumnZero origin{args.output, args.epilogue};
-  const auto start_of = [&](int64_t index) {
-    index = std::min(index, panels.end);
-    return packed + (index < panel_count() ? panels_[index].offset : packed_size_);
-  };
+  const std::span<const std::byte> afterwards(args.upcoming, args.upcoming_end);
   for (int64_t index = panels.begin; index < panels.end; ++index) {
     const Panel& panel = panels_[index];
     aim_at(panel, packed, origin, args);
-    args.upcoming = start_of(index + 1);
-    args.upcoming_end = start_of(index + 2);
+    const bool is_last = index + 1 == panels.end;
+    args.upcoming = is_last ? afterwards.data() : packed + panel_offset(index + 1);
+    args.upcoming_end = is_last ? afterwards.data() + afterwards.size() : packed + panel_offset(index + 2);
     if (kernel_->expand == nullptr) {
       panel.tile.run(args);
       continue;

@@ -122,6 +122,7 @@ class Gemm {
   /// The packed weights start with per-column arrays of this size each: the bias, the scales and the weights' sums.
   int64_t array_size() const { return round_up(columns_, max_simd_bytes / 4) * 4; }
   int64_t arrays_size() const { return panels_.front().offset; }
+  int64_t panel_offset(int64_t index) const { return index < panel_count() ? panels_[index].offset : packed_size_; }
   int64_t packed_size() const { return packed_size_; }
   void pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const;
   void pack(const WeightMatrix& weights, std::byte* packed, ThreadPool& pool) const;
@@ -156,6 +157,7 @@ class Gemm {
   void stage_zeros(std::byte* operands, int64_t count, const DynamicQuantParams& quant) const;
 
   /// `args` gives the windows, M, the output, the epilogue and any dynamic quantisation, all as at column 0.
+  /// Its `upcoming` is prefetched during the last panel.
   void multiply(const std::byte* packed, GemmArgs&& args, Interval panels, Scratch& scratch) const;
 
  private:

@@ -63,10 +63,11 @@ class ConvStep final : public LineStep {
       }
       return packed;
     });
+    this->weights.first = {packed_.get(), packed_.get() + gemm_.panel_offset(1)};
     // Threads split the weights or the pixels, whichever is larger, so that each reads only its part of those.
     if (geometry.groups == 1 && !epilogue_.needs_whole_rows() &&
         gemm_.packed_size() > 4 * source.pixels() * source.pixel_size) {
-      divided_weights = {packed_.get() + gemm_.arrays_size(), packed_.get() + gemm_.packed_size()};
+      this->weights.divided = {packed_.get() + gemm_.arrays_size(), packed_.get() + gemm_.packed_size()};
     }
 
     const ptrdiff_t pixel_size = geometry.inputs * gemm_.operand_size();
@@ -100,7 +101,7 @@ class ConvStep final : public LineStep {
         per_image_quant_ ? gemm_.image_quants(context, input, source.images, image) : nullptr;
     const int64_t threads = context.pool.threads();
     const bool by_panels =
-        !divided_weights.empty() && (panels % threads == 0 || panels > 4 * threads || target.pixels() < 4 * threads);
+        !weights.divided.empty() && (panels % threads == 0 || panels > 4 * threads || target.pixels() < 4 * threads);
     if (by_panels) {
       // Each task stages all the activations, which takes as long as multiplying them by about 32 columns.
       const int64_t tasks = task_count(
@@ -230,6 +231,9 @@ class ConvStep final : public LineStep {
                 const DynamicQuantParams* quants) const {
     const int64_t column = group * geometry_.outputs;
     windows.segments = segments_.data();
+    // A thread that has only some of the panels is unlikely to start on the next layer's first.
+    const std::span<const std::byte> upcoming =
+        next_weights.first.first(task.panels.size() == gemm_.panel_count() ? next_weights.first.size() : 0);
     gemm_.multiply(packed_.get() + group * gemm_.packed_size(),
                    {.windows = windows,
                     .extent = {rows.size()},
@@ -237,7 +241,9 @@ class ConvStep final : public LineStep {
                     .epilogue = epilogue_.float_params(task.context, rows.begin, column),
                     .quant = epilogue_.output_quant(),
                     .dynamic = quants,
-                    .dynamic_step = per_row_quant_ ? 1 : 0},
+                    .dynamic_step = per_row_quant_ ? 1 : 0,
+                    .upcoming = upcoming.data(),
+                    .upcoming_end = upcoming.data() + upcoming.size()},
                    task.panels, task.scratch);
     if (group + 1 < geometry_.groups) return;
     epilogue_.apply(task.context, task.output,
