@@ -127,8 +127,8 @@ set(setup_paths
   formats/attachments formats/declared_shapes formats/find_model formats/litertlm/ formats/onnx/ formats/tensorflow/
   formats/tflite/builtins formats/tflite/flex_operators formats/tflite/import formats/tflite/legalize formats/tflite/op
   formats/tflite/.*_writer quantize/op_rules quantize/prepare quantize/quantize
-  runtime/bindings runtime/calibration runtime/convert runtime/device runtime/io_lookup runtime/model runtime/precision
-  runtime/stem
+  runtime/arena_layout runtime/bindings runtime/calibration runtime/convert runtime/device runtime/io_lookup
+  runtime/memory_plan runtime/model runtime/precision runtime/stem passes/fold_padding passes/merge_split_convs
   passes/absorb_projections passes/cancel_transposes passes/fuse_ passes/group_variable_ops passes/hoist_
   passes/simplify_softmax_guards passes/split_batch passes/static_shapes passes/trace_view)
 list(JOIN setup_paths "|" setup_pattern)

@@ -131,20 +131,20 @@ bool sink_past_reduce(const Node& node, const Node& transpose, Editor& editor) {
 
 bool sink_past_slice(const Node& node, Editor& editor, bool eager) {
   const ValueId input = node.inputs[0];
-  const Node* transpose = editor.producer<Transpose>(input);
   const Slice& slice = *node.as<Slice>();
   // Each reader will transpose its own slice, which must not add up to more work.
-  if (transpose == nullptr || (!eager && slice.shape.elements() * editor.uses(input) > editor[input].shape.elements()))
+  if (editor.producer<Transpose>(input) == nullptr ||
+      (!eager && slice.shape.elements() * editor.uses(input) > editor[input].shape.elements()))
     return false;
+  const Node transpose = *editor.producer(input);
   Slice moved = slice;
   for (int axis = 0; axis < slice.shape.rank(); ++axis) {
-    const int source = transpose->as<Transpose>()->order[axis];
+    const int source = transpose.as<Transpose>()->order[axis];
     moved.shape[source] = slice.shape[axis];
     moved.begin[source] = slice.begin[axis];
     moved.step[source] = slice.step[axis];
   }
-  Node sunk{transpose->op, {}, node.outputs, transpose->origin};
-  sunk.inputs = {editor.emit(moved, std::vector(transpose->inputs))};
+  const Node sunk{transpose.op, {editor.emit(moved, transpose.inputs)}, node.outputs, transpose.origin};
   if (!merge_transposes(sunk, editor)) editor.emit(sunk);
   return true;
 }

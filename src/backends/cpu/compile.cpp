@@ -59,6 +59,17 @@ void remove_dead_steps(const Graph& graph, Steps& steps) {
   std::erase(steps, nullptr);
 }
 
+/// Makes one `LineStep` pass bytes to another with the sign that the second prefers.
+void agree_on_signs(const Graph& graph, const Steps& steps) {
+  const std::vector<int> feeders = find_feeders(graph, steps);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    auto* reader = dynamic_cast<LineStep*>(steps[index].get());
+    if (reader == nullptr || feeders[index] < 0 || !reader->prefers_flipped_input()) continue;
+    auto* writer = dynamic_cast<LineStep*>(steps[feeders[index]].get());
+    if (writer != nullptr && writer->flip_output()) reader->flip_input();
+  }
+}
+
 /// Weights that are fetched too early would only push other data out of the cache.
 void note_next_weights(const Steps& steps) {
   constexpr size_t reach = 4;  // Past a KV cache's two updates and the attention.
@@ -132,6 +143,7 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
   }
   remove_dead_steps(graph, steps);
   note_next_weights(steps);
+  agree_on_signs(graph, steps);
   tile_depth_first(graph, steps);
   return steps;
 }

@@ -131,13 +131,6 @@ bool is_worth_tiling(const LineStep& producer, const LineStep& consumer) {
           (consumer.window_y.span(consumer.filter_height) - 1) * layout.line_size() <= max_halo_bytes);
 }
 
-void agree_on_sign(Step* producer, Step* consumer) {
-  auto* writer = dynamic_cast<LineStep*>(producer);
-  auto* reader = dynamic_cast<LineStep*>(consumer);
-  if (writer != nullptr && reader != nullptr && reader->prefers_flipped_input() && writer->flip_output())
-    reader->flip_input();
-}
-
 LineStep* as_stage(const std::unique_ptr<Step>& step) {
   auto* stage = dynamic_cast<LineStep*>(step.get());
   return stage != nullptr && stage->tileable ? stage : nullptr;
@@ -145,7 +138,7 @@ LineStep* as_stage(const std::unique_ptr<Step>& step) {
 
 }  // namespace
 
-void tile_depth_first(const Graph& graph, Steps& steps) {
+std::vector<int> find_feeders(const Graph& graph, const Steps& steps) {
   std::vector<int> reads(graph.values.size());
   std::vector<int> producers(graph.values.size(), -1);
   for (const ValueId id : graph.outputs) ++reads[id];
@@ -153,13 +146,21 @@ void tile_depth_first(const Graph& graph, Steps& steps) {
     for (const ValueId id : steps[index]->inputs) ++reads[id];
     for (const ValueId id : steps[index]->outputs) producers[id] = index;
   }
+  std::vector<int> feeders;
+  feeders.reserve(steps.size());
+  for (const auto& step : steps)
+    feeders.push_back(!step->inputs.empty() && reads[step->inputs[0]] == 1 ? producers[step->inputs[0]] : -1);
+  return feeders;
+}
+
+void tile_depth_first(const Graph& graph, Steps& steps) {
+  const std::vector<int> feeders = find_feeders(graph, steps);
   // A chain runs where its last step stood. That is safe, as nothing but the chain reads what the others write.
   std::vector<std::vector<int>> chains(steps.size());
   for (int index = 0; index < std::ssize(steps); ++index) {
     const LineStep* consumer = as_stage(steps[index]);
-    const int previous = consumer != nullptr && reads[consumer->inputs[0]] == 1 ? producers[consumer->inputs[0]] : -1;
+    const int previous = consumer != nullptr ? feeders[index] : -1;
     const LineStep* producer = previous >= 0 ? as_stage(steps[previous]) : nullptr;
-    if (previous >= 0) agree_on_sign(steps[previous].get(), steps[index].get());
     if (producer != nullptr && chains[previous].size() < max_stages && is_worth_tiling(*producer, *consumer)) {
       chains[index] = std::exchange(chains[previous], {});
     }

@@ -131,7 +131,7 @@ inline void depthwise_lines(const DepthwiseArgs& args) {
       {slide_over_block<1, false>, slide_over_block<1, true>}, {slide_over_block<2, false>, slide_over_block<2, true>}};
   const auto* block = reinterpret_cast<const DepthwiseBlock*>(args.weights);
   for (int64_t channel = 0; channel < args.extent.columns; channel += DepthwiseBlock::size, ++block)
-    kernels[args.stride - 1][block->excess != nullptr](args, block, channel);
+    kernels[args.stride - 1][block->excess_columns != 0](args, block, channel);
 }
 
 /// Computes the vectors that take `block`, which lie `step` apart from `at` on.
@@ -160,11 +160,10 @@ template <bool HasExcess>
 
 /// This fills its vectors whatever the number of channels, but interleaves each byte three times.
 inline void depthwise_flat_lines(const DepthwiseArgs& args) {
-  const int64_t channels = args.extent.columns;
-  const ptrdiff_t period = (channels >> min(__builtin_ctzll(channels), 6)) * DepthwiseBlock::size;
+  const ptrdiff_t period = args.block_count * DepthwiseBlock::size;
   const auto* block = reinterpret_cast<const DepthwiseBlock*>(args.weights);
   for (ptrdiff_t at = 0; at < period; at += DepthwiseBlock::size, ++block)
-    (block->excess != nullptr ? walk_flat_lines<true> : walk_flat_lines<false>)(args, block, at, period);
+    (block->excess_columns != 0 ? walk_flat_lines<true> : walk_flat_lines<false>)(args, block, at, period);
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ struct DepthwiseArgs {
   const float* scales = nullptr;
   FloatEpilogue epilogue;
   QuantParams quant;
-  uint8_t input_flip = 0;  ///< For `depthwise_lines`.
+  uint8_t input_flip = 0;   ///< For `depthwise_lines`.
+  int64_t block_count = 0;  ///< For `depthwise_flat_lines`.
 };
 
 /// The constants of eight channels, for `ConvKernels::depthwise_3x3`. Weights are less their zero point.

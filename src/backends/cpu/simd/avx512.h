@@ -102,6 +102,9 @@ class ByteTable {
     return bits<U8>(_mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, even, _mm512_slli_epi16(odd, 8)));
   }
 
+ protected:
+  __m512i parts_[4];
+
  private:
   /// In the low byte of each 16-bit lane, the entry for that lane's low byte.
   JUNCO_INLINE __m512i entries(__m512i indices) const {
@@ -111,15 +114,12 @@ class ByteTable {
                                                   _mm512_permutex2var_epi16(parts_[2], pair, parts_[3]));
     return _mm512_mask_srli_epi16(found, _mm512_test_epi16_mask(indices, _mm512_set1_epi16(1)), found, 8);
   }
-
-  __m512i parts_[4];
 };
 
 /// The same with VBMI's permutes of bytes. They are assembly, so that the compiler uses VBMI nowhere else.
-class VbmiByteTable {
+class VbmiByteTable : ByteTable {
  public:
-  JUNCO_INLINE explicit VbmiByteTable(const uint8_t* table)
-      : parts_{load<U8>(table), load<U8>(table + 64), load<U8>(table + 128), load<U8>(table + 192)} {}
+  using ByteTable::ByteTable;
 
   JUNCO_INLINE U8 operator()(U8 bytes) const {
     U8 low = bytes, high = bytes;
@@ -127,9 +127,6 @@ class VbmiByteTable {
     asm("vpermi2b %2, %1, %0" : "+v"(high) : "v"(parts_[2]), "v"(parts_[3]));
     return bits<U8>(_mm512_mask_blend_epi8(_mm512_movepi8_mask(raw(bytes)), raw(low), raw(high)));
   }
-
- private:
-  U8 parts_[4];
 };
 
 }  // namespace

@@ -41,17 +41,6 @@ JUNCO_INLINE To bits(From value) {
 /// and then spills the results.
 JUNCO_INLINE void opaque(auto& value) { asm("" : "+r"(value)); }
 
-/// Loads a vector that several instructions use. On x86, g++ 12 would otherwise have each of them load it again.
-template <typename V>
-JUNCO_INLINE V load_once(const void* address) {
-  V value;
-  __builtin_memcpy(&value, address, sizeof value);
-#if defined(__AVX2__)
-  asm("" : "+v"(value));
-#endif
-  return value;
-}
-
 /// A vector as the x86 intrinsics' integer type, `__m128i`, `__m256i` or `__m512i`.
 using Raw = long long __attribute__((vector_size(vector_bytes)));
 JUNCO_INLINE Raw raw(auto value) { return bits<Raw>(value); }
@@ -60,6 +49,16 @@ template <typename V>
 JUNCO_INLINE V load(const void* address) {
   V value;
   __builtin_memcpy(&value, address, sizeof value);
+  return value;
+}
+
+/// Loads a vector that several instructions use. On x86, g++ 12 would otherwise have each of them load it again.
+template <typename V>
+JUNCO_INLINE V load_once(const void* address) {
+  V value = load<V>(address);
+#if defined(__AVX2__)
+  asm("" : "+v"(value));
+#endif
   return value;
 }
 

@@ -3,8 +3,17 @@
 #include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/steps/factories.h"
 #include "ops/nn/conv.h"
+#include "ops/nn/weighted.h"
 
 namespace junco::cpu {
+
+DepthwiseStep::Requantization DepthwiseStep::requantization(const Fusion& layer, std::span<const int64_t> filter,
+                                                            int64_t channel, int64_t zero_point) const {
+  int64_t bias = layer.constant(2) == nullptr ? 0 : layer.input(2).data<int32_t>()[channel];
+  for (int64_t tap = 0; tap < filter_height * taps_; ++tap) bias -= zero_point * filter[tap * channels_ + channel];
+  return {static_cast<int32_t>(bias),
+          requantization_scale(layer.input(0).type, layer.input(1).type, layer.output().type, channel)};
+}
 
 void DepthwiseStep::run_row(Kernel kernel, DepthwiseArgs args, std::span<const std::byte*> rows) const {
   args.rows = rows.data();

@@ -32,6 +32,16 @@ class DepthwiseStep : public LineStep {
   /// The last vector overlaps the one before it, to end at the last channel.
   int64_t first_channel(int64_t vector) const { return std::min(vector * lanes_, channels_ - lanes_); }
 
+  /// What an 8-bit kernel starts a channel's sum from, and scales it by.
+  struct Requantization {
+    int32_t bias;
+    float scale;
+  };
+
+  /// For a kernel that reads the input's zero point as `zero_point`. `filter` is less its own zero point.
+  Requantization requantization(const Fusion& layer, std::span<const int64_t> filter, int64_t channel,
+                                int64_t zero_point) const;
+
   /// Runs `kernel` on one output row, in phases. It overwrites `rows`.
   void run_row(Kernel kernel, DepthwiseArgs args, std::span<const std::byte*> rows) const;
 

@@ -35,26 +35,27 @@ class Depthwise3x3Step final : public DepthwiseStep {
 
  private:
   void pack(const Fusion& layer, std::span<const int64_t> filter, int64_t first, DepthwiseGroup& group) const {
-    const GemmTypes types = GemmTypes::of(layer);
+    const ElementType& input = layer.input(0).type;
     group.is_small = true;
     for (int lane = 0; lane < DepthwiseGroup::channels; ++lane) {
       const int64_t channel = first + lane;
-      int64_t sum = 0;
       int64_t magnitudes = 0;
       for (int tap = 0; tap < 9; ++tap) {
         const int64_t weight = filter[tap * channels_ + channel];
         group.weights[tap][lane] = static_cast<int16_t>(weight);
         group.columns[tap % 3][lane][tap / 3] = static_cast<int8_t>(weight);
         group.is_small &= std::in_range<int8_t>(weight);
-        sum += weight;
         magnitudes += std::abs(weight);
       }
-      const int32_t bias = layer.constant(2) == nullptr ? 0 : layer.input(2).data<int32_t>()[channel];
-      group.scales[lane] = requantization_scale(types.input, types.weights, types.output, channel);
-      group.is_small &= is_small_sum(bias, magnitudes, group.scales[lane]);
-      group.bias[lane] = static_cast<int32_t>(bias - types.input.quantization.zero_point() * sum);
+      const auto for_zero_point = [&](int64_t zero_point) {
+        return requantization(layer, filter, channel, zero_point);
+      };
+      const auto [bias, scale] = for_zero_point(0);
+      group.scales[lane] = scale;
+      group.is_small &= is_small_sum(bias, magnitudes, scale);
+      group.bias[lane] = for_zero_point(input.quantization.zero_point()).bias;
       group.small_bias[lane] =
-          static_cast<int32_t>(bias - (quant_of(types.input).zero_point - 128) * sum + small_sum_offset);
+          static_cast<int32_t>(int64_t{for_zero_point(quant_of(input).zero_point - 128).bias} + small_sum_offset);
     }
   }
 

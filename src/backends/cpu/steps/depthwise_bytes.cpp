@@ -21,16 +21,14 @@ class ByteDepthwiseStep final : public DepthwiseStep {
         zeros_(source.width * channels_),
         bias_(channels_),
         scales_(channels_) {
-    const GemmTypes types = GemmTypes::of(fusion);
-    std::memset(zeros_.data(), types.input.quantization.zero_point(), zeros_.size());
+    std::memset(zeros_.data(), fusion.input(0).type.quantization.zero_point(), zeros_.size());
 
     Scratch scratch;
     const std::span<int64_t> filter = read_centered(constant_ref(fusion.input(1)), scratch);
     for (int64_t channel = 0; channel < channels_; ++channel) {
-      int64_t bias = fusion.constant(2) == nullptr ? 0 : fusion.input(2).data<int32_t>()[channel];
-      for (int64_t tap = 0; tap < filter_height * taps_; ++tap) bias -= zero_ * filter[tap * channels_ + channel];
-      bias_[channel] = static_cast<int32_t>(bias);
-      scales_[channel] = requantization_scale(types.input, types.weights, types.output, channel);
+      const auto [bias, scale] = requantization(fusion, filter, channel, zero_);
+      bias_[channel] = bias;
+      scales_[channel] = scale;
     }
     // If the groups have spare rows, the staged rows also serve the next output lines, with the weights shifted down.
     if (window_y.stride == 1 || window_y.dilation == 1) {

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/steps/depthwise.h"
 #include "ops/nn/weighted.h"
 
@@ -30,15 +29,12 @@ class DepthwiseLinesStep final : public DepthwiseStep {
         blocks_(is_flat_ ? flat_period(channels_) : divide_up(channels_, block_size)),
         padding_(block_size) {
     std::memset(padding_.data(), fusion.input(0).type.quantization.zero_point(), padding_.size());
-    const GemmTypes types = GemmTypes::of(fusion);
     for (int64_t channel = 0; channel < channels_; ++channel) {
       std::array<int64_t, 9> weights{};
       for (int tap = 0; tap < 9; ++tap) weights[tap] = filter[tap * channels_ + channel];
-      const int64_t bias = (fusion.constant(2) == nullptr ? 0 : fusion.input(2).data<int32_t>()[channel]) -
-                           quant_of(types.input).zero_point * std::reduce(weights.begin(), weights.end());
-      const float scale = requantization_scale(types.input, types.weights, types.output, channel);
+      const auto [bias, scale] = requantization(fusion, filter, channel, quant_of(fusion.input(0).type).zero_point);
       for (int64_t byte = channel; byte < std::ssize(blocks_) * block_size; byte += channels_)
-        pack(blocks_[byte / block_size], byte % block_size, weights, static_cast<int32_t>(bias), scale);
+        pack(blocks_[byte / block_size], byte % block_size, weights, bias, scale);
     }
     if (has_unit_strides()) min_pixels = 2 * target.width;
     cycles = target.pixels() * vectors() * 6 + epilogue_.cycles();
@@ -102,7 +98,8 @@ class DepthwiseLinesStep final : public DepthwiseStep {
                        .weights = reinterpret_cast<const std::byte*>(blocks_.data()),
                        .extent = {target.width, channels_},
                        .quant = epilogue_.output_quant(),
-                       .input_flip = flip_};
+                       .input_flip = flip_,
+                       .block_count = std::ssize(blocks_)};
     const ConvKernels& kernels = *isa_.dot->conv;
     for_each_line(lines, has_unit_strides(), [&](int64_t line, int64_t apart) {
       for (int64_t row = 0; row < 4; ++row) {
