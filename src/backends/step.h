@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cache_lines.h"
 #include "graph/graph.h"
 #include "platform/thread_pool.h"
 
@@ -44,6 +45,9 @@ struct Alias {
 struct Step {
   virtual ~Step() = default;
   virtual void run(const StepContext& context) const = 0;
+
+  /// Adds the members that `run` reads, and the small arrays that they point to, so that they can be prefetched.
+  virtual void list_parameters(CacheLines& lines) const { lines.add_object(*this); }
 
   std::vector<ValueId> inputs;  ///< Those that `run` reads through the context.
   std::vector<ValueId> outputs;

@@ -116,6 +116,11 @@ PackedWeights WeightCache::share(const Buffer<std::byte>& packed) {
   return kept;
 }
 
+void WeightCache::expect(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  allocator_.expect(bytes);
+}
+
 void WeightCache::forget_dead_entries() {
   if (by_key_.size() + by_sample_.size() < entries_at_next_sweep_) return;
   std::erase_if(by_key_, [](const auto& entry) { return !entry.second.is_alive(); });

@@ -36,6 +36,9 @@ class WeightCache {
   /// weights that are folded afresh in each compilation, whose addresses say nothing.
   PackedWeights share(const Buffer<std::byte>& packed);
 
+  /// Says that about so many bytes are about to be packed.
+  void expect(size_t bytes);
+
   /// Called with each large constant once it has been packed, so that a mapped file can drop those pages.
   std::function<void(std::span<const std::byte>)> on_packed = [](std::span<const std::byte> /*constant*/) {};
 

@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -104,7 +105,7 @@ std::shared_ptr<const std::byte> HugePageAllocator::adopt(const Buffer<std::byte
   const size_t size = buffer.size();
   if (size < min_size || size >= huge_page_size) return buffer.bytes();
   // The last huge page is half empty on average, which a small model would notice.
-  if ((total_ += size) < 2 * huge_page_size) return buffer.bytes();
+  if (std::max(total_ += size, expected_) < 2 * huge_page_size) return buffer.bytes();
   std::shared_ptr<std::byte> slab = slab_.lock();
   if (!slab || slab_used_ + size > slab_size) {
     slab_ = slab = map_bytes(slab_size, true);

@@ -35,6 +35,9 @@ class Buffer {
 /// are written, and TLB misses whenever they are read. It is not thread-safe.
 class HugePageAllocator {
  public:
+  /// Says that the buffers will add up to about `bytes`. Otherwise that shows only once they have.
+  void expect(size_t bytes) { expected_ = bytes; }
+
   /// The contents of `buffer`: a copy in huge pages, or the buffer itself where that would not pay.
   std::shared_ptr<const std::byte> adopt(const Buffer<std::byte>& buffer);
 
@@ -42,6 +45,7 @@ class HugePageAllocator {
   std::weak_ptr<std::byte> slab_;
   size_t slab_used_ = 0;
   size_t total_ = 0;
+  size_t expected_ = 0;
 };
 
 }  // namespace junco

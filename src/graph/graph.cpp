@@ -19,6 +19,12 @@ std::string print_values(const Graph& graph, const std::vector<ValueId>& ids) {
 
 std::string Origin::to_string() const { return text("node {} ({})", index, name); }
 
+size_t constant_bytes(const Graph& graph) {
+  size_t bytes = 0;
+  for (const Value& value : graph.values) bytes += value.constant ? value.byte_size() : 0;
+  return bytes;
+}
+
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.values.size());
   for (const ValueId id : graph.outputs) ++uses[id];

@@ -90,6 +90,9 @@ struct Graph {
 /// For each value, how many node inputs and graph outputs it is.
 std::vector<int> count_uses(const Graph& graph);
 
+/// The size of all constant values. Those that share their memory each count.
+size_t constant_bytes(const Graph& graph);
+
 /// Throws unless every id is in range, and every value is written once and before it is read.
 void verify(const Graph& graph);
 

@@ -91,8 +91,11 @@ Program compile_program(Graph graph, const cpu::Isa& isa, WeightCache& weights, 
   if (!accelerators.empty() && program.parts == 1) program.sole_readers = find_sole_readers(graph);
   if (memory == Memory::borrowed) program.in_place_updates = find_in_place_updates(graph);
   cpu::convert_to_float16(graph, isa);
+  const size_t weight_bytes = constant_bytes(graph);
   program.steps = cpu::compile(graph, isa, weights, pool);
   program.memory = plan_memory(graph, program.steps, program.parts, memory);
+  if (weight_bytes + program.memory.arena_bytes >= StepPrefetcher::min_model_bytes)
+    program.prefetcher = StepPrefetcher(graph, program.steps, program.memory);
   for (const auto& step : program.steps) program.cycles += program.parts * step->cycles;
   for (ValueId id = 0; id < static_cast<ValueId>(value_count); ++id) {
     if (graph[id].is_state && program.memory.locations[id].offset >= 0) program.exposed[id] = graph[id];
@@ -170,6 +173,7 @@ void ProgramInstance::run_steps(ThreadPool& pool, const StopToken& stop, Profile
     }
     for (size_t position = 0; position < program_->steps.size(); ++position) {
       throw_if_stopped(stop);
+      program_->prefetcher.prefetch(position, views_);
       const Step& step = *program_->steps[position];
       pool.prefetch_when_idle(step.next_weights.divided);
       with_context([&] { return step.origins.front().to_string(); }, [&] { step.run({views_, pool}); });

@@ -10,6 +10,7 @@
 #include "junco/engine.h"
 #include "junco/stop_token.h"
 #include "runtime/memory_plan.h"
+#include "runtime/step_prefetcher.h"
 
 namespace junco {
 
@@ -48,6 +49,7 @@ struct SoleReader {
 struct Program {
   Steps steps;
   MemoryPlan memory;
+  StepPrefetcher prefetcher;
   std::vector<Shape> shapes;                                  ///< Of each value of the graph that it was compiled from.
   std::map<ValueId, Value> exposed;                           ///< Inputs, outputs and state.
   int64_t parts = 1;                                          ///< The steps run once for each part of a split batch.

@@ -79,14 +79,6 @@ void note_next_weights(const Steps& steps) {
   }
 }
 
-/// Waking the workers pays only for weights of some size.
-bool has_much_to_pack(const Graph& graph) {
-  constexpr size_t min_bytes = size_t{1} << 20;
-  size_t bytes = 0;
-  for (const Value& value : graph.values) bytes += value.constant ? value.byte_size() : 0;
-  return bytes >= min_bytes;
-}
-
 /// Frees the large constants of a compiled node that no step and no other node needs, so that folded weights and their
 /// packed copies are never all in memory at once.
 void free_packed_constants(Graph& graph, const Node& node, std::vector<int>& uses) {
@@ -111,7 +103,10 @@ PackedWeights Fusion::packed_weights(std::string_view layout, const std::functio
 
 Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* pool) {
   ThreadPool single_thread(1);
-  ThreadPool& packers = pool != nullptr && has_much_to_pack(graph) ? *pool : single_thread;
+  const size_t weight_bytes = constant_bytes(graph);
+  weights.expect(weight_bytes);
+  // Waking the workers pays only for weights of some size.
+  ThreadPool& packers = pool != nullptr && weight_bytes >= size_t{1} << 20 ? *pool : single_thread;
   SharedScratch scratch;
   const ThreadPool::Lease lease(packers, scratch);
   CompileState state = prepare(graph, isa, weights, packers);

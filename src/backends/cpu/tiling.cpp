@@ -62,6 +62,12 @@ class TiledStep final : public Step {
     });
   }
 
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    lines.add_elements(stages_);
+    for (const auto& stage : stages_) stage->list_parameters(lines);
+  }
+
  private:
   /// The lines of one stage's output that are currently in scratch memory.
   struct LineBuffer {

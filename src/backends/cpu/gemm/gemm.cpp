@@ -14,6 +14,15 @@ namespace {
 /// Fewer weights than this are likely to be in the cache, where a tile of one row starts sooner than the GEMV.
 constexpr int64_t min_streamed_weights = int64_t{96} * 1024;
 
+/// Stand-ins for a panel's per-column arrays, which are a twentieth of what a GEMV of 4-bit weights reads.
+using ColumnArray = std::array<float, 4 * max_simd_bytes / sizeof(float)>;
+alignas(max_simd_bytes) constexpr ColumnArray zeros{};
+alignas(max_simd_bytes) constexpr ColumnArray ones = [] {
+  ColumnArray all{};
+  all.fill(1);
+  return all;
+}();
+
 /// Compressed integers come in whole words.
 int64_t padded_run(const GemmMicrokernel& kernel, int64_t run) {
   return kernel.kind == GemmKind::f32 || kernel.stored.bits == 0 ? run : round_up(run, 32 / kernel.stored.bits);
@@ -244,7 +253,10 @@ int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, In
     int count = 0;
     for (int64_t index = panels.begin + round; index < panels.end; index += rounds) {
       __builtin_prefetch(panels_.data() + std::min(index + 2, panels.end));
-      aim_at(panels_[index], packed, origin, streams[count++]);
+      GemmArgs& stream = streams[count++];
+      aim_at(panels_[index], packed, origin, stream);
+      if (!has_bias_) stream.bias = zeros.data();
+      if (kernel_->kind == GemmKind::qd8_f32_blocks) stream.scales = ones.data();
     }
     kernel_->gemv(streams.data(), count);
   }

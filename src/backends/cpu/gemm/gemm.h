@@ -150,6 +150,9 @@ class Gemm {
   bool prefers_flipped_input() const { return can_read_bytes_in_place() && input_flip_ != flip_; }
   void flip_input() { input_flip_ ^= 0x80; }
 
+  /// Promises that the weights have no bias, so that the GEMV need not read zeros from memory.
+  void omit_bias() { has_bias_ = kernel_->kind == GemmKind::q8; }
+
   /// Converts rows of activations to the microkernel's operands. Only dynamic quantisation uses `quant`.
   void stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const;
 
@@ -181,6 +184,7 @@ class Gemm {
   int64_t run_;
   int64_t depth_;
   bool has_gemv_;
+  bool has_bias_ = true;  // For 8-bit outputs, it includes the correction for the zero point.
   uint8_t flip_;
   uint8_t input_flip_;
   int32_t weight_zero_point_;

@@ -37,7 +37,9 @@ class FourRows {
       rows_[i] = first + i < matrix.rows ? matrix.data + (first + i) * matrix.row_stride : spare;
   }
 
-  JUNCO_INLINE F32 read(int row, int64_t at, int64_t count) const { return load_some<F32>(rows_[row] + at, count); }
+  JUNCO_INLINE F32 read(int row, int64_t at, int64_t count) const {
+    return count >= lanes ? load_once<F32>(rows_[row] + at) : load_some<F32>(rows_[row] + at, count);
+  }
 
   /// Calls `body(at, count)` for each vector of a row, and prefetches what lies `ahead` floats further on: after the
   /// weights of a whole model have passed through the CPU's caches, no key or value is left there.
@@ -183,6 +185,7 @@ inline void prefetch_start(const StridedMatrix& matrix) {
     for (int64_t at = 0; at < columns; at += floats_per_line)
       __builtin_prefetch(stored.data + row * stored.row_stride + at);
   }
+  asm volatile("");  // g++ drops calls of a function that only prefetches.
 }
 
 inline void score_few_queries(const AttentionArgs& args, float* workspace) {

@@ -136,6 +136,12 @@ class AttentionStep final : public Step {
     });
   }
 
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    for (const StridedView* view : {&op_.queries, &op_.keys, &op_.values, &op_.mask, &op_.results})
+      lines.add_elements(view->items);
+  }
+
  private:
   /// However few the queries are, the keys and values must come from memory.
   int64_t tile_cycles(int64_t positions) const {

@@ -71,6 +71,11 @@ class BroadcastOp : public RowOp {
     }
   }
 
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    lines.add_elements(sides_);
+  }
+
  protected:
   using Inputs = std::array<Operand, 3>;
 

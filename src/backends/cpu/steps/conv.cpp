@@ -54,6 +54,7 @@ class ConvStep final : public LineStep {
     // One row waits for its weights, which come from memory at about eight bytes a cycle unless they are small.
     if (gemm_.packed_size() > 2 * cache_budget().l1) cycles = std::max(cycles, gemm_.packed_size() / 8);
 
+    if (weights.bias == nullptr) gemm_.omit_bias();
     packed_ = fusion.packed_weights(gemm_.layout(weights), [&] {
       const Buffer<std::byte> packed(geometry.groups * gemm_.packed_size());
       for (int64_t group = 0; group < geometry.groups; ++group) {
@@ -133,6 +134,13 @@ class ConvStep final : public LineStep {
   bool prefers_flipped_input() const override { return geometry_.is_pointwise() && gemm_.prefers_flipped_input(); }
   void flip_input() override { gemm_.flip_input(); }
   bool flip_output() override { return epilogue_.flip_output(); }
+
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    lines.add_elements(gemm_.panels());
+    lines.add_elements(segments_);
+    epilogue_.list_parameters(lines);
+  }
 
  private:
   struct Task {

@@ -11,6 +11,11 @@ class DepthwiseStep : public LineStep {
  public:
   bool flip_output() override { return epilogue_.flip_output(); }
 
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    epilogue_.list_parameters(lines);
+  }
+
  protected:
   using Kernel = void (*)(const DepthwiseArgs&);
 

@@ -40,6 +40,12 @@ class ElementwiseStep final : public Step {
     });
   }
 
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    head_->list_parameters(lines);
+    epilogue_.list_parameters(lines);
+  }
+
  private:
   void apply(const StepContext& context, Block block) const {
     const Rows output = rows_of(context, outputs[0]);

@@ -101,6 +101,11 @@ void Epilogue::apply(const StepContext& context, Rows output, Block block) const
   for (const auto& op : ops_) op->apply(context, corner, corner, block);
 }
 
+void Epilogue::list_parameters(CacheLines& lines) const {
+  lines.add_elements(ops_);
+  for (const auto& op : ops_) op->list_parameters(lines);
+}
+
 bool Epilogue::needs_whole_rows() const {
   return std::ranges::any_of(ops_, [](const auto& op) { return op->needs_whole_rows; });
 }

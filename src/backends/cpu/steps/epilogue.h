@@ -24,6 +24,9 @@ class Epilogue {
   /// Runs the rest on `block`. `output` starts at the tensor's first element.
   void apply(const StepContext& context, Rows output, Block block) const;
 
+  /// As `Step::list_parameters`, without its own members.
+  void list_parameters(CacheLines& lines) const;
+
   bool only_clamps_in_registers() const { return residual_ == no_value && params_.slopes == nullptr; }
   bool has_row_ops() const { return !ops_.empty(); }
   bool needs_whole_rows() const;

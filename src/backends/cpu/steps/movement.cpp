@@ -182,6 +182,8 @@ class UpdateSliceStep final : public MovementStep {
     copy(context, Strided::of(context.views[inputs[1]], update_, size_), place, update_);
   }
 
+  void list_parameters(CacheLines& lines) const override { lines.add_object(*this); }
+
  private:
   UpdateSlice op_;
   Shape update_;

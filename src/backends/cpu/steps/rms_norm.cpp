@@ -36,6 +36,11 @@ class RmsNormStep final : public Step {
     });
   }
 
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    epilogue_.list_parameters(lines);
+  }
+
  private:
   UnaryKernel normalize_;
   float epsilon_;

@@ -35,6 +35,11 @@ class RotaryEmbeddingStep final : public Step {
     });
   }
 
+  void list_parameters(CacheLines& lines) const override {
+    lines.add_object(*this);
+    for (const RotaryEmbedding::Halves& operand : operands_) lines.add_elements(operand.low.items);
+  }
+
  private:
   const TransformerKernels& kernels_;
   std::array<RotaryEmbedding::Halves, 3> operands_;

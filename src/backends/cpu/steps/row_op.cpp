@@ -30,6 +30,8 @@ class KernelOp final : public RowOp {
                      : run_flat(input, input_size_, output, output_size_, block.extent(), kernel_);
   }
 
+  void list_parameters(CacheLines& lines) const override { lines.add_object(*this); }
+
  private:
   RowKernel kernel_;
   ptrdiff_t input_size_;

@@ -23,6 +23,9 @@ class RowOp {
   /// `input` and `output` start at the block, and may be the same.
   virtual void apply(const StepContext& context, Rows input, Rows output, Block block) const = 0;
 
+  /// As `Step::list_parameters`.
+  virtual void list_parameters(CacheLines& lines) const { lines.add_object(*this); }
+
   /// Fuses a clamp of its 8-bit output, and returns whether it could.
   virtual bool fuse_clamp(uint8_t /*min*/, uint8_t /*max*/) { return false; }
 
