@@ -29,7 +29,7 @@ void append_type(std::string& text, const ElementType& type) {
   append_array(text, zero_points.data(), is_symmetric ? 0 : zero_points.size());
 }
 
-size_t hash_of_sample(const Buffer<std::byte>& bytes) {
+size_t hash_of_sample(std::span<const std::byte> bytes) {
   constexpr size_t pieces = 32;
   const size_t piece_size = std::min(bytes.size(), buffer_alignment);
   std::string sample;
@@ -86,10 +86,12 @@ PackedWeights WeightCache::find(const WeightKey& key) {
   return found != by_key_.end() && found->second.is_alive() ? found->second.packed.lock() : nullptr;
 }
 
-PackedWeights WeightCache::find_or_pack(const WeightKey& key, const std::function<Buffer<std::byte>()>& pack) {
+PackedWeights WeightCache::find_or_pack(const WeightKey& key, size_t size, const PackFunction& pack) {
   if (PackedWeights earlier = find(key)) return earlier;
   const FlushDenormals flush;  // As the pool's workers do, so that it makes no difference which thread packs what.
-  PackedWeights packed = share(pack());
+  std::shared_ptr<std::byte> fresh = allocate(size);
+  pack(fresh.get());
+  PackedWeights packed = share(std::move(fresh), size);
   Entry entry{packed, {}};
   for (const Value* value : key.large_constants) {
     entry.constants.emplace_back(value->constant);
@@ -100,20 +102,24 @@ PackedWeights WeightCache::find_or_pack(const WeightKey& key, const std::functio
   return packed;
 }
 
-PackedWeights WeightCache::share(const Buffer<std::byte>& packed) {
-  if (packed.size() == 0) return packed.bytes();
-  const std::pair key(packed.size(), hash_of_sample(packed));
+std::shared_ptr<std::byte> WeightCache::allocate(size_t size) {
+  const std::lock_guard lock(mutex_);
+  return allocator_.allocate(size);
+}
+
+PackedWeights WeightCache::share(PackedWeights packed, size_t size) {
+  if (size == 0) return packed;
+  const std::pair key(size, hash_of_sample({packed.get(), size}));
   const std::lock_guard lock(mutex_);
   forget_dead_entries();
   std::weak_ptr<const std::byte>& entry = by_sample_[key];
-  if (PackedWeights earlier = entry.lock(); earlier && std::memcmp(earlier.get(), packed.data(), packed.size()) == 0) {
+  if (PackedWeights earlier = entry.lock(); earlier && std::memcmp(earlier.get(), packed.get(), size) == 0) {
     // Shared weights escape the memory limit, so charge for packing them, at an eighth of a reference kernel's cost.
-    ResourceBudget::spend(static_cast<double>(packed.size()) / 8);
+    ResourceBudget::spend(static_cast<double>(size) / 8);
     return earlier;
   }
-  PackedWeights kept = allocator_.adopt(packed);
-  entry = kept;
-  return kept;
+  entry = packed;
+  return packed;
 }
 
 void WeightCache::expect(size_t bytes) {

@@ -15,6 +15,9 @@ namespace junco {
 
 using PackedWeights = std::shared_ptr<const std::byte>;
 
+/// Writes a layer's packed weights to memory that is aligned and zeroed.
+using PackFunction = std::function<void(std::byte* packed)>;
+
 /// Everything that decides the bytes of a layer's packed weights.
 struct WeightKey {
   /// `node` is a layer of `graph`. `sources` are the nodes that expand its weights, if any.
@@ -29,12 +32,8 @@ struct WeightKey {
 /// references.
 class WeightCache {
  public:
-  /// Returns the weights that a live program has for `key`, or else those from `pack`.
-  PackedWeights find_or_pack(const WeightKey& key, const std::function<Buffer<std::byte>()>& pack);
-
-  /// Returns an earlier buffer if it equals `packed`; else `packed`, or a copy of it in huge pages. This catches the
-  /// weights that are folded afresh in each compilation, whose addresses say nothing.
-  PackedWeights share(const Buffer<std::byte>& packed);
+  /// Returns the weights that a live program has for `key`, or else `size` bytes from `pack`.
+  PackedWeights find_or_pack(const WeightKey& key, size_t size, const PackFunction& pack);
 
   /// Says that about so many bytes are about to be packed.
   void expect(size_t bytes);
@@ -51,6 +50,12 @@ class WeightCache {
   };
 
   PackedWeights find(const WeightKey& key);
+  std::shared_ptr<std::byte> allocate(size_t size);
+
+  /// Returns earlier weights if they equal `packed`, and else `packed`. This catches the weights that are folded afresh
+  /// in each compilation, whose addresses say nothing.
+  PackedWeights share(PackedWeights packed, size_t size);
+
   void forget_dead_entries();
 
   StateMutex mutex_;

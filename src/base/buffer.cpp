@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #ifdef JUNCO_FUZZ
 #include <sanitizer/asan_interface.h>
@@ -99,22 +98,21 @@ std::shared_ptr<std::byte> allocate_untouched_bytes(size_t size) {
   return size >= min_mapped_size ? make_block<MappedBlock>(size, size >= huge_page_size) : make_block<HeapBlock>(size);
 }
 
-std::shared_ptr<const std::byte> HugePageAllocator::adopt(const Buffer<std::byte>& buffer) {
+std::shared_ptr<std::byte> HugePageAllocator::allocate(size_t size) {
   constexpr size_t min_size = size_t{32} << 10;
   constexpr size_t slab_size = 16 * huge_page_size;
-  const size_t size = buffer.size();
-  if (size < min_size || size >= huge_page_size) return buffer.bytes();
+  if (size < min_size || size > slab_size / 4) return allocate_bytes(size);
   // The last huge page is half empty on average, which a small model would notice.
-  if (std::max(total_ += size, expected_) < 2 * huge_page_size) return buffer.bytes();
+  if (std::max(total_ += size, expected_) < 2 * huge_page_size) return allocate_bytes(size);
   std::shared_ptr<std::byte> slab = slab_.lock();
   if (!slab || slab_used_ + size > slab_size) {
+    if (slab) discard_pages(slab.get() + slab_used_, slab_size - slab_used_);
     slab_ = slab = map_bytes(slab_size, true);
     slab_used_ = 0;
   }
-  const std::shared_ptr<std::byte> copy = make_block<SlabBlock>(slab, slab_used_, size);
+  std::shared_ptr<std::byte> block = make_block<SlabBlock>(slab, slab_used_, size);
   slab_used_ += round_up(static_cast<int64_t>(size), buffer_alignment);
-  std::memcpy(copy.get(), buffer.data(), size);
-  return copy;
+  return block;
 }
 
 }  // namespace junco

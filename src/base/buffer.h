@@ -31,15 +31,15 @@ class Buffer {
   size_t size_ = 0;
 };
 
-/// Gathers long-lived buffers that are each smaller than a huge page into huge pages. That saves page faults when they
-/// are written, and TLB misses whenever they are read. It is not thread-safe.
+/// Puts long-lived blocks side by side in huge pages. That saves page faults when they are written, and TLB misses
+/// whenever they are read. It is not thread-safe.
 class HugePageAllocator {
  public:
-  /// Says that the buffers will add up to about `bytes`. Otherwise that shows only once they have.
+  /// Says that the blocks will add up to about `bytes`. Otherwise that shows only once they have.
   void expect(size_t bytes) { expected_ = bytes; }
 
-  /// The contents of `buffer`: a copy in huge pages, or the buffer itself where that would not pay.
-  std::shared_ptr<const std::byte> adopt(const Buffer<std::byte>& buffer);
+  /// As `allocate_bytes`, which it uses where sharing huge pages would not pay.
+  std::shared_ptr<std::byte> allocate(size_t size);
 
  private:
   std::weak_ptr<std::byte> slab_;

@@ -23,14 +23,15 @@ struct WeightCacheTest : testing::Test {
   PackedWeights packed(const Value& weights, const Value& bias, const char* layout = "rows", int64_t rows = 1) {
     const Graph graph{{{{}, {rows, 64}}, weights, bias, {{}, {rows, 64}}}, {}, {}, {}};
     const Node node{std::make_shared<MatMul>(true), {0, 1, 2}, {3}};
-    return cache.find_or_pack({graph, node, {}, layout}, [&] { return copy_of(weights); });
+    return cache.find_or_pack({graph, node, {}, layout}, weights.byte_size(), copier(weights));
   }
 
-  Buffer<std::byte> copy_of(const Value& weights) {
-    ++packings;
-    const Buffer<std::byte> copy(weights.byte_size());
-    std::copy_n(weights.constant.get(), copy.size(), copy.data());
-    return copy;
+  PackFunction copier(const Value& weights) {
+    return [&](std::byte* packed) {
+      ++packings;
+      EXPECT_EQ(std::count(packed, packed + weights.byte_size(), std::byte{0}), weights.byte_size());
+      std::copy_n(weights.constant.get(), weights.byte_size(), packed);
+    };
   }
 
   WeightCache cache;
@@ -71,7 +72,7 @@ TEST_F(WeightCacheTest, TellsCompressedWeightsApartByTheirSources) {
     const Graph graph{{{{}, {1, 64}}, stored, {{}, {64, 64}}, {{}, {1, 64}}}, {}, {}, {}};
     const Node source{std::make_shared<Decompress>(type, Shape{64, 64}), {1}, {2}};
     const Node node{std::make_shared<MatMul>(true), {0, 2}, {3}};
-    return cache.find_or_pack({graph, node, std::array{&source}, "rows"}, [&] { return copy_of(stored); });
+    return cache.find_or_pack({graph, node, std::array{&source}, "rows"}, stored.byte_size(), copier(stored));
   };
   const PackedWeights first = expanded(weights, StoredType::int4);
   EXPECT_EQ(expanded(weights, StoredType::int4), first);
@@ -88,6 +89,18 @@ TEST_F(WeightCacheTest, KeepsEachLayerIntactInHugePagesWhileItsNeighboursAreFree
   for (int layer = 0; layer < 40; layer += 2) layers[layer] = nullptr;
   const int64_t size = shape.elements() * 4;
   for (int layer = 1; layer < 40; layer += 2) {
+    EXPECT_EQ(std::count(layers[layer].get(), layers[layer].get() + size, static_cast<std::byte>(layer + 1)), size);
+  }
+}
+
+TEST_F(WeightCacheTest, PutsLayersOfMegabytesSideBySideFromTheFirstIfItExpectsMany) {
+  const Shape shape{12001, 64};
+  const int64_t size = shape.elements() * 4;
+  std::vector<PackedWeights> layers(12);
+  cache.expect(layers.size() * size);
+  for (int layer = 0; layer < 12; ++layer) layers[layer] = packed(filled_constant(shape, layer + 1), bias);
+  EXPECT_EQ(layers[1].get(), layers[0].get() + size);
+  for (int layer = 0; layer < 12; ++layer) {
     EXPECT_EQ(std::count(layers[layer].get(), layers[layer].get() + size, static_cast<std::byte>(layer + 1)), size);
   }
 }

@@ -73,7 +73,7 @@ class GemmProblem {
       const auto weight_size = static_cast<ptrdiff_t>(size_of(types.weights.dtype));
       const WeightMatrix weights{stored.data(), sizes.segments * stored_run * weight_size, false, bias.data()};
       if (kernel.packer == &weight_spill_packer) gemm_.reserve_spills(weights, 4);
-      packed_ = gemm_.pack(weights);
+      pack(weights);
     }
 
     const int64_t runs = sizes.m * sizes.segments;
@@ -118,6 +118,12 @@ class GemmProblem {
   }
 
  private:
+  void pack(const WeightMatrix& weights) {
+    Scratch scratch;
+    packed_ = Buffer<std::byte>(gemm_.packed_size());
+    gemm_.pack(weights, packed_.data(), scratch);
+  }
+
   static GemmTypes types_for(const GemmMicrokernel& kernel, const Sizes& sizes) {
     GemmTypes types = plain_types_for(kernel.kind, sizes.weight_zero_point);
     types.compression.stored = kernel.stored;
@@ -171,13 +177,13 @@ class GemmProblem {
       halves.push_back(to_float16(block_scales_.emplace_back(static_cast<float>(random_number(3)) / 2)));
     const std::vector<int32_t> zero_points(halves.size(), sizes_.weight_zero_point);
     const bool is_half = layout.scale_bits == 16;
-    packed_ = gemm_.pack({.data = stored.data(),
-                          .pitch = pitch,
-                          .bias = bias,
-                          .block_scales = is_half ? std::as_bytes(std::span(halves)).data()
-                                                  : std::as_bytes(std::span(block_scales_)).data(),
-                          .scale_type = is_half ? DType::float16 : DType::float32,
-                          .zero_points = layout.has_zero_points ? zero_points.data() : nullptr});
+    pack({.data = stored.data(),
+          .pitch = pitch,
+          .bias = bias,
+          .block_scales =
+              is_half ? std::as_bytes(std::span(halves)).data() : std::as_bytes(std::span(block_scales_)).data(),
+          .scale_type = is_half ? DType::float16 : DType::float32,
+          .zero_points = layout.has_zero_points ? zero_points.data() : nullptr});
   }
 
   /// Rows of `count` random numbers, padded with zeros to `pitch` elements. `numbers` gets them without the padding.

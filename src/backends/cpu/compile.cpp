@@ -90,7 +90,7 @@ void free_packed_constants(Graph& graph, const Node& node, std::vector<int>& use
 
 }  // namespace
 
-PackedWeights Fusion::packed_weights(std::string_view layout, const std::function<Buffer<std::byte>()>& pack) const {
+PackedWeights Fusion::packed_weights(std::string_view layout, size_t size, const PackFunction& pack) const {
   std::vector<const Node*> sources;
   for (const ValueId id : node().inputs) {
     const Node* source = id == no_value ? nullptr : producer(id);
@@ -98,7 +98,7 @@ PackedWeights Fusion::packed_weights(std::string_view layout, const std::functio
   }
   const std::string target =
       std::string(isa().name) + (isa().half != nullptr || isa().float16 != nullptr ? " half " : " full ");
-  return state_.weights.find_or_pack({graph(), node(), sources, target + std::string(layout)}, pack);
+  return state_.weights.find_or_pack({graph(), node(), sources, target + std::string(layout)}, size, pack);
 }
 
 Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* pool) {

@@ -65,9 +65,9 @@ class Fusion {
     return state_.producers[id] < 0 ? nullptr : &graph().nodes[state_.producers[id]];
   }
 
-  /// The first node's weights, from the cache or else from `pack`. The node's constants, the types of its inputs and
-  /// output, and `layout` must together decide every byte that `pack` writes.
-  PackedWeights packed_weights(std::string_view layout, const std::function<Buffer<std::byte>()>& pack) const;
+  /// The first node's `size` bytes of weights, from the cache or else from `pack`. The node's constants, the types of
+  /// its inputs and output, and `layout` must together decide every byte that `pack` writes.
+  PackedWeights packed_weights(std::string_view layout, size_t size, const PackFunction& pack) const;
 
   /// For packing weights on all threads.
   ThreadPool& pool() const { return state_.pool; }

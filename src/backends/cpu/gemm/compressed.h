@@ -22,6 +22,28 @@ JUNCO_INLINE F32 load_scales(const Compression& compression, const std::byte* bl
                                       : load<F32>(block + vector * vector_bytes);
 }
 
+/// Exchanges the bits of `mask` with those `distance` above them.
+JUNCO_INLINE U32 swap_bits(U32 words, uint32_t mask, int distance) {
+  const U32 differing = (words ^ words >> distance) & mask;
+  return words ^ differing ^ differing << distance;
+}
+
+template <int Bits>
+void reorder_fields(const std::byte* stored, std::byte* packed, Extent extent, uint32_t flip, uint32_t* sums) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    for (int64_t column = 0; column < extent.columns; column += lanes, stored += vector_bytes, packed += vector_bytes) {
+      U32 words = load<U32>(stored) ^ flip;
+      if constexpr (Bits == 4) words = swap_bits(swap_bits(words, 0x0000ff00, 8), 0x00f000f0, 4);
+      if constexpr (Bits == 2) words = swap_bits(swap_bits(words, 0x00cc00cc, 6), 0x0000f0f0, 12);
+      store(packed, words);
+      if constexpr (Bits <= 2) words = (words & 0x33333333) + (words >> 2 & 0x33333333);
+      if constexpr (Bits <= 4) words = (words & 0x0f0f0f0f) + (words >> 4 & 0x0f0f0f0f);
+      words = (words & 0x00ff00ff) + (words >> 8 & 0x00ff00ff);
+      store(sums + column, load<U32>(sums + column) + (words & 0xffff) + (words >> 16));
+    }
+  }
+}
+
 // Integer weights for integer activations.
 
 template <int Bits>

@@ -50,32 +50,6 @@ Rows align_pieces(Rows stored, int64_t columns, const Pieces& pieces, Scratch& s
   return {aligned.data(), pieces.count * pieces.words * 4};
 }
 
-/// Exchanges the bits of `mask` with those `distance` above them.
-constexpr uint32_t swap_bits(uint32_t word, uint32_t mask, int distance) {
-  const uint32_t differing = (word ^ word >> distance) & mask;
-  return word ^ differing ^ differing << distance;
-}
-
-/// Puts the fields of [words][nr] stored words in the kernels' order, and adds each column's to `sums`.
-template <int Bits>
-void reorder_fields(const uint32_t* __restrict stored, uint32_t* __restrict packed, int64_t words, int64_t nr,
-                    bool is_unsigned, uint32_t* __restrict sums) {
-  constexpr uint32_t lowest = UINT32_MAX / ((1 << Bits) - 1);
-  const uint32_t flip = is_unsigned ? 0 : lowest << (Bits - 1);
-  for (int64_t index = 0; index < words; ++index, stored += nr, packed += nr) {
-    for (int64_t column = 0; column < nr; ++column) {
-      uint32_t word = stored[column] ^ flip;
-      if constexpr (Bits == 4) word = swap_bits(swap_bits(word, 0x0000ff00, 8), 0x00f000f0, 4);
-      if constexpr (Bits == 2) word = swap_bits(swap_bits(word, 0x00cc00cc, 6), 0x0000f0f0, 12);
-      packed[column] = word;
-      if constexpr (Bits <= 2) word = (word & 0x33333333) + (word >> 2 & 0x33333333);
-      if constexpr (Bits <= 4) word = (word & 0x0f0f0f0f) + (word >> 4 & 0x0f0f0f0f);
-      word = (word & 0x00ff00ff) + (word >> 8 & 0x00ff00ff);
-      sums[column] += (word & 0xffff) + (word >> 16);
-    }
-  }
-}
-
 /// The panel's part of an [N][count] array of elements of `size` bytes, as [count][NR] with zeros for padding.
 Rows transposed_part(const Gemm& gemm, Rows columns, const Panel& panel, int64_t count, int64_t size, std::byte* to) {
   const Rows part{to, panel.tile.nr * size};
@@ -127,8 +101,8 @@ void pack_compressed(const Gemm& gemm, const WeightMatrix& weights, const Panel&
 
   // Signed weights become fields by the addition of `middle`.
   const uint32_t middle = weights.is_unsigned ? 0 : 1 << (bits - 1);
+  const uint32_t flip = UINT32_MAX / ((1 << bits) - 1) * middle;
   const auto piece_offset = static_cast<uint32_t>(middle * pieces.words * 32 / bits);
-  const auto reorder = bits == 2 ? reorder_fields<2> : bits == 4 ? reorder_fields<4> : reorder_fields<8>;
   const std::span<uint32_t> sums = scratch.take<uint32_t>(nr);
   const std::span<float> scales = scratch.take<float>(nr);
   const std::span<double> totals = scratch.take<double>(nr);
@@ -145,8 +119,7 @@ void pack_compressed(const Gemm& gemm, const WeightMatrix& weights, const Panel&
       }
     }
     std::ranges::fill(sums, 0 - piece_offset);
-    reorder(reinterpret_cast<const uint32_t*>(from(words, piece * pieces.words).data),
-            reinterpret_cast<uint32_t*>(next), pieces.words, nr, weights.is_unsigned, sums.data());
+    gemm.kernel().reorder(from(words, piece * pieces.words).data, next, {pieces.words, nr}, flip, sums.data());
     next += 4 * nr * pieces.words;
     for (int64_t i = 0; i < nr; ++i) totals[i] += static_cast<double>(scales[i]) * static_cast<int32_t>(sums[i]);
   }

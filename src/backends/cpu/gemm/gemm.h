@@ -126,7 +126,6 @@ class Gemm {
   int64_t packed_size() const { return packed_size_; }
   void pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const;
   void pack(const WeightMatrix& weights, std::byte* packed, ThreadPool& pool) const;
-  Buffer<std::byte> pack(const WeightMatrix& weights) const;
 
   /// Names all that decides the packed bytes besides the weights and the types, for `Fusion::packed_weights`.
   std::string layout(const WeightMatrix& weights) const;

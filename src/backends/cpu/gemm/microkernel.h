@@ -165,6 +165,10 @@ struct GemmMicrokernel {
   GemmElement stored{GemmElement::ieee_float, 0};
   void (*expand)(const Compression&, const std::byte* panel, int64_t k, int nr, std::byte* expanded) = nullptr;
 
+  /// For `compressed_packer`. It puts the fields of [words][NR] `stored ^ flip` in the order of compressed.h, and adds
+  /// each column's to `sums`.
+  void (*reorder)(const std::byte* stored, std::byte* packed, Extent, uint32_t flip, uint32_t* sums) = nullptr;
+
   /// Multiplies one row of one segment by up to `gemv_streams` of the widest panels at once, as they are packed.
   void (*gemv)(const GemmArgs* panels, int count) = nullptr;
 };

@@ -144,13 +144,6 @@ void Gemm::pack_column(int64_t column, int64_t channel, int64_t sum, std::byte* 
   }
 }
 
-Buffer<std::byte> Gemm::pack(const WeightMatrix& weights) const {
-  Buffer<std::byte> packed(packed_size_);
-  Scratch scratch;
-  pack(weights, packed.data(), scratch);
-  return packed;
-}
-
 void Gemm::pack(const WeightMatrix& weights, std::byte* packed, Scratch& scratch) const {
   pack_bias(weights, packed);
   for (const Panel& panel : panels_) kernel_->packer->pack(*this, weights, panel, packed, scratch);

@@ -58,6 +58,7 @@ constexpr GemmMicrokernel weight_only(const char* prefix) {
     row.gemv = gemv<FloatMac, GemmKind::f32, max_tile_vectors<FloatMac>, HalfWeights<Encoding>>;
   } else {
     row.expand = dequantize_panel;
+    row.reorder = reorder_fields<Bits>;
     row.gemv = weight_only_gemv<max_tile_vectors<FloatMac>>;
   }
   return row;
@@ -94,6 +95,7 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
   row.sum_windows = nullptr;
   row.stored = {GemmElement::signed_integer, Bits};
   row.expand = expand_integers<Mac, Bits>;
+  row.reorder = reorder_fields<Bits>;
   row.gemv = compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
   return row;
 }

@@ -55,15 +55,14 @@ class ConvStep final : public LineStep {
     if (gemm_.packed_size() > 2 * cache_budget().l1) cycles = std::max(cycles, gemm_.packed_size() / 8);
 
     if (weights.bias == nullptr) gemm_.omit_bias();
-    packed_ = fusion.packed_weights(gemm_.layout(weights), [&] {
-      const Buffer<std::byte> packed(geometry.groups * gemm_.packed_size());
-      for (int64_t group = 0; group < geometry.groups; ++group) {
-        gemm_.pack(weights, packed.data() + group * gemm_.packed_size(), fusion.pool());
-        weights.data += geometry.outputs * weights.pitch;
-        weights.first_channel += geometry.outputs;
-      }
-      return packed;
-    });
+    packed_ =
+        fusion.packed_weights(gemm_.layout(weights), geometry.groups * gemm_.packed_size(), [&](std::byte* packed) {
+          for (int64_t group = 0; group < geometry.groups; ++group) {
+            gemm_.pack(weights, packed + group * gemm_.packed_size(), fusion.pool());
+            weights.data += geometry.outputs * weights.pitch;
+            weights.first_channel += geometry.outputs;
+          }
+        });
     this->weights.first = {packed_.get(), packed_.get() + gemm_.panel_offset(1)};
     // Threads split the weights or the pixels, whichever is larger, so that each reads only its part of those.
     if (geometry.groups == 1 && !epilogue_.needs_whole_rows() &&

@@ -26,7 +26,8 @@ class GemvStep final : public Step {
     quant_ = epilogue_.output_quant();
     has_row_ops_ = epilogue_.has_row_ops();
     accepts_strided_rows = true;
-    packed_ = fusion.packed_weights(gemm.layout(weights), [&] { return gemm.pack(weights); });
+    packed_ = fusion.packed_weights(gemm.layout(weights), gemm.packed_size(),
+                                    [&](std::byte* packed) { gemm.pack(weights, packed, fusion.pool()); });
   }
 
   void run(const StepContext& context) const override {

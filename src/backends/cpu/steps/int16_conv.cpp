@@ -115,11 +115,10 @@ class Int16GemmStep final : public Int16Step {
     const auto* matmul = fusion.node().as<MatMul>();
     k_major_ = matmul != nullptr && !matmul->transpose_b;
     if (fusion.constant(1) != nullptr && fusion.input(1).shape.elements() == filter_.elements()) {
-      packed_ = fusion.packed_weights(gemm_.layout() + (k_major_ ? " by row" : " by column"), [&] {
-        Buffer<std::byte> packed(gemm_.packed_size());
+      const std::string layout = gemm_.layout() + (k_major_ ? " by row" : " by column");
+      packed_ = fusion.packed_weights(layout, gemm_.packed_size(), [&](std::byte* packed) {
         Scratch scratch;
-        gemm_.pack(fusion.constant(1), k_major_, packed.data(), scratch);
-        return packed;
+        gemm_.pack(fusion.constant(1), k_major_, packed, scratch);
       });
       matrices_.push_back({0, 0});
     } else {

@@ -19,12 +19,13 @@ void append(const Fusion& fusion, int position, std::vector<float>& numbers) {
 /// Packs the constant inputs at `positions` as the rows of one matrix. `part` names it among the node's matrices.
 PackedWeights pack(const Fusion& fusion, std::string_view part, const Gemm& gemm, const std::vector<int>& positions,
                    std::span<const float> bias = {}) {
-  return fusion.packed_weights(part, [&] {
+  return fusion.packed_weights(part, gemm.packed_size(), [&](std::byte* packed) {
     std::vector<float> weights;
     for (const int position : positions) append(fusion, position, weights);
-    return gemm.pack({.data = std::as_bytes(std::span(weights)).data(),
-                      .pitch = gemm.depth() * float_size,
-                      .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()});
+    gemm.pack({.data = std::as_bytes(std::span(weights)).data(),
+               .pitch = gemm.depth() * float_size,
+               .bias = bias.empty() ? nullptr : std::as_bytes(bias).data()},
+              packed, fusion.pool());
   });
 }
 

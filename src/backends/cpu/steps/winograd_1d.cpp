@@ -75,7 +75,9 @@ class SequenceWinogradStep final : public Step {
     cycles = tiles * layer.points() * depth_ * padded_outputs_ / lanes_ + epilogue_.cycles();
     const int64_t tile_bytes = layer.points() * (layer.inputs + panel_width_) * float_size;
     block_tiles_ = std::max(cache_budget().l2 / 2 / tile_bytes, 2 * min_tiles_in_block);
-    packed_ = fusion.packed_weights(text("winograd 1-D {} {}", lanes_, panel_width_), [&] { return pack(fusion); });
+    packed_ = fusion.packed_weights(text("winograd 1-D {} {}", lanes_, panel_width_),
+                                    panel_offset(padded_outputs_) * float_size,
+                                    [&](std::byte* packed) { pack(fusion, reinterpret_cast<float*>(packed)); });
   }
 
   void run(const StepContext& context) const override {
@@ -96,10 +98,7 @@ class SequenceWinogradStep final : public Step {
   /// The bias comes first. Then each panel of columns is [point][group][input][column].
   int64_t panel_offset(int64_t column) const { return padded_outputs_ + column * layer_.points() * depth_; }
 
-  Buffer<std::byte> pack(const Fusion& fusion) const {
-    const Buffer<std::byte> packed(panel_offset(padded_outputs_) * float_size);
-    auto* floats = reinterpret_cast<float*>(packed.data());
-    std::fill_n(floats, panel_offset(padded_outputs_), 0.0f);
+  void pack(const Fusion& fusion, float* floats) const {
     if (fusion.constant(2) != nullptr) std::copy_n(fusion.input(2).data<float>(), layer_.outputs, floats);
     fusion.pool().run(divide_up(layer_.outputs, panel_width_), [&](int64_t panel, Scratch& scratch) {
       const int64_t column = panel * panel_width_;
@@ -122,7 +121,6 @@ class SequenceWinogradStep final : public Step {
         }
       }
     });
-    return packed;
   }
 
   Rows take_tiles(int64_t tiles, int64_t channels, Scratch& scratch) const {

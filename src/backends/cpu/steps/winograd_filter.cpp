@@ -80,12 +80,11 @@ WinogradFilter::WinogradFilter(const Fusion& fusion, const Value& filter, const 
   slice_size_ = round_up(divide_up(depth_, divide_up(depth_, std::max(most, grain))), grain);
   const std::string layout =
       text("winograd {} {} {} {} {} {}", packed_kernel_size(), lanes_, kernels.kr, panels_, slice_size_, arrays_size_);
-  packed_ = fusion.packed_weights(layout, [&] {
-    const Buffer<std::byte> packed(arrays_size_ + round_up(outputs_, lanes_) * depth_ * packed_kernel_size());
-    direct.pack_bias({.bias = fusion.constant(2)}, packed.data());
-    fusion.pool().run(
-        panels_, [&](int64_t panel, Scratch& scratch) { pack_panel(filter, direct, panel, packed.data(), scratch); });
-    return packed;
+  const int64_t size = arrays_size_ + round_up(outputs_, lanes_) * depth_ * packed_kernel_size();
+  packed_ = fusion.packed_weights(layout, size, [&](std::byte* packed) {
+    direct.pack_bias({.bias = fusion.constant(2)}, packed);
+    fusion.pool().run(panels_,
+                      [&](int64_t panel, Scratch& scratch) { pack_panel(filter, direct, panel, packed, scratch); });
   });
 }
 
