@@ -45,6 +45,19 @@ bool spills_ninth_bits(const GemmMicrokernel& row) { return spills_weights(row) 
 
 bool pairs_bytes(const GemmMicrokernel& row) { return row.packer == &byte_pair_packer; }
 
+bool pairs_floats(const GemmMicrokernel& row) { return row.packer == &float_pair_packer; }
+
+/// Whether the tiles of float_pairs.h are faster than those of `plain`. Times are in multiplies of a whole vector.
+bool gains_from_float_pairs(const GemmShape& shape, const Isa& plain) {
+  // Tiles of one vector wait for their loads.
+  const auto time_of = [](int64_t vectors) { return vectors == 1 ? 1.2 : static_cast<double>(vectors); };
+  const int64_t halves = divide_up(shape.columns, 8);
+  const double paired =
+      time_of(halves) * static_cast<double>(shape.segments * divide_up(shape.run, 2)) + static_cast<double>(halves + 1);
+  return paired < 0.97 * time_of(divide_up(shape.columns, plain.vector->lanes)) *
+                      static_cast<double>(shape.segments * shape.run);
+}
+
 /// A GEMM on a kernel that takes spills, if `isa` has one and the layer is likely to spill little.
 std::optional<Gemm> plan_with_spills(const Isa& isa, const GemmTypes& types, const GemmShape& shape,
                                      const WeightMatrix& weights) {
@@ -90,7 +103,8 @@ const Isa& isa_for_columns(const Isa& widest, int64_t columns) {
 
 const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row) {
   return cheapest_row(isa, types, [&](const GemmMicrokernel& row) {
-    return (one_row || row.tiles[0].mr > 1) && row.center == nullptr && !spills_weights(row) && !pairs_bytes(row);
+    return (one_row || row.tiles[0].mr > 1) && row.center == nullptr && !spills_weights(row) && !pairs_bytes(row) &&
+           !pairs_floats(row);
   });
 }
 
@@ -112,6 +126,12 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
   if (const GemmMicrokernel* row = cheapest_row(isa, types, pairs_bytes);
       row != nullptr && weights != nullptr && !overflows_byte_pairs(types, shape, *weights))
     return gemm_of(isa, *row, types);
+
+  // Where a wide instruction takes twice as long, narrow ones fill their lanes at no cost.
+  if (const GemmMicrokernel* row = cheapest_row(widest, types, pairs_floats);
+      row != nullptr && weights != nullptr && !one_row && !shape.is_matmul && !host_cpu().double_pumps_avx512 &&
+      gains_from_float_pairs(shape, isa))
+    return gemm_of(widest, *row, types);
 
   // A small model's weights stay in the cache even as 16 bits, and one row then has no time for any preparation.
   const bool is_large = depth * shape.columns >= (shape.model_weights > (1 << 21) ? 32 : 256) * int64_t{1024};

@@ -268,6 +268,7 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
   if (segments_ == 1) args.windows.segments = &only_segment;
   args.windows.segment_count = segments_;
   args.windows.depth = depth_;
+  args.run = run_;
   args.compression = &types_.compression;
   if (kernel_->center != nullptr) {
     center_operands(args, scratch);

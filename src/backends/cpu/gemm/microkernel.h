@@ -87,6 +87,7 @@ struct GemmArgs {
   const DynamicQuantParams* dynamic = nullptr;
   ptrdiff_t dynamic_step = 0;  ///< 1 if `dynamic` has an entry for each row, 0 if all rows share one.
   const Compression* compression = nullptr;
+  int64_t run = 0;  ///< The operands in each run, before they are padded to a multiple of KR.
   int64_t weight_spills = 0;
   const ActivationSpills* activation_spills = nullptr;
   const std::byte* upcoming = nullptr;  ///< Memory to prefetch meanwhile.
@@ -115,6 +116,9 @@ extern const Packer copy_packer, q8_packer;
 
 /// `q8_packer` with the bytes of each vector in the order of neon_mac.h's `BytePairMac`.
 extern const Packer byte_pair_packer;
+
+/// `copy_packer` for float_pairs.h. The weights must be [N][K].
+extern const Packer float_pair_packer;
 
 /// The first gives further steps to what a step cannot hold (spill_packing.cpp). The second is for compressed.h.
 extern const Packer weight_spill_packer, compressed_packer;

@@ -32,6 +32,24 @@ void pack_copy(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel
   }
 }
 
+void pack_float_pairs(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, std::byte* packed,
+                      Scratch& scratch) {
+  const Scratch::Frame frame(scratch);
+  const int64_t run = gemm.run();
+  const int64_t length = gemm.segments() * 2 * gemm.depth();
+  float* const padded = scratch.take<float>(panel.columns.size() * length).data();
+  float* next = padded;
+  for (int64_t column = panel.columns.begin; column < panel.columns.end; ++column) {
+    const auto* stored = reinterpret_cast<const float*>(weights.data + column * weights.pitch);
+    for (int64_t segment = 0; segment < gemm.segments(); ++segment, next += 2 * gemm.depth()) {
+      std::copy_n(stored + segment * run, run, next);
+      if (run % 2 != 0) next[run] = next[run - 1] /= 2;
+    }
+  }
+  pack_copy(gemm, {reinterpret_cast<std::byte*>(padded), length * 4},
+            {{0, panel.columns.size()}, panel.tile, panel.offset}, packed, scratch);
+}
+
 /// Writes `count` 8-bit weights as `(stored ^ flip) - shift`, and returns the sum of what it wrote.
 template <typename Weight>
 int32_t convert_run(const uint8_t* __restrict stored, Weight* __restrict weights, int64_t count, uint8_t flip,
@@ -104,6 +122,7 @@ void pack_byte_pairs(const Gemm& gemm, const WeightMatrix& weights, const Panel&
 
 const Packer byte_pair_packer{dense_panel_bytes, pack_byte_pairs};
 const Packer copy_packer{dense_panel_bytes, pack_copy};
+const Packer float_pair_packer{dense_panel_bytes, pack_float_pairs};
 const Packer q8_packer{dense_panel_bytes, pack_q8};
 
 bool overflows_byte_pairs(const GemmTypes& types, const GemmShape& shape, const WeightMatrix& weights) {

@@ -9,6 +9,10 @@
 #include "backends/cpu/gemm/maddubs.h"
 #include "backends/cpu/kernels/staging.h"
 
+#if defined(JUNCO_FLOAT_KERNELS) && JUNCO_LANES == 16
+#include "backends/cpu/gemm/float_pairs.h"
+#endif
+
 namespace junco::cpu {
 namespace {
 
@@ -73,6 +77,8 @@ constexpr GemmMicrokernel gemm_table[] = {
     weight_only<GemmElement::signed_integer, 2>("f32_q2w"),
 #if defined(JUNCO_NEON)
     with_gemv<GemmKind::f32, InOrder<FloatMac>>("f32_in_order", copy_packer, 1),
+#elif JUNCO_LANES == 16
+    float_pairs_row(),
 #endif
 };
 
