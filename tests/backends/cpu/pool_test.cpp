@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ops/elementwise/unary.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"
 #include "ops/reduce/reduce.h"
@@ -65,6 +66,21 @@ TEST(Resize, FusedWithArgMax) {
     const ValueId classes = g.add(ArgReduce(g.chance(), 3), {random_resize(g, g.dtype(), true)},
                                   ElementType{g.pick({DType::int32, DType::int64})});
     g.expect_agreement({classes}, {.kernel = "resize", .most_steps = 1});
+  });
+}
+
+TEST(Resize, FusedWithArgMaxWhereOneClassWinsWholePatches) {
+  for_seeds(40, [](RandomGraph& g) {
+    const DType dtype = g.pick({DType::int8, DType::uint8});
+    const int64_t mode = g.number(0, 2);
+    ValueId scores = g.input(g.type(dtype), {g.number(1, 2), g.number(1, 4), g.number(1, 4), g.pick({1, 2, 3, 21})});
+    // A clamp makes ties, and repeating the pixels makes areas of one class.
+    if (g.chance()) scores = g.add(Unary(UnaryKind::clamp, 0, 0.1f), {scores});
+    scores = g.add(Resize({false, false, false}, g.number(2, 9), g.number(2, 12)), {scores});
+    scores = g.add(Resize({true, mode == 1, mode == 2}, g.number(20, 150), g.number(100, 260)), {scores});
+    const ValueId classes =
+        g.add(ArgReduce(g.chance(), 3), {scores}, ElementType{g.pick({DType::int32, DType::int64})});
+    g.expect_agreement({classes}, {"resize"});
   });
 }
 

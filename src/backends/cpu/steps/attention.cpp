@@ -17,11 +17,13 @@ constexpr size_t mask_input = 3;
 constexpr size_t mask_spans_input = 4;
 
 /// A copy of `matrix` without the gaps between its rows, if those are contiguous; else `matrix` itself.
-StridedMatrix with_adjacent_rows(const StridedMatrix& matrix, Scratch& scratch) {
+StridedMatrix with_adjacent_rows(const StridedMatrix& matrix, CopyKernel copy_rows, Scratch& scratch) {
   if (matrix.column_stride != 1 || matrix.columns == 1 || matrix.row_stride <= matrix.columns) return matrix;
   float* const copy = scratch.take<float>(matrix.rows * matrix.columns).data();
-  for (int64_t row = 0; row < matrix.rows; ++row)
-    std::copy_n(matrix.data + row * matrix.row_stride, matrix.columns, copy + row * matrix.columns);
+  const auto rows = [](const float* data, int64_t stride) {
+    return Rows{reinterpret_cast<std::byte*>(const_cast<float*>(data)), stride * 4};
+  };
+  copy_rows(rows(matrix.data, matrix.row_stride), rows(copy, matrix.columns), {matrix.rows, matrix.columns * 4});
   return {copy, matrix.rows, matrix.columns, matrix.columns, 1};
 }
 
@@ -115,6 +117,7 @@ class AttentionStep final : public Step {
  public:
   AttentionStep(const Fusion& fusion, const Attention& op)
       : kernels_(*fusion.isa().vector->transformer),
+        copy_(fusion.isa().vector->copy),
         op_(op),
         group_size_(std::gcd(op.keys.repeats(), op.values.repeats())),
         tiles_per_group_(divide_up(group_size_, kernels_.attention_tile)),
@@ -166,8 +169,8 @@ class AttentionStep final : public Step {
     for (int64_t index = tiles.begin; index < tiles.end; ++index) {
       QueryTile current = tile(context, index);
       if (index == tiles.begin) {
-        keys = copies ? with_adjacent_rows(current.args.keys, scratch) : current.args.keys;
-        values = copies ? with_adjacent_rows(current.args.values, scratch) : current.args.values;
+        keys = copies ? with_adjacent_rows(current.args.keys, copy_, scratch) : current.args.keys;
+        values = copies ? with_adjacent_rows(current.args.values, copy_, scratch) : current.args.values;
       }
       current.args.keys = keys;
       current.args.values = values;
@@ -211,6 +214,7 @@ class AttentionStep final : public Step {
   }
 
   const TransformerKernels& kernels_;
+  CopyKernel copy_;
   Attention op_;
   int64_t group_size_;  // How many consecutive queries share their keys and values.
   int64_t tiles_per_group_;
