@@ -129,6 +129,7 @@ set(setup_paths
   formats/tflite/.*_writer quantize/op_rules quantize/prepare quantize/quantize
   runtime/arena_layout runtime/bindings runtime/calibration runtime/convert runtime/device runtime/io_lookup
   runtime/memory_plan runtime/model runtime/precision runtime/stem passes/fold_padding passes/merge_split_convs
+  passes/eliminate_copies passes/passes runtime/basic_engine formats/registry formats/companion_file
   passes/absorb_projections passes/cancel_transposes passes/fuse_ passes/group_variable_ops passes/hoist_
   passes/simplify_softmax_guards passes/split_batch passes/static_shapes passes/trace_view)
 list(JOIN setup_paths "|" setup_pattern)

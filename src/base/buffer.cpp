@@ -101,7 +101,12 @@ std::shared_ptr<std::byte> allocate_untouched_bytes(size_t size) {
 std::shared_ptr<std::byte> HugePageAllocator::allocate(size_t size) {
   constexpr size_t min_size = size_t{32} << 10;
   constexpr size_t slab_size = 16 * huge_page_size;
-  if (size < min_size || size > slab_size / 4) return allocate_bytes(size);
+  if (size < min_size) return allocate_bytes(size);
+  if (size > slab_size / 4) {
+    std::shared_ptr<std::byte> block = allocate_bytes(size);
+    faults_.populate(block.get(), size, block.get() + size);
+    return block;
+  }
   // The last huge page is half empty on average, which a small model would notice.
   if (std::max(total_ += size, expected_) < 2 * huge_page_size) return allocate_bytes(size);
   std::shared_ptr<std::byte> slab = slab_.lock();
@@ -111,7 +116,9 @@ std::shared_ptr<std::byte> HugePageAllocator::allocate(size_t size) {
     slab_used_ = 0;
   }
   std::shared_ptr<std::byte> block = make_block<SlabBlock>(slab, slab_used_, size);
-  slab_used_ += round_up(static_cast<int64_t>(size), buffer_alignment);
+  const auto taken = static_cast<size_t>(round_up(static_cast<int64_t>(size), buffer_alignment));
+  faults_.populate(block.get(), taken, slab.get() + slab_size);
+  slab_used_ += taken;
   return block;
 }
 

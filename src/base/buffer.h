@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "platform/pages.h"
+
 namespace junco {
 
 /// A cache line, and the widest vector.
@@ -46,6 +48,8 @@ class HugePageAllocator {
   size_t slab_used_ = 0;
   size_t total_ = 0;
   size_t expected_ = 0;
+  // Huge pages make every run a few percent faster, which is worth some wait.
+  HugePageFaults faults_{std::chrono::milliseconds(150)};
 };
 
 }  // namespace junco

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 
 namespace junco {
@@ -30,6 +31,24 @@ void* allocate_huge_pages(size_t size, size_t offset) {
   madvise(pages + lead, size, MADV_HUGEPAGE);
 #endif
   return pages + lead;
+}
+
+void HugePageFaults::populate([[maybe_unused]] std::byte* start, [[maybe_unused]] size_t size,
+                              [[maybe_unused]] const std::byte* limit) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::chrono::microseconds time_of_small_pages(1500);
+  for (std::byte* page = start + -reinterpret_cast<uintptr_t>(start) % huge_page_size;
+       page < start + size && limit - page >= ptrdiff_t{huge_page_size}; page += huge_page_size) {
+    const bool stays_small = patience_.count() < 0;
+    // Once one small page is there, the others are small too.
+    if (stays_small) madvise(page, huge_page_size, MADV_NOHUGEPAGE);
+    const auto before = std::chrono::steady_clock::now();
+    *static_cast<volatile std::byte*>(page) = std::byte{0};
+    patience_ -=
+        std::max<std::chrono::nanoseconds>(std::chrono::steady_clock::now() - before - time_of_small_pages, {});
+    if (stays_small) madvise(page, huge_page_size, MADV_HUGEPAGE);
+  }
+#endif
 }
 
 void discard_pages(void* start, size_t size) {

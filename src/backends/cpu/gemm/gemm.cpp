@@ -249,6 +249,10 @@ int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, In
   std::array streams{args, args, args, args};
   // Each stream goes through consecutive panels, so that the hardware's prefetcher can follow it.
   const int64_t rounds = divide_up(panels.size(), gemv_streams);
+  for (int64_t at = 0; at < gemv_prefetch_distance; at += max_simd_bytes) {
+    for (int64_t index = panels.begin; index < panels.end; index += rounds)
+      __builtin_prefetch(packed + panels_[index].offset + at);
+  }
   for (int64_t round = 0; round < rounds; ++round) {
     int count = 0;
     for (int64_t index = panels.begin + round; index < panels.end; index += rounds) {

@@ -42,15 +42,19 @@ struct Streams {
   /// it does not look far enough ahead by itself.
   template <int Bytes>
   JUNCO_INLINE void prefetch(ptrdiff_t offset) const {
-    constexpr int distance = 2048;
     constexpr int lines = (Bytes + 63) / 64;
     JUNCO_UNROLL
     for (int i = 0; i < gemv_streams * lines; ++i)
-      __builtin_prefetch(weights[i % gemv_streams] + offset + distance + i / gemv_streams * 64);
+      __builtin_prefetch(weights[i % gemv_streams] + offset + gemv_prefetch_distance + i / gemv_streams * 64);
   }
 
-  JUNCO_INLINE void finish() const {
-    for (int s = 0; s < count; ++s) finish_gemv<Kind>(sums[s], panels[s]);
+  /// `end` is the size of a panel. The next ones follow them, and memory would stand idle during the epilogues.
+  JUNCO_INLINE void finish(ptrdiff_t end) const {
+    constexpr int ahead = 512;
+    for (int s = 0; s < count; ++s) {
+      for (const ptrdiff_t last = end + ahead; end < last; end += 64) prefetch<64>(end);
+      finish_gemv<Kind>(sums[s], panels[s]);
+    }
   }
 
   SumOf<Kind> sums[gemv_streams][Vectors] = {};
@@ -93,7 +97,7 @@ void gemv(const GemmArgs* panels, int count) {
       add_step(spills.slots[slot].step, splat(spills.slots[slot].operands));
   }
   for_each_sum(parts, [&](SumOf<Kind> part, int s, int v) JUNCO_BODY { streams.sums[s][v] = part; });
-  streams.finish();
+  streams.finish(windows.depth * Vectors * Weights::size);
 }
 
 /// Adds the products of four operands and each lane's four signed bytes. `ShortSums` stay 16 bits wide, and may wrap.
@@ -158,7 +162,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
       }
     });
   }
-  streams.finish();
+  streams.finish(offset);
 }
 
 /// For compressed integers and float operands. Arithmetic limits this one, not memory, so it takes a panel at a time.

@@ -126,6 +126,7 @@ extern const Packer weight_spill_packer, compressed_packer;
 /// One row uses each weight once, so it runs as fast as memory delivers them. A core reads four distant places at once
 /// half as fast again as one, which prefetch instructions do not achieve.
 constexpr int gemv_streams = 4;
+constexpr int gemv_prefetch_distance = 2048;  ///< In bytes, along each stream.
 
 struct GemmTile {
   int mr = 0;
