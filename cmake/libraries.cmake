@@ -55,11 +55,10 @@ function(junco_uses_modules target)
 endfunction()
 
 # To make room for the run path that it installs, CMake pads the build's with empty entries. The loader takes those for
-# the current folder, and `./run` works in the user's. So the presets' builds get the installed run path at once, except
-# for a dev build, whose Python modules lie apart from the libraries.
+# the current folder, and `./run` works in the user's. So the presets' builds get the installed run path at once.
 function(junco_keep_run_path target)
   cmake_path(GET PROJECT_BINARY_DIR PARENT_PATH parent)
-  if(parent STREQUAL "${PROJECT_SOURCE_DIR}/build" AND NOT JUNCO_PYTHON)
+  if(parent STREQUAL "${PROJECT_SOURCE_DIR}/build")
     set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   endif()
 endfunction()
@@ -150,8 +149,10 @@ endforeach()
 if(CMAKE_CXX_FLAGS_RELEASE MATCHES -O3)
   target_compile_options(junco_setup_objects PRIVATE $<$<CONFIG:Release>:-Os -ffunction-sections>)
   # The rest has loops that must vectorise, but gains nothing from inlining the standard library's larger functions.
+  set(less_code --param=max-inline-insns-single=70 -fno-ipa-cp-clone -fno-reorder-blocks-and-partition -fno-split-paths
+    -fno-split-loops -fno-version-loops-for-strides -falign-jumps=1)
   target_compile_options(junco_objects PRIVATE $<$<CONFIG:Release>:-ffunction-sections>
-    "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:--param=max-inline-insns-single=70;-fno-ipa-cp-clone;-fno-reorder-blocks-and-partition>")
+    "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:${less_code}>")
 endif()
 set(core_objects $<TARGET_OBJECTS:junco_objects> ${JUNCO_KERNEL_OBJECTS} $<TARGET_OBJECTS:junco_setup_objects>)
 junco_add_library(core junco ${core_objects})

@@ -35,7 +35,10 @@ tools=$PWD/build/tools
 PATH=$tools/links:$PATH
 
 # Raspberry Pi OS, Linux Mint and the like give the code name of the release that they are based on.
-release=$(source /etc/os-release 2>/dev/null && echo "${UBUNTU_CODENAME:-${VERSION_CODENAME:-}}") || true
+read -r origin release < <(
+  source /etc/os-release 2>/dev/null || true
+  [[ -n ${UBUNTU_CODENAME:-} ]] && echo "Ubuntu $UBUNTU_CODENAME" || echo "Debian ${VERSION_CODENAME:-}"
+)
 
 # Ubuntu 22.04's usual compiler is too old for Junco, and its usual Python for the tests' requirements.
 python=python3
@@ -131,8 +134,6 @@ install_from_pypi() {
 
 # Prints the distribution's own repositories as lines of a sources.list, of the type $1: deb or deb-src.
 repositories() {
-  local origin=Debian
-  [[ -z $(source /etc/os-release && echo "${UBUNTU_CODENAME:-}") ]] || origin=Ubuntu
   apt-get indextargets --format "$1 \$(REPO_URI) \$(RELEASE) \$(COMPONENT)" 'Identifier: Packages' "Origin: $origin" |
     sort -u
 }

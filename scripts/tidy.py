@@ -55,7 +55,7 @@ def with_using_declarations(entries: list[dict[str, str]]) -> list[dict[str, str
 
 def is_clean(entry: dict[str, str], *options: str) -> bool:
     for_clang = re.sub(
-        r" (-fira-region=all|-fno-ipa-cp-clone|-fno-reorder-blocks-and-partition|--param=\S+|\"?-mtune-ctrl=\S+)",
+        r" (-fira-region=all|-fno-(ipa|reorder|split|version)-\S+|-falign-jumps=1|--param=\S+|\"?-mtune-ctrl=\S+)",
         "",
         entry["command"],
     )

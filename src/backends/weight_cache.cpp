@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "base/resource_budget.h"
 #include "ops/nn/decompress.h"
@@ -89,9 +90,7 @@ PackedWeights WeightCache::find(const WeightKey& key) {
 PackedWeights WeightCache::find_or_pack(const WeightKey& key, size_t size, const PackFunction& pack) {
   if (PackedWeights earlier = find(key)) return earlier;
   const FlushDenormals flush;  // As the pool's workers do, so that it makes no difference which thread packs what.
-  std::shared_ptr<std::byte> fresh = allocate(size);
-  pack(fresh.get());
-  PackedWeights packed = share(std::move(fresh), size);
+  PackedWeights packed = pack_or_share(size, pack);
   Entry entry{packed, {}};
   for (const Value* value : key.large_constants) {
     entry.constants.emplace_back(value->constant);
@@ -102,15 +101,18 @@ PackedWeights WeightCache::find_or_pack(const WeightKey& key, size_t size, const
   return packed;
 }
 
-std::shared_ptr<std::byte> WeightCache::allocate(size_t size) {
-  const std::lock_guard lock(mutex_);
-  return allocator_.allocate(size);
-}
-
-PackedWeights WeightCache::share(PackedWeights packed, size_t size) {
+/// Returns earlier weights if they equal what `pack` writes. This catches the weights that are folded afresh in each
+/// compilation, whose addresses say nothing.
+PackedWeights WeightCache::pack_or_share(size_t size, const PackFunction& pack) {
+  std::unique_lock lock(mutex_);
+  // What may well be dropped again must not leave a hole among the weights that stay.
+  const bool is_on_trial = has_earlier_weights_ && HugePageAllocator::may_share_pages(size);
+  std::shared_ptr<std::byte> packed = is_on_trial ? allocate_bytes(size) : allocator_.allocate(size);
+  lock.unlock();
+  pack(packed.get());
   if (size == 0) return packed;
   const std::pair key(size, hash_of_sample({packed.get(), size}));
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   forget_dead_entries();
   std::weak_ptr<const std::byte>& entry = by_sample_[key];
   if (PackedWeights earlier = entry.lock(); earlier && std::memcmp(earlier.get(), packed.get(), size) == 0) {
@@ -118,12 +120,17 @@ PackedWeights WeightCache::share(PackedWeights packed, size_t size) {
     ResourceBudget::spend(static_cast<double>(size) / 8);
     return earlier;
   }
+  if (is_on_trial) {
+    const std::shared_ptr<std::byte> trial = std::exchange(packed, allocator_.allocate(size));
+    std::memcpy(packed.get(), trial.get(), size);
+  }
   entry = packed;
   return packed;
 }
 
-void WeightCache::expect(size_t bytes) {
+void WeightCache::begin_program(size_t bytes) {
   const std::lock_guard lock(mutex_);
+  has_earlier_weights_ = !by_sample_.empty();
   allocator_.expect(bytes);
 }
 

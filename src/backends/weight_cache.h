@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/huge_page_allocator.h"
 #include "graph/graph.h"
 #include "junco/fork.h"
 
@@ -35,8 +36,8 @@ class WeightCache {
   /// Returns the weights that a live program has for `key`, or else `size` bytes from `pack`.
   PackedWeights find_or_pack(const WeightKey& key, size_t size, const PackFunction& pack);
 
-  /// Says that about so many bytes are about to be packed.
-  void expect(size_t bytes);
+  /// Says that a program with about so many bytes of weights is about to be compiled.
+  void begin_program(size_t bytes);
 
   /// Called with each large constant once it has been packed, so that a mapped file can drop those pages.
   std::function<void(std::span<const std::byte>)> on_packed = [](std::span<const std::byte> /*constant*/) {};
@@ -50,18 +51,14 @@ class WeightCache {
   };
 
   PackedWeights find(const WeightKey& key);
-  std::shared_ptr<std::byte> allocate(size_t size);
-
-  /// Returns earlier weights if they equal `packed`, and else `packed`. This catches the weights that are folded afresh
-  /// in each compilation, whose addresses say nothing.
-  PackedWeights share(PackedWeights packed, size_t size);
-
+  PackedWeights pack_or_share(size_t size, const PackFunction& pack);
   void forget_dead_entries();
 
   StateMutex mutex_;
   std::map<std::string, Entry> by_key_;
   std::map<std::pair<size_t, size_t>, std::weak_ptr<const std::byte>> by_sample_;  // By size and a sample's hash.
   size_t entries_at_next_sweep_ = 0;
+  bool has_earlier_weights_ = false;
   HugePageAllocator allocator_;
 };
 

@@ -3,8 +3,6 @@
 #include <cstddef>
 #include <memory>
 
-#include "platform/pages.h"
-
 namespace junco {
 
 /// A cache line, and the widest vector.
@@ -15,6 +13,9 @@ std::shared_ptr<std::byte> allocate_bytes(size_t size);
 
 /// The same, but a block of some size takes no memory until it is used, and is returned to the system when it is freed.
 std::shared_ptr<std::byte> allocate_untouched_bytes(size_t size);
+
+/// Zeroed pages straight from the system. They are not counted against the `ResourceBudget`.
+std::shared_ptr<std::byte> map_bytes(size_t size, bool huge);
 
 /// An aligned, zero-initialised array. Copies share the elements.
 template <typename T>
@@ -31,25 +32,6 @@ class Buffer {
  private:
   std::shared_ptr<std::byte> bytes_;
   size_t size_ = 0;
-};
-
-/// Puts long-lived blocks side by side in huge pages. That saves page faults when they are written, and TLB misses
-/// whenever they are read. It is not thread-safe.
-class HugePageAllocator {
- public:
-  /// Says that the blocks will add up to about `bytes`. Otherwise that shows only once they have.
-  void expect(size_t bytes) { expected_ = bytes; }
-
-  /// As `allocate_bytes`, which it uses where sharing huge pages would not pay.
-  std::shared_ptr<std::byte> allocate(size_t size);
-
- private:
-  std::weak_ptr<std::byte> slab_;
-  size_t slab_used_ = 0;
-  size_t total_ = 0;
-  size_t expected_ = 0;
-  // Huge pages make every run a few percent faster, which is worth some wait.
-  HugePageFaults faults_{std::chrono::milliseconds(150)};
 };
 
 }  // namespace junco

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <span>
 
 namespace junco {
 
@@ -26,8 +27,8 @@ class HugePageFaults {
  public:
   explicit HugePageFaults(std::chrono::milliseconds patience) : patience_(patience) {}
 
-  /// Covers the huge pages that start in this range and end by `limit`. They must be fresh from `allocate_huge_pages`.
-  void populate(std::byte* start, size_t size, const std::byte* limit);
+  /// Covers the whole huge pages of `mapping` that start in `part`. They must be fresh from `allocate_huge_pages`.
+  void populate(std::span<std::byte> mapping, std::span<std::byte> part);
 
  private:
   std::chrono::nanoseconds patience_;

@@ -97,12 +97,23 @@ TEST_F(WeightCacheTest, PutsLayersOfMegabytesSideBySideFromTheFirstIfItExpectsMa
   const Shape shape{12001, 64};
   const int64_t size = shape.elements() * 4;
   std::vector<PackedWeights> layers(12);
-  cache.expect(layers.size() * size);
+  cache.begin_program(layers.size() * size);
   for (int layer = 0; layer < 12; ++layer) layers[layer] = packed(filled_constant(shape, layer + 1), bias);
   EXPECT_EQ(layers[1].get(), layers[0].get() + size);
   for (int layer = 0; layer < 12; ++layer) {
     EXPECT_EQ(std::count(layers[layer].get(), layers[layer].get() + size, static_cast<std::byte>(layer + 1)), size);
   }
+}
+
+TEST_F(WeightCacheTest, LeavesNoHoleForWeightsThatALaterProgramFoldsAfresh) {
+  const Shape shape{1000, 64};
+  cache.begin_program(size_t{8} << 20);
+  const PackedWeights first = packed(filled_constant(shape, 1), bias);
+  cache.begin_program(size_t{8} << 20);
+  EXPECT_EQ(packed(filled_constant(shape, 1), bias), first);
+  const PackedWeights second = packed(filled_constant(shape, 2), bias);
+  EXPECT_EQ(second.get(), first.get() + shape.elements() * 4);
+  EXPECT_EQ(std::count(second.get(), second.get() + shape.elements() * 4, std::byte{2}), shape.elements() * 4);
 }
 
 }  // namespace

@@ -3,12 +3,9 @@
 import re
 import subprocess
 
-import pytest
-
 from support import BUILD
 
 
-@pytest.mark.skipif(BUILD.name == "dev", reason="a dev build keeps CMake's own run paths")
 def test_no_run_path_leads_to_the_current_folder():
     for path in [BUILD / "junco", *BUILD.glob("lib*.so")]:
         dynamic = subprocess.check_output(["readelf", "--dynamic", path], text=True)

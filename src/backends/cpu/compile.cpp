@@ -6,6 +6,7 @@
 #include "backends/cpu/steps/factories.h"
 #include "backends/cpu/steps/line_step.h"
 #include "backends/reference_step.h"
+#include "base/fail.h"
 #include "ops/nn/decompress.h"
 
 namespace junco::cpu {
@@ -96,15 +97,15 @@ PackedWeights Fusion::packed_weights(std::string_view layout, size_t size, const
     const Node* source = id == no_value ? nullptr : producer(id);
     if (source != nullptr && source->as<Decompress>() != nullptr) sources.push_back(source);
   }
-  const std::string target =
-      std::string(isa().name) + (isa().half != nullptr || isa().float16 != nullptr ? " half " : " full ");
-  return state_.weights.find_or_pack({graph(), node(), sources, target + std::string(layout)}, size, pack);
+  const char* precision = isa().half != nullptr || isa().float16 != nullptr ? "half" : "full";
+  return state_.weights.find_or_pack(
+      {graph(), node(), sources, text("{} {} {} {}", isa().name, precision, size, layout)}, size, pack);
 }
 
 Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* pool) {
   ThreadPool single_thread(1);
   const size_t weight_bytes = constant_bytes(graph);
-  weights.expect(weight_bytes);
+  weights.begin_program(weight_bytes);
   // Waking the workers pays only for weights of some size.
   ThreadPool& packers = pool != nullptr && weight_bytes >= size_t{1} << 20 ? *pool : single_thread;
   SharedScratch scratch;

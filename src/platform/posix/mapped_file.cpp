@@ -126,10 +126,10 @@ void MappedFile::replace_with_copy(size_t offset, size_t size) {
   if (pages == nullptr) fail_to("read");
   const auto unmap = [size](void* start) { munmap(start, size); };
   std::unique_ptr<void, decltype(unmap)> copy(pages, unmap);
-  auto* const bytes = static_cast<std::byte*>(pages);
+  const std::span bytes(static_cast<std::byte*>(pages), size);
   // What stays of a file is mostly embedding tables, whose lookups gain nothing from huge pages.
-  HugePageFaults(std::chrono::milliseconds(0)).populate(bytes, size, bytes + size);
-  read_at(offset, {bytes, size});
+  HugePageFaults(std::chrono::milliseconds(0)).populate(bytes, bytes);
+  read_at(offset, bytes);
   check();
   // Other threads may be reading these addresses.
   if (!move_pages(pages, size, start_ + offset)) fail_to("read");

@@ -33,21 +33,23 @@ void* allocate_huge_pages(size_t size, size_t offset) {
   return pages + lead;
 }
 
-void HugePageFaults::populate([[maybe_unused]] std::byte* start, [[maybe_unused]] size_t size,
-                              [[maybe_unused]] const std::byte* limit) {
+void HugePageFaults::populate([[maybe_unused]] std::span<std::byte> mapping,
+                              [[maybe_unused]] std::span<std::byte> part) {
 #ifdef MADV_HUGEPAGE
   constexpr std::chrono::microseconds time_of_small_pages(1500);
-  for (std::byte* page = start + -reinterpret_cast<uintptr_t>(start) % huge_page_size;
-       page < start + size && limit - page >= ptrdiff_t{huge_page_size}; page += huge_page_size) {
-    const bool stays_small = patience_.count() < 0;
-    // Once one small page is there, the others are small too.
-    if (stays_small) madvise(page, huge_page_size, MADV_NOHUGEPAGE);
+  const auto room = static_cast<size_t>(mapping.data() + mapping.size() - part.data());
+  bool stays_small = false;
+  for (size_t at = -reinterpret_cast<uintptr_t>(part.data()) % huge_page_size;
+       at < part.size() && at + huge_page_size <= room; at += huge_page_size) {
+    // Once one small page is there, its neighbours are small too. Advice for only a part would split the mapping.
+    if (!stays_small && patience_.count() < 0)
+      stays_small = madvise(mapping.data(), mapping.size(), MADV_NOHUGEPAGE) == 0;
     const auto before = std::chrono::steady_clock::now();
-    *static_cast<volatile std::byte*>(page) = std::byte{0};
+    *static_cast<volatile std::byte*>(&part[at]) = std::byte{0};
     patience_ -=
         std::max<std::chrono::nanoseconds>(std::chrono::steady_clock::now() - before - time_of_small_pages, {});
-    if (stays_small) madvise(page, huge_page_size, MADV_HUGEPAGE);
   }
+  if (stays_small) madvise(mapping.data(), mapping.size(), MADV_HUGEPAGE);
 #endif
 }
 

@@ -13,7 +13,7 @@ void free_pages(void* pages, size_t /*size*/) { VirtualFree(pages, 0, MEM_RELEAS
 // Large pages need a privilege that users do not have.
 void* allocate_huge_pages(size_t size, size_t /*offset*/) { return allocate_pages(size); }
 
-void HugePageFaults::populate(std::byte* /*start*/, size_t /*size*/, const std::byte* /*limit*/) {}
+void HugePageFaults::populate(std::span<std::byte> /*mapping*/, std::span<std::byte> /*part*/) {}
 
 void discard_pages(void* start, size_t size) {
   const size_t lead = -reinterpret_cast<uintptr_t>(start) % page_size();

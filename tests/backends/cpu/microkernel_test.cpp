@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 
 #include "support/gemm_problem.h"
 #include "support/random_graph.h"
@@ -135,6 +136,61 @@ TEST(Microkernels, BytesArePairedUnlessTheirSumCanOverflow) {
   EXPECT_EQ(planned(false, 2), "qd8_f32");
   EXPECT_EQ(planned(true, 2), "qd8_f32_pairs");
   EXPECT_EQ(planned(true, 32), "qd8_f32");
+}
+
+TEST(Microkernels, FloatsArePairedWhereLanesWouldBeIdle) {
+  const auto avx512 = std::ranges::find(supported_isas(), "avx512", &Isa::name);
+  if (avx512 == supported_isas().end() || host_cpu().double_pumps_avx512) GTEST_SKIP() << "needs full-width AVX-512";
+  const std::vector<float> weights(size_t{64} * 72);
+  const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), ptrdiff_t{72} * 4};
+  const auto kr_for = [&](int64_t columns) {
+    return plan_gemm(**avx512, {}, {100, columns, 1, 72}, &matrix).kernel().kr;
+  };
+  for (const int columns : {8, 21, 24, 40}) EXPECT_EQ(kr_for(columns), 2) << columns;
+  for (const int columns : {28, 32, 64}) EXPECT_EQ(kr_for(columns), 1) << columns;
+}
+
+TEST(Microkernels, PackingsThatDifferNeverShareALayout) {
+  for (const Isa& isa : isas_to_test()) {
+    for (const ElementType& type : {ElementType{}, ElementType{DType::int8, {{1}, {0}}}}) {
+      for (const int64_t columns : {8, 16, 24, 40, 256}) {
+        std::vector<std::byte> weights(columns * 96 * 4);
+        for (size_t at = 0; at < weights.size(); ++at) weights[at] = static_cast<std::byte>(at % 61);
+        const WeightMatrix matrix{weights.data(), 96 * static_cast<ptrdiff_t>(size_of(type.dtype))};
+        std::map<std::string, std::vector<std::byte>> packings;
+        for (const int64_t rows : {1, 2, 1000}) {
+          const Gemm gemm = plan_gemm(isa, {.weights = type}, {rows, columns, 1, 96}, &matrix);
+          Scratch scratch;
+          const Buffer<std::byte> packed(gemm.packed_size());
+          gemm.pack(matrix, packed.data(), scratch);
+          const std::vector<std::byte> bytes(packed.data(), packed.data() + packed.size());
+          EXPECT_TRUE(packings.emplace(gemm.layout(matrix), bytes).first->second == bytes) << gemm.layout(matrix);
+        }
+      }
+    }
+  }
+}
+
+TEST(Microkernels, AnOddRunOfFloatsKeepsAnInfinityAndReadsNoFurther) {
+  for (const Isa& isa : isas_to_test()) {
+    const std::vector<float> weights(size_t{24} * 33, 2);
+    const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), ptrdiff_t{33} * 4};
+    const Gemm gemm = plan_gemm(isa, {}, {2, 24, 1, 33}, &matrix);
+    Scratch scratch;
+    const Buffer<std::byte> packed(gemm.packed_size());
+    gemm.pack(matrix, packed.data(), scratch);
+    std::vector<float> input(size_t{2} * 33, 1);
+    input[32] = INFINITY;
+    input[33] = NAN;
+    std::vector<float> output(size_t{2} * 24);
+    gemm.multiply(packed.data(),
+                  {.windows = {std::as_bytes(std::span(input)).data(), ptrdiff_t{33} * 4},
+                   .extent = {2},
+                   .output = {std::as_writable_bytes(std::span(output)).data(), ptrdiff_t{24} * 4}},
+                  {0, gemm.panel_count()}, scratch);
+    EXPECT_EQ(std::ranges::count(output, INFINITY), 24) << isa.name;
+    EXPECT_EQ(std::ranges::count_if(output, [](float x) { return std::isnan(x); }), 24) << isa.name;
+  }
 }
 
 TEST(Microkernels, WeightsSpillOnlyWhereFewAreLarge) {

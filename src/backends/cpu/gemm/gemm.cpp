@@ -75,6 +75,7 @@ Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64
       // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
       has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0 &&
                 (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights)),
+      has_unit_scales_(types_.is_dynamic() && std::ranges::equal(types_.weights.quantization.scales, std::array{1.0f})),
       flip_(kernel.operand.bits == 8 && kernel.operand.encoding == GemmElement::signed_integer ? 0x80 : 0),
       input_flip_(flip_of(types_.input.dtype)),
       weight_zero_point_(packed_zero_point(kernel, types_.weights)) {
@@ -113,8 +114,8 @@ bool Gemm::reserve_spills(const WeightMatrix& weights, double share) {
 }
 
 std::string Gemm::layout(const WeightMatrix& weights) const {
-  return text("{} {} {} {}x{}x{} {}", kernel_->prefix, kernel_->isa, kernel_->weight.bits, columns_, segments_, run_,
-              weights.k_major);
+  return text("{} {} {} {} {}x{}x{} {}", kernel_->prefix, kernel_->isa, kernel_->kr, kernel_->weight.bits, columns_,
+              segments_, run_, weights.k_major);
 }
 
 DynamicQuantParams Gemm::dynamic_quant(float min, float max) const {
@@ -259,8 +260,9 @@ int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, In
       __builtin_prefetch(panels_.data() + std::min(index + 2, panels.end));
       GemmArgs& stream = streams[count++];
       aim_at(panels_[index], packed, origin, stream);
-      if (!has_bias_) stream.bias = zeros.data();
-      if (kernel_->kind == GemmKind::qd8_f32_blocks) stream.scales = ones.data();
+      // An 8-bit output's bias holds the correction for the zero point.
+      if (!has_bias_ && kernel_->kind != GemmKind::q8) stream.bias = zeros.data();
+      if (has_unit_scales_) stream.scales = ones.data();
     }
     kernel_->gemv(streams.data(), count);
   }

@@ -150,7 +150,7 @@ class Gemm {
   void flip_input() { input_flip_ ^= 0x80; }
 
   /// Promises that the weights have no bias, so that the GEMV need not read zeros from memory.
-  void omit_bias() { has_bias_ = kernel_->kind == GemmKind::q8; }
+  void omit_bias() { has_bias_ = false; }
 
   /// Converts rows of activations to the microkernel's operands. Only dynamic quantisation uses `quant`.
   void stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const;
@@ -183,7 +183,8 @@ class Gemm {
   int64_t run_;
   int64_t depth_;
   bool has_gemv_;
-  bool has_bias_ = true;  // For 8-bit outputs, it includes the correction for the zero point.
+  bool has_bias_ = true;
+  bool has_unit_scales_;  // As weights do that have a scale for each block.
   uint8_t flip_;
   uint8_t input_flip_;
   int32_t weight_zero_point_;

@@ -52,7 +52,7 @@ struct Streams {
   JUNCO_INLINE void finish(ptrdiff_t end) const {
     constexpr int ahead = 512;
     for (int s = 0; s < count; ++s) {
-      for (const ptrdiff_t last = end + ahead; end < last; end += 64) prefetch<64>(end);
+      for (int at = s * ahead; at < (s + 1) * ahead; at += 64) prefetch<64>(end + at);
       finish_gemv<Kind>(sums[s], panels[s]);
     }
   }
