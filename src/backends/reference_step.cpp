@@ -15,7 +15,10 @@ class ReferenceStep final : public Step {
     std::ranges::remove_copy(node.inputs, std::back_inserter(inputs), no_value);
     outputs = node.outputs;
     operands_.insert(operands_.end(), outputs.begin(), outputs.end());
-    for (const ValueId id : operands_) values_.push_back(id == no_value ? Value{} : graph[id]);
+    values_.resize(operands_.size());
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      if (operands_[i] != no_value) values_[i] = graph[operands_[i]];
+    }
   }
 
   void run(const StepContext& context) const override {

@@ -54,12 +54,6 @@ struct MappedBlock {
   std::shared_ptr<std::byte> pages;
 };
 
-template <typename Block, typename... Arguments>
-std::shared_ptr<std::byte> make_block(const Arguments&... arguments) {
-  const auto block = std::make_shared<const Block>(arguments...);
-  return {block, block->start()};
-}
-
 }  // namespace
 
 std::shared_ptr<std::byte> map_bytes(size_t size, bool huge) {

@@ -17,6 +17,13 @@ std::shared_ptr<std::byte> allocate_untouched_bytes(size_t size);
 /// Zeroed pages straight from the system. They are not counted against the `ResourceBudget`.
 std::shared_ptr<std::byte> map_bytes(size_t size, bool huge);
 
+/// A pointer to the `start()` of a new `Block`, which it keeps alive.
+template <typename Block, typename... Arguments>
+std::shared_ptr<std::byte> make_block(const Arguments&... arguments) {
+  const auto block = std::make_shared<const Block>(arguments...);
+  return {block, block->start()};
+}
+
 /// An aligned, zero-initialised array. Copies share the elements.
 template <typename T>
 class Buffer {

@@ -46,11 +46,11 @@ std::shared_ptr<std::byte> HugePageAllocator::allocate(size_t size) {
     slab_ = slab = map_bytes(slab_size, true);
     slab_used_ = 0;
   }
-  const auto block = std::make_shared<const SlabBlock>(slab, slab_used_, size);
+  std::shared_ptr<std::byte> block = make_block<SlabBlock>(slab, slab_used_, size);
   const auto taken = static_cast<size_t>(round_up(static_cast<int64_t>(size), buffer_alignment));
-  faults_.populate({slab.get(), slab_size}, {block->start(), taken});
+  faults_.populate({slab.get(), slab_size}, {block.get(), taken});
   slab_used_ += taken;
-  return {block, block->start()};
+  return block;
 }
 
 }  // namespace junco

@@ -1,7 +1,5 @@
 #include "runtime/step_prefetcher.h"
 
-#include <algorithm>
-
 namespace junco {
 
 StepPrefetcher::StepPrefetcher(const Graph& graph, const Steps& steps, const MemoryPlan& plan) {

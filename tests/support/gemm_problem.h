@@ -33,6 +33,13 @@ inline bool has_block_scales(const GemmMicrokernel& row) {
          (row.kind == GemmKind::f32 && row.stored.encoding == GemmElement::signed_integer);
 }
 
+inline Buffer<std::byte> packed_for(const Gemm& gemm, const WeightMatrix& weights) {
+  Scratch scratch;
+  const Buffer<std::byte> packed(gemm.packed_size());
+  gemm.pack(weights, packed.data(), scratch);
+  return packed;
+}
+
 /// Random operands for one microkernel, staged and packed. The test and the benchmark of the table share it.
 class GemmProblem {
  public:
@@ -73,7 +80,7 @@ class GemmProblem {
       const auto weight_size = static_cast<ptrdiff_t>(size_of(types.weights.dtype));
       const WeightMatrix weights{stored.data(), sizes.segments * stored_run * weight_size, false, bias.data()};
       if (kernel.packer == &weight_spill_packer) gemm_.reserve_spills(weights, 4);
-      pack(weights);
+      packed_ = packed_for(gemm_, weights);
     }
 
     const int64_t runs = sizes.m * sizes.segments;
@@ -118,12 +125,6 @@ class GemmProblem {
   }
 
  private:
-  void pack(const WeightMatrix& weights) {
-    Scratch scratch;
-    packed_ = Buffer<std::byte>(gemm_.packed_size());
-    gemm_.pack(weights, packed_.data(), scratch);
-  }
-
   static GemmTypes types_for(const GemmMicrokernel& kernel, const Sizes& sizes) {
     GemmTypes types = plain_types_for(kernel.kind, sizes.weight_zero_point);
     types.compression.stored = kernel.stored;
@@ -177,13 +178,13 @@ class GemmProblem {
       halves.push_back(to_float16(block_scales_.emplace_back(static_cast<float>(random_number(3)) / 2)));
     const std::vector<int32_t> zero_points(halves.size(), sizes_.weight_zero_point);
     const bool is_half = layout.scale_bits == 16;
-    pack({.data = stored.data(),
-          .pitch = pitch,
-          .bias = bias,
-          .block_scales =
-              is_half ? std::as_bytes(std::span(halves)).data() : std::as_bytes(std::span(block_scales_)).data(),
-          .scale_type = is_half ? DType::float16 : DType::float32,
-          .zero_points = layout.has_zero_points ? zero_points.data() : nullptr});
+    packed_ = packed_for(gemm_, {.data = stored.data(),
+                                 .pitch = pitch,
+                                 .bias = bias,
+                                 .block_scales = is_half ? std::as_bytes(std::span(halves)).data()
+                                                         : std::as_bytes(std::span(block_scales_)).data(),
+                                 .scale_type = is_half ? DType::float16 : DType::float32,
+                                 .zero_points = layout.has_zero_points ? zero_points.data() : nullptr});
   }
 
   /// Rows of `count` random numbers, padded with zeros to `pitch` elements. `numbers` gets them without the padding.

@@ -13,6 +13,11 @@ inline Rows rows_of(const StepContext& context, ValueId id) {
   return {context.views[id].data, context.views[id].pitch};
 }
 
+/// Rows that kernels only read. With no pitch, one row is repeated.
+inline Rows constant_rows(const void* elements, ptrdiff_t pitch = 0) {
+  return {static_cast<std::byte*>(const_cast<void*>(elements)), pitch};
+}
+
 /// `rows`, starting at row `row` and byte `offset`.
 inline Rows from(Rows rows, int64_t row, ptrdiff_t offset = 0) {
   return {rows.data + row * rows.pitch + offset, rows.pitch};

@@ -60,9 +60,24 @@ void remove_dead_steps(const Graph& graph, Steps& steps) {
   std::erase(steps, nullptr);
 }
 
+/// For each step, the one that writes its first input if nothing else reads that, or -1.
+std::vector<int> find_feeders(const Graph& graph, const Steps& steps) {
+  std::vector<int> reads(graph.values.size());
+  std::vector<int> producers(graph.values.size(), -1);
+  for (const ValueId id : graph.outputs) ++reads[id];
+  for (int index = 0; index < std::ssize(steps); ++index) {
+    for (const ValueId id : steps[index]->inputs) ++reads[id];
+    for (const ValueId id : steps[index]->outputs) producers[id] = index;
+  }
+  std::vector<int> feeders;
+  feeders.reserve(steps.size());
+  for (const auto& step : steps)
+    feeders.push_back(!step->inputs.empty() && reads[step->inputs[0]] == 1 ? producers[step->inputs[0]] : -1);
+  return feeders;
+}
+
 /// Makes one `LineStep` pass bytes to another with the sign that the second prefers.
-void agree_on_signs(const Graph& graph, const Steps& steps) {
-  const std::vector<int> feeders = find_feeders(graph, steps);
+void agree_on_signs(const Steps& steps, std::span<const int> feeders) {
   for (size_t index = 0; index < steps.size(); ++index) {
     auto* reader = dynamic_cast<LineStep*>(steps[index].get());
     if (reader == nullptr || feeders[index] < 0 || !reader->prefers_flipped_input()) continue;
@@ -139,8 +154,9 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
   }
   remove_dead_steps(graph, steps);
   note_next_weights(steps);
-  agree_on_signs(graph, steps);
-  tile_depth_first(graph, steps);
+  const std::vector<int> feeders = find_feeders(graph, steps);
+  agree_on_signs(steps, feeders);
+  tile_depth_first(steps, feeders);
   return steps;
 }
 

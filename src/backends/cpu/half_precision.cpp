@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "backends/cpu/kernels/api.h"
+#include "backends/cpu/common.h"
 #include "backends/cpu/steps/factories.h"
 #include "base/resource_budget.h"
 #include "ops/elementwise/binary.h"
@@ -130,8 +130,7 @@ class Converter {
     ResourceBudget::spend(static_cast<int64_t>(graph_[half].byte_size()));
     const Buffer<std::byte> elements(graph_[half].byte_size());
     isa_.vector->conversions(Storage::float16)
-        .narrow({const_cast<std::byte*>(graph_[id].constant.get())}, {elements.data()},
-                {1, graph_[id].shape.elements()}, {});
+        .narrow(constant_rows(graph_[id].constant.get()), {elements.data()}, {1, graph_[id].shape.elements()}, {});
     graph_[half].constant = elements.bytes();
     return half;
   }

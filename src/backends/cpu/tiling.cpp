@@ -144,23 +144,7 @@ LineStep* as_stage(const std::unique_ptr<Step>& step) {
 
 }  // namespace
 
-std::vector<int> find_feeders(const Graph& graph, const Steps& steps) {
-  std::vector<int> reads(graph.values.size());
-  std::vector<int> producers(graph.values.size(), -1);
-  for (const ValueId id : graph.outputs) ++reads[id];
-  for (int index = 0; index < std::ssize(steps); ++index) {
-    for (const ValueId id : steps[index]->inputs) ++reads[id];
-    for (const ValueId id : steps[index]->outputs) producers[id] = index;
-  }
-  std::vector<int> feeders;
-  feeders.reserve(steps.size());
-  for (const auto& step : steps)
-    feeders.push_back(!step->inputs.empty() && reads[step->inputs[0]] == 1 ? producers[step->inputs[0]] : -1);
-  return feeders;
-}
-
-void tile_depth_first(const Graph& graph, Steps& steps) {
-  const std::vector<int> feeders = find_feeders(graph, steps);
+void tile_depth_first(Steps& steps, std::span<const int> feeders) {
   // A chain runs where its last step stood. That is safe, as nothing but the chain reads what the others write.
   std::vector<std::vector<int>> chains(steps.size());
   for (int index = 0; index < std::ssize(steps); ++index) {

@@ -13,15 +13,16 @@ namespace junco {
 struct EmbeddingLookup final : Composite {
   void expand(const Operands& in, Editor& editor) const override {
     require_rank(in[0], 1, "indices");
-    const ElementType type = in[1].type;
-    const Quantization& quantization = type.quantization;
-    if (type.dtype == in.result().dtype) return editor.emit_to(in.output_id(), Gather(0, 0), {in.id(1), in.id(0)});
-    if (!quantization.per_axis())
+    const DType dtype = in[1].dtype();
+    // Emitting a node moves the graph's values, and a vocabulary's scales are too many to copy for nothing.
+    const auto quantization = [&]() -> const Quantization& { return in[1].type.quantization; };
+    if (dtype == in.result().dtype) return editor.emit_to(in.output_id(), Gather(0, 0), {in.id(1), in.id(0)});
+    if (!quantization().per_axis())
       return emit_converted(editor, editor.emit(Gather(0, 0), {in.id(1), in.id(0)}), in.output_id());
 
-    require_support(quantization.axis == 0, "the table's scales must be along axis 0, but are along {}",
-                    quantization.axis);
-    Shape column{std::ssize(quantization.scales)};
+    require_support(quantization().axis == 0, "the table's scales must be along axis 0, but are along {}",
+                    quantization().axis);
+    Shape column{std::ssize(quantization().scales)};
     require(in[1].shape.rank() > 0 && in[1].shape[0] == column[0], "there are {} scales for a table of shape {}",
             column[0], in[1].shape);
     while (column.rank() < in[1].shape.rank()) column.push_back(1);
@@ -29,11 +30,11 @@ struct EmbeddingLookup final : Composite {
       const ValueId all = computed_constant<float>(editor, column, [&](int64_t row) { return numbers[row]; });
       return TensorExpr{&editor, editor.emit(Gather(0, 0), {all, in.id(0)})};
     };
-    const ValueId integers = editor.emit(Gather(0, 0), {in.id(1), in.id(0)}, ElementType{type.dtype, {{1}, {0}}});
+    const ValueId integers = editor.emit(Gather(0, 0), {in.id(1), in.id(0)}, ElementType{dtype, {{1}, {0}}});
     TensorExpr rows{&editor, as_float(editor, integers)};
-    if (std::ranges::any_of(quantization.zero_points, std::identity()))
-      rows = rows - of_each_row(quantization.zero_points);
-    emit_converted(editor, (rows * of_each_row(quantization.scales)).id, in.output_id());
+    if (std::ranges::any_of(quantization().zero_points, std::identity()))
+      rows = rows - of_each_row(quantization().zero_points);
+    emit_converted(editor, (rows * of_each_row(quantization().scales)).id, in.output_id());
   }
 };
 

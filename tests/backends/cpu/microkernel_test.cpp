@@ -160,9 +160,7 @@ TEST(Microkernels, PackingsThatDifferNeverShareALayout) {
         std::map<std::string, std::vector<std::byte>> packings;
         for (const int64_t rows : {1, 2, 1000}) {
           const Gemm gemm = plan_gemm(isa, {.weights = type}, {rows, columns, 1, 96}, &matrix);
-          Scratch scratch;
-          const Buffer<std::byte> packed(gemm.packed_size());
-          gemm.pack(matrix, packed.data(), scratch);
+          const Buffer<std::byte> packed = packed_for(gemm, matrix);
           const std::vector<std::byte> bytes(packed.data(), packed.data() + packed.size());
           EXPECT_TRUE(packings.emplace(gemm.layout(matrix), bytes).first->second == bytes) << gemm.layout(matrix);
         }
@@ -176,9 +174,8 @@ TEST(Microkernels, AnOddRunOfFloatsKeepsAnInfinityAndReadsNoFurther) {
     const std::vector<float> weights(size_t{24} * 33, 2);
     const WeightMatrix matrix{std::as_bytes(std::span(weights)).data(), ptrdiff_t{33} * 4};
     const Gemm gemm = plan_gemm(isa, {}, {2, 24, 1, 33}, &matrix);
+    const Buffer<std::byte> packed = packed_for(gemm, matrix);
     Scratch scratch;
-    const Buffer<std::byte> packed(gemm.packed_size());
-    gemm.pack(matrix, packed.data(), scratch);
     std::vector<float> input(size_t{2} * 33, 1);
     input[32] = INFINITY;
     input[33] = NAN;

@@ -17,7 +17,7 @@ void pack_bf16(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel
   const int64_t nr = panel.tile.nr;
   const int64_t count = panel.columns.size();
   const int64_t k = gemm.segments() * gemm.run();
-  const Rows matrix{const_cast<std::byte*>(weights.data), weights.pitch};
+  const Rows matrix = weights.rows();
   const Rows columns =
       weights.k_major ? Rows{scratch.take<std::byte>(count * k * 4).data(), k * 4} : from(matrix, panel.columns.begin);
   if (weights.k_major) transpose_words(from(matrix, 0, panel.columns.begin * 4), columns, {k, count});

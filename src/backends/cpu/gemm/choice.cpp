@@ -65,7 +65,7 @@ std::optional<Gemm> plan_with_spills(const Isa& isa, const GemmTypes& types, con
   const auto gemm_if = [&](bool suits, bool (*accepts)(const GemmMicrokernel&)) -> std::optional<Gemm> {
     const GemmMicrokernel* row = suits ? cheapest_row(isa, types, accepts) : nullptr;
     if (row == nullptr) return std::nullopt;
-    return Gemm(isa, *row, types, shape.columns, shape.segments, shape.run, one_row);
+    return Gemm(isa, *row, types, shape.columns, shape.segments, shape.run, one_row, weights.bias != nullptr);
   };
   if (cheapest_row(isa, types, spills_ninth_bits) != nullptr) {
     const bool has_zero_point = quant_of(types.weights).zero_point != 128;
@@ -102,17 +102,16 @@ const Isa& isa_for_columns(const Isa& widest, int64_t columns) {
 }
 
 const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row) {
-  return cheapest_row(isa, types, [&](const GemmMicrokernel& row) {
-    return (one_row || row.tiles[0].mr > 1) && row.center == nullptr && !spills_weights(row) && !pairs_bytes(row) &&
-           !pairs_floats(row);
-  });
+  return cheapest_row(
+      isa, types, [&](const GemmMicrokernel& row) { return (one_row || row.tiles[0].mr > 1) && row.suits_any_layer; });
 }
 
 Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape, const WeightMatrix* weights) {
   const bool one_row = shape.rows == 1;
   const int64_t depth = shape.segments * shape.run;
   const auto gemm_of = [&](const Isa& isa, const GemmMicrokernel& row, const GemmTypes& with) {
-    return Gemm(isa, row, with, shape.columns, shape.segments, shape.run, one_row);
+    return Gemm(isa, row, with, shape.columns, shape.segments, shape.run, one_row,
+                weights == nullptr || weights->bias != nullptr);
   };
   const Isa& isa = isa_for_columns(widest, shape.columns);
   const bool is_plain = types.compression.stored.bits == 0;

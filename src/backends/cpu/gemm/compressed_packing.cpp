@@ -81,7 +81,7 @@ void pack_compressed(const Gemm& gemm, const WeightMatrix& weights, const Panel&
   const Compression& layout = pieces.layout;
   const int bits = layout.stored.bits;
   const int64_t nr = panel.tile.nr;
-  Rows columns = from({const_cast<std::byte*>(weights.data), weights.pitch}, panel.columns.begin);
+  Rows columns = from(weights.rows(), panel.columns.begin);
   std::byte* next = packed + panel.offset;
   if (bits == 16) {
     transposed_part(gemm, columns, panel, pieces.count * pieces.length, 2, next);
@@ -91,7 +91,7 @@ void pack_compressed(const Gemm& gemm, const WeightMatrix& weights, const Panel&
     return transposed_part(gemm, rows, panel, count, size, scratch.take<std::byte>(nr * count * size).data());
   };
   const auto by_block = [&](const void* array, int64_t size) {
-    const Rows rows{static_cast<std::byte*>(const_cast<void*>(array)), pieces.count * size};
+    const Rows rows = constant_rows(array, pieces.count * size);
     return array == nullptr ? Rows{} : transposed(from(rows, panel.columns.begin), pieces.count, size);
   };
   if (pieces.length * bits % 32 != 0) columns = align_pieces(columns, panel.columns.size(), pieces, scratch);

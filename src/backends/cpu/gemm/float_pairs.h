@@ -68,6 +68,7 @@ constexpr GemmMicrokernel float_pairs_row() {
   GemmMicrokernel row{"f32_pairs",       JUNCO_ISA_NAME,     GemmKind::f32,
                       FloatMac::operand, FloatMac::weight,   FloatMac::accumulator,
                       FloatPairMac::kr,  &float_pair_packer, 1};
+  row.suits_any_layer = false;
   for (const auto run : {gemm_of_float_pairs<1>, gemm_of_float_pairs<2>, gemm_of_float_pairs<3>}) {
     row.tiles[row.tile_count] = {float_pair_mr, (row.tile_count + 1) * lanes / 2, run};
     ++row.tile_count;

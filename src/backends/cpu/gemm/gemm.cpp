@@ -64,7 +64,7 @@ Gemm::Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t s
            columns, segments, run) {}
 
 Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64_t columns, int64_t segments,
-           int64_t run, bool one_row)
+           int64_t run, bool one_row, bool has_bias)
     : isa_(&isa),
       kernel_(&kernel),
       types_(std::move(types)),
@@ -75,6 +75,7 @@ Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64
       // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
       has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0 &&
                 (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights)),
+      has_bias_(has_bias),
       has_unit_scales_(types_.is_dynamic() && std::ranges::equal(types_.weights.quantization.scales, std::array{1.0f})),
       flip_(kernel.operand.bits == 8 && kernel.operand.encoding == GemmElement::signed_integer ? 0x80 : 0),
       input_flip_(flip_of(types_.input.dtype)),

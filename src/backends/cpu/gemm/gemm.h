@@ -49,6 +49,8 @@ struct WeightMatrix {
   const std::byte* block_scales = nullptr;  ///< [N][blocks], as are the zero points.
   DType scale_type = DType::float32;
   const int32_t* zero_points = nullptr;
+
+  Rows rows() const { return constant_rows(data, pitch); }
 };
 
 /// The columns that one call of a microkernel computes.
@@ -79,16 +81,16 @@ inline bool takes_weight_zero_point(const GemmMicrokernel& row) {
   return subtracts_weight_zero_point(row) || row.sum_windows != nullptr || row.center != nullptr;
 }
 
-/// The cheapest row of `isa`'s table that can multiply `types`, or null. `one_row` promises that M is always 1. Rows
-/// whose speed depends on the weights or the activations are left to `plan_gemm`.
+/// The cheapest row of `isa`'s table that suits any layer of `types`, or null. `one_row` promises that M is always 1.
 const GemmMicrokernel* choose_microkernel(const Isa& isa, const GemmTypes& types, bool one_row = false);
 
 /// Packs the weights of one layer with N = `columns`, and runs a microkernel on them. K is made of `segments` runs of
 /// `run` adjacent operands, and each run is padded to a multiple of KR.
 class Gemm {
  public:
+  /// Without `has_bias`, the GEMV does not read a bias of zeros from memory.
   Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64_t columns, int64_t segments, int64_t run,
-       bool one_row = false);
+       bool one_row = false, bool has_bias = true);
 
   /// Chooses the instruction set and the microkernel.
   Gemm(const Isa& widest, const GemmTypes& types, int64_t columns, int64_t segments, int64_t run);
@@ -149,9 +151,6 @@ class Gemm {
   bool prefers_flipped_input() const { return can_read_bytes_in_place() && input_flip_ != flip_; }
   void flip_input() { input_flip_ ^= 0x80; }
 
-  /// Promises that the weights have no bias, so that the GEMV need not read zeros from memory.
-  void omit_bias() { has_bias_ = false; }
-
   /// Converts rows of activations to the microkernel's operands. Only dynamic quantisation uses `quant`.
   void stage(Rows input, Rows operands, Extent extent, const DynamicQuantParams& quant, Scratch& scratch) const;
 
@@ -183,7 +182,7 @@ class Gemm {
   int64_t run_;
   int64_t depth_;
   bool has_gemv_;
-  bool has_bias_ = true;
+  bool has_bias_;
   bool has_unit_scales_;  // As weights do that have a scale for each block.
   uint8_t flip_;
   uint8_t input_flip_;

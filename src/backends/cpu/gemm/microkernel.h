@@ -150,6 +150,9 @@ struct GemmMicrokernel {
 
   bool saturates_pairs = false;  ///< Whether two products share a 16-bit sum, as maddubs.h explains.
 
+  /// False if it is right, or fast, for only some weights or activations. `plan_gemm` has a rule for each such row.
+  bool suits_any_layer = true;
+
   /// A tile for each multiple of the first one's NR. All but the widest serve panels with fewer columns.
   GemmTile tiles[4] = {};
   int tile_count = 0;

@@ -21,7 +21,7 @@ void pack_copy(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel
                Scratch& /*scratch*/) {
   const int64_t steps = gemm.segments() * gemm.depth();
   const int64_t count = panel.columns.size();
-  const Rows source{const_cast<std::byte*>(weights.data), weights.pitch};
+  const Rows source = weights.rows();
   const Rows target{packed + panel.offset, panel.tile.nr * group_bytes(gemm)};
   if (count < panel.tile.nr) std::memset(target.data, 0, steps * target.pitch);
   if (weights.k_major) {
@@ -78,7 +78,7 @@ void pack_q8(const Gemm& gemm, const WeightMatrix& weights, const Panel& panel, 
   const int64_t count = panel.columns.size();
   const int64_t run = gemm.run();
   const int64_t k = gemm.segments() * run;
-  Rows source = from({const_cast<std::byte*>(weights.data), weights.pitch}, weights.k_major ? 0 : panel.columns.begin);
+  Rows source = from(weights.rows(), weights.k_major ? 0 : panel.columns.begin);
   if (weights.k_major) {
     const Rows transposed{scratch.take<std::byte>(count * k).data(), k};
     gemm.isa().vector->transpose(1)(from(source, 0, panel.columns.begin), transposed, {k, count});

@@ -28,6 +28,7 @@ constexpr GemmMicrokernel microkernel(const char* prefix, const Packer& packer, 
     row.stage = stage<Mac::size>;
   if constexpr (Mac::size == 1 && DotMac::size == 1) row.sum_windows = sum_windows<DotMac>;
   if constexpr (PairsBytes<Mac>) row.sum_windows = sum_windows<Mac>;
+  row.suits_any_layer = !HasSpills<Mac> && !PairsBytes<Mac>;
   if constexpr (IsInOrder<Mac>) {
     row.cost = 1.1 * cost;
     row.in_order_cost = 0.8 * cost;
@@ -99,6 +100,7 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
 #endif
   GemmMicrokernel row = microkernel<Kind, Mac>(prefix, compressed_packer, 1);
   row.sum_windows = nullptr;
+  row.suits_any_layer = true;  // Narrow weights overflow no pair.
   row.stored = {GemmElement::signed_integer, Bits};
   row.expand = expand_integers<Mac, Bits>;
   row.reorder = reorder_fields<Bits>;
@@ -121,6 +123,13 @@ constexpr GemmMicrokernel maddubs(const char* prefix) {
     row.center = center_operands;
     row.gemv = gemv<CenteredMac, Kind, max_tile_vectors<Mac>>;
   }
+  return row;
+}
+#elif defined(JUNCO_HAS_VNNI)
+/// The usual tiles, for weights whose zero point leaves a few of them nine bits wide.
+constexpr GemmMicrokernel ninth_bit_spills() {
+  GemmMicrokernel row = microkernel<GemmKind::q8, GemmMac>("q8_spill", weight_spill_packer, 1);
+  row.suits_any_layer = false;
   return row;
 }
 #endif
@@ -152,8 +161,8 @@ constexpr GemmMicrokernel gemm_table[] = {
     maddubs<GemmKind::qd8_f32, SplitMac<CenteredMac>>("qd8_f32_centered_split"),
     maddubs<GemmKind::q8, SplitMac<CappedMac>>("q8_capped_split"),
 #endif
-#elif defined(JUNCO_HAS_VNNI)  // The same tiles, for weights whose zero point leaves a few of them nine bits wide.
-    microkernel<GemmKind::q8, GemmMac>("q8_spill", weight_spill_packer, 1),
+#elif defined(JUNCO_HAS_VNNI)
+    ninth_bit_spills(),
 #elif defined(JUNCO_HAS_BYTE_PAIRS)             // A step takes twice as long as `smlal`'s, for four times as much of K.
     with_gemv<GemmKind::q8, BytePairMac>("q8_pairs", byte_pair_packer, 2),
     with_gemv<GemmKind::qd8_f32, BytePairMac>("qd8_f32_pairs", byte_pair_packer, 2),

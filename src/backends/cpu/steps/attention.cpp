@@ -20,10 +20,8 @@ constexpr size_t mask_spans_input = 4;
 StridedMatrix with_adjacent_rows(const StridedMatrix& matrix, CopyKernel copy_rows, Scratch& scratch) {
   if (matrix.column_stride != 1 || matrix.columns == 1 || matrix.row_stride <= matrix.columns) return matrix;
   float* const copy = scratch.take<float>(matrix.rows * matrix.columns).data();
-  const auto rows = [](const float* data, int64_t stride) {
-    return Rows{reinterpret_cast<std::byte*>(const_cast<float*>(data)), stride * 4};
-  };
-  copy_rows(rows(matrix.data, matrix.row_stride), rows(copy, matrix.columns), {matrix.rows, matrix.columns * 4});
+  copy_rows(constant_rows(matrix.data, matrix.row_stride * 4), {reinterpret_cast<std::byte*>(copy), matrix.columns * 4},
+            {matrix.rows, matrix.columns * 4});
   return {copy, matrix.rows, matrix.columns, matrix.columns, 1};
 }
 

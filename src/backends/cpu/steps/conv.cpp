@@ -54,7 +54,6 @@ class ConvStep final : public LineStep {
     // One row waits for its weights, which come from memory at about eight bytes a cycle unless they are small.
     if (gemm_.packed_size() > 2 * cache_budget().l1) cycles = std::max(cycles, gemm_.packed_size() / 8);
 
-    if (weights.bias == nullptr) gemm_.omit_bias();
     packed_ =
         fusion.packed_weights(gemm_.layout(weights), geometry.groups * gemm_.packed_size(), [&](std::byte* packed) {
           for (int64_t group = 0; group < geometry.groups; ++group) {

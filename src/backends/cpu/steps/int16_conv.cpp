@@ -80,7 +80,7 @@ class Int16DepthwiseStep final : public Int16Step {
         for (int64_t pixel = line.begin; pixel < line.end; ++pixel) {
           sum_window(activations(context), pixel, sums);
           add_sums_({.sums = {std::as_writable_bytes(sums).data()},
-                     .earlier = constant_row(biases_.data()),
+                     .earlier = constant_rows(biases_.data()),
                      .extent = {1, columns_},
                      .output = from(output, pixel),
                      .scales = scales_.data()});
@@ -172,7 +172,7 @@ class Int16GemmStep final : public Int16Step {
   /// The windows of `count` output pixels as rows (im2col). They are copied only if the input's rows will not do.
   Rows stage(const int16_t* image, int64_t first, int64_t count, Scratch& scratch) const {
     const int64_t length = gemm_.padded_depth();
-    if (is_pointwise_ && length == depth_) return {constant_row(image + first * depth_).data, 2 * length};
+    if (is_pointwise_ && length == depth_) return constant_rows(image + first * depth_, 2 * length);
     const std::span<int16_t> windows = scratch.take<int16_t>(count * length);
     for (int64_t row = 0; row < count; ++row) {
       const std::span<int16_t> window = windows.subspan(row * length, length);

@@ -46,7 +46,7 @@ const GemmTile& Int16Gemm::tile_at(int64_t column) const {
 void Int16Gemm::pack(const std::byte* weights, bool k_major, std::byte* packed, Scratch& scratch) const {
   const Scratch::Frame frame(scratch);
   const ptrdiff_t group = kernel_->kr * weight_size_;
-  const Rows source{constant_row(weights).data, (k_major ? columns_ : depth_) * weight_size_};
+  const Rows source = constant_rows(weights, (k_major ? columns_ : depth_) * weight_size_);
   const ptrdiff_t pitch = padded_depth_ * weight_size_;
   const bool is_staged = k_major || padded_depth_ != depth_;
   const std::span<std::byte> room = scratch.take<std::byte>(is_staged ? panel_width() * pitch : 0);
@@ -77,7 +77,7 @@ void Int16Gemm::multiply(const Args& args, Interval columns, Scratch& scratch) c
   for (int64_t column = columns.begin; column < columns.end; column += panel_width()) {
     const GemmTile& tile = tile_at(column);
     const Extent extent{args.rows, std::min<int64_t>(columns_ - column, tile.nr)};
-    Rows earlier = constant_row(args.biases + column);
+    Rows earlier = constant_rows(args.biases + column);
     const auto add_piece = [&](Interval piece, WeightPart part) {
       vector_->unpack_weights(args.packed + (column * padded_depth_ + piece.begin * tile.nr) * weight_size_, unpacked,
                               piece.size() * tile.nr, part);

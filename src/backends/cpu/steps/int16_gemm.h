@@ -7,9 +7,6 @@
 
 namespace junco::cpu {
 
-/// One row that kernels only read, repeated for any number of rows.
-inline Rows constant_row(const void* elements) { return {static_cast<std::byte*>(const_cast<void*>(elements)), 0}; }
-
 /// Multiplies int16 activations by int8 or int16 weights, exactly, with the `s16_s32` microkernel.
 ///
 /// Such sums overflow 32 bits. So K is cut into pieces whose sums do not, and those are added up as doubles. An int16

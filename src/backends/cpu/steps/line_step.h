@@ -72,11 +72,9 @@ class LineStep : public Step {
   }
 };
 
-/// For each step, the one that writes its first input if nothing else reads that, or -1.
-std::vector<int> find_feeders(const Graph& graph, const Steps& steps);
-
 /// Depth-first tiling. Where a chain of `LineStep`s passes on tensors too large for the cache, it becomes one step,
-/// which takes a strip of lines through the whole chain before it starts the next strip. This also fuses attention.
-void tile_depth_first(const Graph& graph, Steps& steps);
+/// which takes a strip of lines through the whole chain before it starts the next strip.
+/// `feeders` gives, for each step, the one that writes its first input if nothing else reads that, or -1.
+void tile_depth_first(Steps& steps, std::span<const int> feeders);
 
 }  // namespace junco::cpu

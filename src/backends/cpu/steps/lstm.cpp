@@ -153,10 +153,6 @@ class LstmStep final : public Step {
     std::vector<float> bias;  // Used only after LayerNorm; otherwise the GEMM adds the bias.
   };
 
-  static Rows repeated(const std::vector<float>& row) {
-    return {const_cast<std::byte*>(std::as_bytes(std::span(row)).data()), 0};
-  }
-
   Extent extent() const { return {sizes_.batches, sizes_.cells}; }
 
   void combine(BinaryKind kind, Rows a, Rows b, Rows result) const {
@@ -176,13 +172,13 @@ class LstmStep final : public Step {
     const Gate& gate = gates_[index];
     const Rows values = from(sums, 0, gate.offset);
     if (!gate.peephole.empty()) {
-      combine(BinaryKind::multiply, cell, repeated(gate.peephole), temp);
+      combine(BinaryKind::multiply, cell, constant_rows(gate.peephole.data()), temp);
       combine(BinaryKind::add, values, temp, values);
     }
     if (!gate.norm.empty()) {
       kernels_.layer_norm(values, values, extent(), {Lstm::epsilon});
-      combine(BinaryKind::multiply, values, repeated(gate.norm), values);
-      combine(BinaryKind::add, values, repeated(gate.bias), values);
+      combine(BinaryKind::multiply, values, constant_rows(gate.norm.data()), values);
+      combine(BinaryKind::add, values, constant_rows(gate.bias.data()), values);
     }
     if (index == Lstm::cell_gate) return activate(values, values);
     if (!is_plain_) kernels_.unary(UnaryKind::logistic)(values, values, extent(), {});

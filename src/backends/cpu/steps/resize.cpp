@@ -133,10 +133,12 @@ class ResizeArgMaxStep final : public Resampler {
     for_each_piece(lines, patch_height, 1, [&](Interval strip) {
       const Scratch::Frame frame(scratch);
       const Interval read{taps_y_[strip.begin].low, taps_y_[strip.end - 1].high + 1};
-      const std::span<int32_t> winners = scratch.take<int32_t>(skips_patches_ ? read.size() * source.width : 0);
-      if (skips_patches_)
+      std::span<int32_t> winners;
+      if (skips_patches_) {
+        winners = scratch.take<int32_t>(read.size() * source.width);
         arg_max_.find({from(input, read.begin * source.width).data, input.pitch, size_, channels_, std::ssize(winners),
                        winners.data()});
+      }
       for_each_piece({0, target.width}, patch_width, patch_width, [&](Interval pixels) {
         compute_patch(input, output.data, image, {strip, pixels}, winners, scratch);
       });

@@ -152,15 +152,15 @@ class SequenceWinogradStep final : public Step {
       transforms_.input(in);
       for (int64_t column = 0; column < layer_.outputs; column += panel_width_) {
         out.tile_step = width_at(column) * float_size;
-        product_.multiply({.positions = layer_.points(),
-                           .channels = depth_,
-                           .vectors = width_at(column) / lanes_,
-                           .tiles = out.tiles,
-                           .weights = {const_cast<std::byte*>(packed_.get()) + panel_offset(column) * float_size,
-                                       depth_ * out.tile_step},
-                           .inputs = in.transformed,
-                           .products = out.transformed,
-                           .tile_step = in.tile_step});
+        product_.multiply(
+            {.positions = layer_.points(),
+             .channels = depth_,
+             .vectors = width_at(column) / lanes_,
+             .tiles = out.tiles,
+             .weights = constant_rows(packed_.get() + panel_offset(column) * float_size, depth_ * out.tile_step),
+             .inputs = in.transformed,
+             .products = out.transformed,
+             .tile_step = in.tile_step});
         out.sequence = {from(output, first_row + first, column * float_size).data, output.pitch * dilation};
         out.channels = std::min(panel_width_, layer_.outputs - column);
         out.bias = reinterpret_cast<const float*>(packed_.get()) + column;

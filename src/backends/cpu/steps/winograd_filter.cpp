@@ -124,7 +124,7 @@ void WinogradFilter::pack_panel(const Value& filter, const Gemm& direct, int64_t
                                 Scratch& scratch) const {
   const VectorKernels& kernels = *direct.isa().vector;
   const Interval outputs = columns(panel);
-  Rows taps = from({const_cast<std::byte*>(filter.constant.get()), row_size(filter)}, 9 * outputs.begin);
+  Rows taps = from(constant_rows(filter.constant.get(), row_size(filter)), 9 * outputs.begin);
   if (depth_ != filter.shape[3]) {
     const std::span<std::byte> padded = scratch.take<std::byte>(9 * outputs.size() * depth_);
     std::memset(padded.data(), filter.type.quantization.zero_point(), padded.size());
