@@ -129,8 +129,7 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
   std::vector<int> uses = count_uses(graph);
   // A step runs at the position of its last node, since all the inputs of its nodes are ready by then.
   Steps steps(graph.nodes.size());
-  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
-    if (state.fused[index]) continue;
+  const auto add_step = [&](int index) {
     auto [step, nodes] = make_step(state, index);
     for (const int member : nodes) {
       const Node& node = graph.nodes[member];
@@ -151,6 +150,14 @@ Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* po
     for (const ValueId id : step->inputs) ++uses[id];
     free_packed_constants(graph, graph.nodes[index], uses);
     steps[nodes.back()] = std::move(step);
+  };
+  const auto expands = [&](int index) { return graph.nodes[index].as<Decompress>() != nullptr; };
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+    if (!state.fused[index] && !expands(index)) add_step(index);
+  }
+  // Most layers read their weights as they are stored, and need no step that expands them.
+  for (auto index = static_cast<int>(graph.nodes.size()); index-- > 0;) {
+    if (!state.fused[index] && uses[graph.nodes[index].output()] > 0) add_step(index);
   }
   remove_dead_steps(graph, steps);
   note_next_weights(steps);

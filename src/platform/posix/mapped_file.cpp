@@ -22,6 +22,26 @@ std::pair<int64_t, int64_t> modified_time(const struct stat& file) {
   return {time.tv_sec, time.tv_nsec};
 }
 
+/// Pages that are quick to fill and can then be moved to `target`, or null.
+void* allocate_pages_for(const std::byte* target, size_t size) {
+  if (size < huge_page_size) return allocate_pages(size);
+  size += -size % page_size();
+  // Huge pages survive the move only if both addresses are aligned alike. At each end, even one that is half used takes
+  // a fraction of the time of small pages.
+  const auto address = reinterpret_cast<uintptr_t>(target);
+  const auto margin = [](uintptr_t distance) { return distance <= huge_page_size / 2 ? distance : 0; };
+  const size_t before = margin(address % huge_page_size);
+  const size_t after = margin(-(address + size) % huge_page_size);
+  const size_t total = before + size + after;
+  auto* pages = static_cast<std::byte*>(allocate_huge_pages(total, (address - before) % huge_page_size));
+  if (pages == nullptr) return nullptr;
+  // What stays of a file is mostly embedding tables, whose lookups gain nothing from huge pages.
+  HugePageFaults(std::chrono::milliseconds(0)).populate({pages, total}, {pages, total});
+  if (before > 0) free_pages(pages, before);
+  if (after > 0) free_pages(pages + before + size, after);
+  return pages + before;
+}
+
 }  // namespace
 
 // Delegating makes the destructor run if the body throws.
@@ -119,17 +139,11 @@ void MappedFile::keep(std::span<const std::byte> part) {
 // Copy-on-write is not enough: truncating the file discards even the copied pages of a private mapping.
 void MappedFile::replace_with_copy(size_t offset, size_t size) {
   if (pages_ == Pages::mapped) madvise(start_ + offset, size, MADV_DONTNEED);
-  // Huge pages survive the move below only if both addresses are aligned alike.
-  void* pages = size >= huge_page_size
-                    ? allocate_huge_pages(size, reinterpret_cast<uintptr_t>(start_ + offset) % huge_page_size)
-                    : allocate_pages(size);
+  void* pages = allocate_pages_for(start_ + offset, size);
   if (pages == nullptr) fail_to("read");
   const auto unmap = [size](void* start) { munmap(start, size); };
   std::unique_ptr<void, decltype(unmap)> copy(pages, unmap);
-  const std::span bytes(static_cast<std::byte*>(pages), size);
-  // What stays of a file is mostly embedding tables, whose lookups gain nothing from huge pages.
-  HugePageFaults(std::chrono::milliseconds(0)).populate(bytes, bytes);
-  read_at(offset, bytes);
+  read_at(offset, {static_cast<std::byte*>(pages), size});
   check();
   // Other threads may be reading these addresses.
   if (!move_pages(pages, size, start_ + offset)) fail_to("read");
