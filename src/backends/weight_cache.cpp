@@ -87,7 +87,7 @@ PackedWeights WeightCache::find(const WeightKey& key) {
   return found != by_key_.end() && found->second.is_alive() ? found->second.packed.lock() : nullptr;
 }
 
-PackedWeights WeightCache::find_or_pack(const WeightKey& key, size_t size, const PackFunction& pack) {
+PackedWeights WeightCache::find_or_pack(WeightKey key, size_t size, const PackFunction& pack) {
   if (PackedWeights earlier = find(key)) return earlier;
   const FlushDenormals flush;  // As the pool's workers do, so that it makes no difference which thread packs what.
   PackedWeights packed = pack_or_share(size, pack);
@@ -97,7 +97,7 @@ PackedWeights WeightCache::find_or_pack(const WeightKey& key, size_t size, const
     on_packed({value->constant.get(), value->byte_size()});
   }
   const std::lock_guard lock(mutex_);
-  by_key_.insert_or_assign(key.text, std::move(entry));
+  by_key_.insert_or_assign(std::move(key.text), std::move(entry));
   return packed;
 }
 

@@ -34,7 +34,7 @@ struct WeightKey {
 class WeightCache {
  public:
   /// Returns the weights that a live program has for `key`, or else `size` bytes from `pack`.
-  PackedWeights find_or_pack(const WeightKey& key, size_t size, const PackFunction& pack);
+  PackedWeights find_or_pack(WeightKey key, size_t size, const PackFunction& pack);
 
   /// Says that a program with about so many bytes of weights is about to be compiled.
   void begin_program(size_t bytes);
