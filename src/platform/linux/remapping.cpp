@@ -16,6 +16,11 @@ bool take_read_lease(int descriptor) {
 
 void end_read_lease(int descriptor) { fcntl(descriptor, F_SETLEASE, F_UNLCK); }
 
+void populate_pages(void* pages, size_t size) {
+  constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which older headers lack and Linux before 5.14 refuses.
+  madvise(pages, size, populate_write);
+}
+
 bool move_pages(void* from, size_t size, void* to) {
   return mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
 }

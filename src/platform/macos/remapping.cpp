@@ -12,6 +12,8 @@ bool take_read_lease(int /*descriptor*/) { return false; }
 
 void end_read_lease(int /*descriptor*/) {}
 
+void populate_pages(void* /*pages*/, size_t /*size*/) {}
+
 bool move_pages(void* from, size_t size, void* to) {
   auto target = reinterpret_cast<vm_address_t>(to);
   vm_prot_t protection = 0;

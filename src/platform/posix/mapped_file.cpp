@@ -27,7 +27,7 @@ void* allocate_pages_for(const std::byte* target, size_t size) {
   if (size < huge_page_size) return allocate_pages(size);
   size += -size % page_size();
   // Huge pages survive the move only if both addresses are aligned alike. At each end, even one that is half used takes
-  // a fraction of the time of small pages.
+  // a fraction of the time of small pages. Linux takes the unused part back when it needs memory.
   const auto address = reinterpret_cast<uintptr_t>(target);
   const auto margin = [](uintptr_t distance) { return distance <= huge_page_size / 2 ? distance : 0; };
   const size_t before = margin(address % huge_page_size);
@@ -143,6 +143,7 @@ void MappedFile::replace_with_copy(size_t offset, size_t size) {
   if (pages == nullptr) fail_to("read");
   const auto unmap = [size](void* start) { munmap(start, size); };
   std::unique_ptr<void, decltype(unmap)> copy(pages, unmap);
+  populate_pages(pages, size);
   read_at(offset, {static_cast<std::byte*>(pages), size});
   check();
   // Other threads may be reading these addresses.

@@ -12,6 +12,9 @@ namespace junco {
 bool take_read_lease(int descriptor);
 void end_read_lease(int descriptor);
 
+/// Faults in pages that are about to be written, if the system can do that more quickly than one by one.
+void populate_pages(void* pages, size_t size);
+
 /// Moves pages over those at `to`, atomically for threads that are reading there. On failure it sets `errno`.
 bool move_pages(void* from, size_t size, void* to);
 

@@ -39,21 +39,21 @@ class Depthwise3x3Step final : public DepthwiseStep {
     group.is_small = true;
     for (int lane = 0; lane < DepthwiseGroup::channels; ++lane) {
       const int64_t channel = first + lane;
+      int64_t sum = 0;
       int64_t magnitudes = 0;
       for (int tap = 0; tap < 9; ++tap) {
         const int64_t weight = filter[tap * channels_ + channel];
         group.weights[tap][lane] = static_cast<int16_t>(weight);
         group.columns[tap % 3][lane][tap / 3] = static_cast<int8_t>(weight);
         group.is_small &= std::in_range<int8_t>(weight);
+        sum += weight;
         magnitudes += std::abs(weight);
       }
-      const auto bias_for = [&](int64_t zero_point) { return requantization(layer, filter, channel, zero_point).bias; };
-      const auto [bias, scale] = requantization(layer, filter, channel, input.quantization.zero_point());
-      group.bias[lane] = bias;
+      const auto [bias, scale] = requantization(layer, filter, channel, 0);
       group.scales[lane] = scale;
-      group.is_small &= is_small_sum(bias_for(0), magnitudes, scale);
-      group.small_bias[lane] =
-          static_cast<int32_t>(int64_t{bias_for(quant_of(input).zero_point - 128)} + small_sum_offset);
+      group.is_small &= is_small_sum(bias, magnitudes, scale);
+      group.bias[lane] = static_cast<int32_t>(bias - input.quantization.zero_point() * sum);
+      group.small_bias[lane] = static_cast<int32_t>(bias - (quant_of(input).zero_point - 128) * sum + small_sum_offset);
     }
   }
 
