@@ -62,9 +62,29 @@ void convert_with(const Image& image, const Transform& transform, const ImageInp
   }
 }
 
+/// Whether each element of the tensor comes from one byte of the image, in the stored order.
+bool is_unscaled(const Image& image, const Transform& transform, const ImageInput& input) {
+  return transform.crop.width == transform.placed.width && transform.crop.height == transform.placed.height &&
+         image.rotation == 0 && !image.mirrored && !pixels::layout_of(image.format).is_yuv &&
+         (input.channels > 1 || image.format == PixelFormat::grey);
+}
+
+template <typename T>
+void convert_unscaled(const Image& image, const Transform& transform, const ImageInput& input, const Tensor& tensor) {
+  const auto [red, green, blue] = pixels::layout_of(image.format).components;
+  const Plane& plane = image.planes[0];
+  const Region& crop = transform.crop;
+  vision::TensorWriter<T>(input, tensor, transform.placed, false)
+      .write_unscaled(plane.bytes.data() + crop.y * plane.stride + ptrdiff_t{crop.x} * red.step, plane.stride,
+                      crop.height, red.step,
+                      {(input.bgr ? blue : red).offset, green.offset, (input.bgr ? red : blue).offset});
+}
+
 template <typename T>
 void convert(const Image& image, const Transform& transform, const ImageInput& input, const Tensor& tensor) {
-  if (pixels::is_antialiased(transform, input)) {
+  if (is_unscaled(image, transform, input)) {
+    convert_unscaled<T>(image, transform, input, tensor);
+  } else if (pixels::is_antialiased(transform, input)) {
     convert_with<T, vision::AntialiasSampler>(image, transform, input, tensor, input.filter);
   } else {
     convert_with<T, vision::Sampler>(image, transform, input, tensor);

@@ -54,6 +54,26 @@ class TensorWriter {
     }
   }
 
+  /// Fills the whole region with the pixels from `first` on, whose rows are `stride` bytes apart. `offsets` says where
+  /// each channel lies in a pixel of `step` bytes. The lines must be rows.
+  void write_unscaled(const uint8_t* first, ptrdiff_t stride, int rows, ptrdiff_t step, std::array<int, 3> offsets) {
+    std::array<std::array<T, 256>, 3> tables;
+    for (int channel = 0; channel < 3; ++channel) {
+      Floats values{0, 1, 2, 3};
+      for (int at = 0; at < 256; at += lanes, values += lanes) store(&tables[channel][at], encoders_[channel](values));
+    }
+    const ptrdiff_t pixel_step = pixel_step_;
+    for (int row = 0; row < rows; ++row) {
+      for (int channel = 0; channel < std::min(channels_, 3); ++channel) {
+        const T* table = tables[channel].data();
+        const uint8_t* source = first + row * stride + offsets[channel];
+        T* target = elements_ + corner_ + row * row_step_ + channel * channel_step_;
+#pragma GCC unroll 4
+        for (ptrdiff_t x = 0, count = count_; x < count; ++x) target[x * pixel_step] = table[source[x * step]];
+      }
+    }
+  }
+
  private:
   using Ints = int32_t __attribute__((vector_size(16)));
   using Words = uint64_t __attribute__((vector_size(16)));

@@ -95,6 +95,19 @@ def test_grey_in_and_out_and_other_orders_of_channels():
     np.testing.assert_array_equal(seen(mirror((1, 6, 9, 4)), pixels), np.dstack([pixels, np.full((6, 9), 255)]))
 
 
+@pytest.mark.parametrize("shape", [(1, 20, 15, 3), (1, 3, 20, 15), (1, 20, 15, 4), (1, 20, 15, 1)])
+@pytest.mark.parametrize(("dtype", "quantization"), [(np.float32, None), (np.int8, (0.02, -9)), (np.int16, (1e-4, 0))])
+@pytest.mark.parametrize(("format", "channels"), [("rgb", 3), ("bgra", 4), ("grey", 1)])
+def test_a_region_that_needs_no_resize_gives_the_same_as_when_stored_mirrored(
+    shape, dtype, quantization, format, channels
+):
+    pixels = picture(19, 18, channels)
+    model, options = mirror(shape, dtype, quantization), {"pixels": "imagenet", "aspect": "fit", "bgr": True}
+    plain = junco.Image(pixels, format, region=(3, 1, 15, 16))
+    mirrored = junco.Image(pixels[:, ::-1].copy(), format, mirrored=True, region=(3, 1, 15, 16))
+    np.testing.assert_array_equal(seen(model, plain, **options), seen(model, mirrored, **options))
+
+
 # From Y - black, U - 128 and V - 128, with the standards' published coefficients.
 MATRICES = {
     "bt601": (16, [[1.164, 0, 1.596], [1.164, -0.392, -0.813], [1.164, 2.017, 0]]),
