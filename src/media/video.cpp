@@ -1,5 +1,6 @@
 // FFmpeg takes longer to load than most models take to run, so it is behind a module that is loaded on first use.
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "junco/fork.h"
@@ -43,8 +44,15 @@ const media::VideoModule& video_module() {
   return module;
 }
 
+media::Raster raster_of(const Image& frame) {
+  const media::Canvas rgb = media::Canvas::upright(frame, PixelFormat::rgb);
+  media::Raster raster(frame.size.width, frame.size.height, {}, INT64_MAX);
+  std::copy_n(rgb.pixels, 3 * raster.pixel_count(), raster.row(0));
+  return raster;
+}
+
 std::unique_ptr<VideoReader> open_reader(media::VideoSource source, const VideoOptions& options) {
-  source.to_srgb = [](const media::Raster& raster) { return media::to_srgb(raster).image; };
+  source.colors = {raster_of, [](const media::Raster& raster) { return media::to_srgb(raster).image; }};
   return video_module().open_reader(source, options);
 }
 

@@ -202,6 +202,14 @@ def test_a_frame_s_icc_profile(extension):
         assert_color(frame.image, COLOR, slack=4)
 
 
+def test_a_frame_with_an_icc_profile_is_as_the_same_picture():
+    waves = 128 + 90 * np.sin(np.moveaxis(np.mgrid[:48, :64], 0, -1) @ [[0.3, 0.1, -0.2], [0.1, -0.3, 0.2]])
+    Image.fromarray(waves.astype(np.uint8)).save("one.jpg", icc_profile=rgb_profile(SRGB[:, [1, 0, 2]]), quality=95)
+    ffmpeg("-loop", 1, "-i", "one.jpg", "-frames", 2, "-c", "copy", "clip.mov")
+    frame, picture = next(junco.read_video("clip.mov")).image.numpy(), junco.read_image("one.jpg").numpy()
+    np.testing.assert_allclose(frame, picture, atol=4)
+
+
 def test_frames_that_are_stored_from_the_bottom_up():
     pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
     source = ["-f", "rawvideo", "-s", "8x8", "-pix_fmt", "rgb24", "-i", "-", "-vf", "vflip"]

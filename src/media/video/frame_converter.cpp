@@ -165,11 +165,10 @@ Image image_of(OwnedFrame frame) {
 }
 
 /// Copies a frame of packed RGB.
-Raster raster_of(const AVFrame& rgb, ColorSpace space) {
+Raster raster_of(const AVFrame& rgb) {
   Raster raster(rgb.width, rgb.height, {.bytes = layout_of(rgb).comp[0].depth / 8}, INT64_MAX);
   for (int64_t y = 0; y < rgb.height; ++y)
     std::copy_n(rgb.data[0] + y * rgb.linesize[0], raster.stride(), raster.row(y));
-  raster.space = std::move(space);
   return raster;
 }
 
@@ -211,14 +210,22 @@ Image FrameConverter::convert(OwnedFrame frame, const AVStream& stream) {
   const std::optional<ColorSpace> space = unconverted_space(*frame, stream, keeps_hlg);
   const double aspect = frame->sample_aspect_ratio.num > 0 ? av_q2d(frame->sample_aspect_ratio) : 1;
   const int64_t width = std::max<int64_t>(std::llrint(frame->width * aspect), 1);
-  if (width != frame->width || space || !is_passthrough(*frame)) {
-    check_pixel_limit(width, frame->height, pixel_limit_);
+  const bool is_filtered = width != frame->width || !is_passthrough(*frame);
+  if (is_filtered || space) check_pixel_limit(width, frame->height, pixel_limit_);
+  if (is_filtered) {
     const std::string filters = filters_for(*frame, width, keeps_hlg);
     frame = filtered(std::move(frame), filters);
     if (has_alpha(*frame)) frame = flattened(*frame, stream);
     if (!space && !format_of(*frame)) frame = top_down(*frame);
   }
-  Image image = space ? to_srgb_(raster_of(*frame, *space)) : image_of(std::move(frame));
+  Image image;
+  if (space) {
+    Raster raster = is_filtered ? raster_of(*frame) : colors_.to_rgb(image_of(std::move(frame)));
+    raster.space = *space;
+    image = colors_.to_srgb(raster);
+  } else {
+    image = image_of(std::move(frame));
+  }
   if (orientation_) apply_display_matrix(image, *orientation_);
   return image;
 }

@@ -9,7 +9,7 @@ namespace junco::media {
 /// Converts decoded frames to what a player shows on an sRGB screen. Common formats pass through without a copy.
 class FrameConverter {
  public:
-  FrameConverter(int64_t pixel_limit, ColorConverter to_srgb) : pixel_limit_(pixel_limit), to_srgb_(to_srgb) {}
+  FrameConverter(int64_t pixel_limit, ColorConverter colors) : pixel_limit_(pixel_limit), colors_(colors) {}
 
   Image convert(OwnedFrame frame, const AVStream& stream);
 
@@ -19,7 +19,7 @@ class FrameConverter {
   void update_orientation(const AVFrame& frame, const AVStream& stream);
 
   int64_t pixel_limit_;
-  ColorConverter to_srgb_;
+  ColorConverter colors_;
   std::optional<DisplayMatrix> orientation_;
   std::optional<int> background_;  // Chosen once, so that it does not flicker.
   std::string description_;        // The filters in `graph_`.

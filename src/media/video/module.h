@@ -7,8 +7,11 @@
 
 namespace junco::media {
 
-/// Converts a frame from its own colour space to sRGB.
-using ColorConverter = Image (*)(const Raster& frame);
+/// The two stages of converting a frame from its own colour space.
+struct ColorConverter {
+  Raster (*to_rgb)(const Image& frame) = nullptr;  ///< It interpolates chroma as is done for a picture.
+  Image (*to_srgb)(const Raster& frame) = nullptr;
+};
 
 struct VideoSource {
   std::string location;  ///< A path or a URL; unused if `read` is set.
@@ -18,7 +21,7 @@ struct VideoSource {
   std::function<int(std::span<uint8_t>, const Cancelled&)> read = {};
 
   /// Passed in because Little CMS is linked into the media library, not into this module.
-  ColorConverter to_srgb = nullptr;
+  ColorConverter colors = {};
 
   bool is_sound = false;    ///< Whether only its sound is wanted.
   std::string device = {};  ///< For a microphone: FFmpeg's name for its driver.

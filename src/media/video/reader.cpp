@@ -57,7 +57,7 @@ class Reader final : public VideoReader {
       : source_(std::move(source)),
         options_(std::move(options)),
         registration_(std::in_place, source_.location),
-        converter_(std::make_unique<FrameConverter>(options_.pixel_limit, source_.to_srgb)) {
+        converter_(std::make_unique<FrameConverter>(options_.pixel_limit, source_.colors)) {
     connect();
     const Demuxer& demuxer = decoder_->demuxer();
     const double rate = av_q2d(av_guess_frame_rate(&demuxer.format(), &demuxer.video(), nullptr));

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "backends/cpu/steps/line_step.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/nn/conv.h"
@@ -15,6 +16,7 @@
 #include "ops/shape/slice.h"
 #include "ops/shape/transpose.h"
 #include "passes/passes.h"
+#include "runtime/program.h"
 #include "support/random_graph.h"
 
 namespace junco {
@@ -184,6 +186,31 @@ TEST(Conv, BytesPassBetweenLayersWithEitherSign) {
     const ValueId result = add_conv(g, between, g.channels(), 1);
     g.expect_agreement(g.chance(0.2f) ? std::vector{result, between} : std::vector{result}, {});
   });
+}
+
+TEST(Conv, NoLayerConvertsTheSignOfBytesThatOnlyItReads) {
+  int conversions_if_shared = 0;
+  for (const cpu::Isa& isa : isas_to_test()) {
+    for (const DType dtype : {DType::int8, DType::uint8}) {
+      RandomGraph g(0);
+      const auto add_pointwise = [&](ValueId input) {
+        const ValueId filter = g.constant({dtype, {{0.002f}, {dtype == DType::int8 ? 0 : 128}}}, {64, 1, 1, 64});
+        return g.add(Conv({}, false), {input, filter}, g.type(dtype));
+      };
+      const ValueId between = add_pointwise(g.input(g.type(dtype), {1, 4, 4, 64}));
+      const ValueId result = add_pointwise(between);
+      const auto last_converts = [&](std::vector<ValueId> outputs) {
+        Graph graph = g.graph();
+        graph.outputs = std::move(outputs);
+        WeightCache weights;
+        const Program program = compile_program(graph, isa, weights);
+        return dynamic_cast<const cpu::LineStep&>(*program.steps.back()).prefers_flipped_input();
+      };
+      EXPECT_FALSE(last_converts({result})) << isa.name;
+      conversions_if_shared += last_converts({result, between}) ? 1 : 0;
+    }
+  }
+  if (conversions_if_shared == 0) GTEST_SKIP() << "no kernel of this CPU reads bytes in place";
 }
 
 TEST(Conv, AFewWeightsOfNineBits) {
