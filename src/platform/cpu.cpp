@@ -38,6 +38,7 @@ void read_cpuid(CpuInfo& cpu) {
   const unsigned family = (basic.eax >> 8 & 0xf) + (basic.eax >> 20 & 0xff);
   cpu.has_fast_bf16_vectors = cpu.avx512_bf16 && is_amd;
   cpu.double_pumps_avx512 = cpu.avx512 && is_amd && family == 0x19;
+  cpu.prefers_one_stream = cpu.double_pumps_avx512;
   cpu.has_one_integer_multiplier = is_amd && family == 0x17;
 }
 #endif

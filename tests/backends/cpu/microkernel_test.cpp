@@ -96,14 +96,20 @@ TEST(Microkernels, EveryRowEqualsAPlainLoop) {
 TEST(Microkernels, EveryGemvEqualsAPlainLoop) {
   for (const Isa& isa : isas_to_test()) {
     for_each_microkernel(isa, [&](const GemmMicrokernel& row, const GemmTile& tile, const std::string& name) {
-      if (row.gemv == nullptr || &tile != &row.tiles[row.tile_count - 1]) return;
+      if (row.gemv.run == nullptr || &tile != &row.tiles[row.tile_count - 1]) return;
       SCOPED_TRACE(name);
       // Enough weights for the GEMV to be used, in a full round of streams, a partial one and a narrower panel.
       const int n = 8 * tile.nr - row.tiles[0].nr - 1;
       const int run = row.expand != nullptr ? 160 : 1024;
-      check_microkernel(isa, row, tile, {.m = 1, .n = n, .run = run, .block = 32});
-      if (row.kind != GemmKind::qd8_f32_blocks)
-        check_microkernel(isa, row, tile, {.m = 1, .n = n + 1, .run = run + 12});
+      for (const GemvKernel& gemv : {row.gemv, row.one_stream_gemv}) {
+        if (gemv.run == nullptr) continue;
+        SCOPED_TRACE(text("{} streams", gemv.streams));
+        GemmMicrokernel only = row;
+        only.gemv = only.one_stream_gemv = gemv;
+        check_microkernel(isa, only, tile, {.m = 1, .n = n, .run = run, .block = 32});
+        if (row.kind != GemmKind::qd8_f32_blocks)
+          check_microkernel(isa, only, tile, {.m = 1, .n = n + 1, .run = run + 12});
+      }
     });
   }
 }

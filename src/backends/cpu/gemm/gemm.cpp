@@ -72,14 +72,17 @@ Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64
       segments_(segments),
       run_(run),
       depth_(divide_up(padded_run(kernel, run), kernel.kr)),
-      // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
-      has_gemv_(one_row && kernel.gemv != nullptr && segments == 1 && types_.compression.block % 4 == 0 &&
-                (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights)),
       has_bias_(has_bias),
       has_unit_scales_(types_.is_dynamic() && std::ranges::equal(types_.weights.quantization.scales, std::array{1.0f})),
       flip_(kernel.operand.bits == 8 && kernel.operand.encoding == GemmElement::signed_integer ? 0x80 : 0),
       input_flip_(flip_of(types_.input.dtype)),
       weight_zero_point_(packed_zero_point(kernel, types_.weights)) {
+  // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
+  if (one_row && segments == 1 && types_.compression.block % 4 == 0 &&
+      (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights)) {
+    const bool has_choice = kernel.one_stream_gemv.run != nullptr;
+    gemv_ = has_choice && host_cpu().prefers_one_stream ? kernel.one_stream_gemv : kernel.gemv;
+  }
   // Panels of near-equal width, so that the last one is not left with a narrow and slow tile. The wider come first.
   const int64_t narrowest = kernel.tiles[0].nr;
   const int64_t count = divide_up(columns, kernel.tiles[kernel.tile_count - 1].nr);
@@ -250,8 +253,8 @@ int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, In
   static_assert(gemv_streams == 4);
   std::array streams{args, args, args, args};
   // Each stream goes through consecutive panels, so that the hardware's prefetcher can follow it.
-  const int64_t rounds = divide_up(panels.size(), gemv_streams);
-  for (int64_t at = 0; at < gemv_prefetch_distance; at += max_simd_bytes) {
+  const int64_t rounds = divide_up(panels.size(), gemv_.streams);
+  for (int64_t at = 0; gemv_.streams > 1 && at < gemv_prefetch_distance; at += max_simd_bytes) {
     for (int64_t index = panels.begin; index < panels.end; index += rounds)
       __builtin_prefetch(packed + panels_[index].offset + at);
   }
@@ -265,7 +268,7 @@ int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, In
       if (!has_bias_ && kernel_->kind != GemmKind::q8) stream.bias = zeros.data();
       if (has_unit_scales_) stream.scales = ones.data();
     }
-    kernel_->gemv(streams.data(), count);
+    gemv_.run(streams.data(), count);
   }
   return panels.size();
 }
@@ -284,7 +287,7 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
     kernel_->sum_windows(args.windows, args.extent.rows, run_, -weight_zero_point_, offsets);
     args.row_offsets = offsets;
   }
-  if (has_gemv_) panels.begin += multiply_one_row(packed, args, panels);
+  if (gemv_.run != nullptr) panels.begin += multiply_one_row(packed, args, panels);
   const ColumnZero origin{args.output, args.epilogue};
   const std::span<const std::byte> afterwards(args.upcoming, args.upcoming_end);
   for (int64_t index = panels.begin; index < panels.end; ++index) {

@@ -181,7 +181,7 @@ class Gemm {
   int64_t segments_;
   int64_t run_;
   int64_t depth_;
-  bool has_gemv_;
+  GemvKernel gemv_;
   bool has_bias_;
   bool has_unit_scales_;  // As weights do that have a scale for each block.
   uint8_t flip_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels for one row (GEMV). Each reads `gemv_streams` panels side by side, as they are packed.
+// The kernels for one row (GEMV). Each reads `Count` panels side by side, as they are packed.
 
 #include "backends/cpu/gemm/compressed.h"
 
@@ -22,11 +22,12 @@ template <GemmKind Kind, int Vectors>
 }
 
 /// The panels of one call, and their sums of products. Missing panels repeat the first, and are not stored.
-template <GemmKind Kind, int Vectors>
+/// A single stream is left to the hardware's prefetcher, which prefetch instructions would only hinder.
+template <GemmKind Kind, int Vectors, int Count>
 struct Streams {
   JUNCO_INLINE Streams(const GemmArgs* panels, int count) : panels(panels), count(count) {
     JUNCO_UNROLL
-    for (int s = 0; s < gemv_streams; ++s) weights[s] = panels[s < count ? s : 0].weights;
+    for (int s = 0; s < Count; ++s) weights[s] = panels[s < count ? s : 0].weights;
     // The per-column arrays come from memory too. They are needed only at the end.
     for (int s = 0; s < count; ++s) {
       for (int at = 0; at < Vectors * lanes; at += 16) {
@@ -42,10 +43,10 @@ struct Streams {
   /// it does not look far enough ahead by itself.
   template <int Bytes>
   JUNCO_INLINE void prefetch(ptrdiff_t offset) const {
-    constexpr int lines = (Bytes + 63) / 64;
+    constexpr int lines = Count > 1 ? (Bytes + 63) / 64 : 0;
     JUNCO_UNROLL
-    for (int i = 0; i < gemv_streams * lines; ++i)
-      __builtin_prefetch(weights[i % gemv_streams] + offset + gemv_prefetch_distance + i / gemv_streams * 64);
+    for (int i = 0; i < Count * lines; ++i)
+      __builtin_prefetch(weights[i % Count] + offset + gemv_prefetch_distance + i / Count * 64);
   }
 
   /// `end` is the size of a panel. The next ones follow them, and memory would stand idle during the epilogues.
@@ -57,8 +58,8 @@ struct Streams {
     }
   }
 
-  SumOf<Kind> sums[gemv_streams][Vectors] = {};
-  const std::byte* weights[gemv_streams];
+  SumOf<Kind> sums[Count][Vectors] = {};
+  const std::byte* weights[Count];
   const GemmArgs* panels;
   int count;
 };
@@ -76,11 +77,11 @@ struct HalfWeights {
 };
 
 /// For panels of [K / KR][NR][KR]. Of the two kinds of spill, it takes only those of activations.
-template <typename Mac, GemmKind Kind, int Vectors, typename Weights = PlainWeights<Mac>>
+template <typename Mac, GemmKind Kind, int Vectors, int Count = gemv_streams, typename Weights = PlainWeights<Mac>>
 void gemv(const GemmArgs* panels, int count) {
-  Streams<Kind, Vectors> streams(panels, count);
+  Streams<Kind, Vectors, Count> streams(panels, count);
   const Windows& windows = panels->windows;
-  SumOf<Kind> parts[gemv_streams][Vectors] = {};
+  SumOf<Kind> parts[Count][Vectors] = {};
   const auto add_step = [&](int64_t step, typename Mac::Operands operands) JUNCO_BODY {
     for_each_sum(parts, [&](SumOf<Kind>& part, int s, int v) JUNCO_BODY {
       part = Mac::add(part, operands, Weights::read(streams.weights[s] + (step * Vectors + v) * Weights::size));
@@ -114,11 +115,11 @@ JUNCO_INLINE void add_four(I32& sum, const std::byte* operands, I32 bytes) {
 }
 
 /// For compressed integers and integer operands. `KR` is that of the tiles, whose instruction may not be `Mac`.
-template <typename Mac, int KR, GemmKind Kind, int Bits, int Vectors>
+template <typename Mac, int KR, GemmKind Kind, int Bits, int Vectors, int Count = gemv_streams>
 void compressed_gemv(const GemmArgs* panels, int count) {
   constexpr int fields = 8 / Bits;
   constexpr bool has_blocks = Kind == GemmKind::qd8_f32_blocks;
-  Streams<Kind, Vectors> streams(panels, count);
+  Streams<Kind, Vectors, Count> streams(panels, count);
   const Compression layout = *panels->compression;
   const std::byte* const operands = panels->windows.first;
   const int64_t length = panels->windows.depth * KR;
@@ -133,7 +134,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
       next_block += layout.block;
     }
     // Narrow fields are multiplied as they are. `excess` is what their offset adds to every sum.
-    I32 parts[gemv_streams][Vectors] = {};
+    I32 parts[Count][Vectors] = {};
     I32 excess{};
     for (const int64_t end = min(at + min_block, length); at < end;
          at += 4 * fields, offset += Vectors * vector_bytes) {

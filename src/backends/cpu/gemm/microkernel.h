@@ -123,10 +123,16 @@ extern const Packer float_pair_packer;
 /// The first gives further steps to what a step cannot hold (spill_packing.cpp). The second is for compressed.h.
 extern const Packer weight_spill_packer, compressed_packer;
 
-/// One row uses each weight once, so it runs as fast as memory delivers them. A core reads four distant places at once
-/// half as fast again as one, which prefetch instructions do not achieve.
+/// One row uses each weight once, so it runs as fast as memory delivers them. Most cores read four distant places at
+/// once half as fast again as one, which prefetch instructions do not achieve.
 constexpr int gemv_streams = 4;
 constexpr int gemv_prefetch_distance = 2048;  ///< In bytes, along each stream.
+
+/// Multiplies one row of one segment by up to `streams` of the widest panels at once, as they are packed.
+struct GemvKernel {
+  void (*run)(const GemmArgs* panels, int count) = nullptr;
+  int streams = gemv_streams;
+};
 
 struct GemmTile {
   int mr = 0;
@@ -177,8 +183,8 @@ struct GemmMicrokernel {
   /// each column's to `sums`.
   void (*reorder)(const std::byte* stored, std::byte* packed, Extent, uint32_t flip, uint32_t* sums) = nullptr;
 
-  /// Multiplies one row of one segment by up to `gemv_streams` of the widest panels at once, as they are packed.
-  void (*gemv)(const GemmArgs* panels, int count) = nullptr;
+  GemvKernel gemv = {};
+  GemvKernel one_stream_gemv = {};  ///< If there is one, it serves a core with `CpuInfo::prefers_one_stream`.
 };
 
 }  // namespace junco::cpu

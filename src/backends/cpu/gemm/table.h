@@ -16,6 +16,13 @@
 namespace junco::cpu {
 namespace {
 
+/// Only the integer kernels that a core with `CpuInfo::prefers_one_stream` runs are worth a second GEMV's code.
+#if defined(JUNCO_HAS_VNNI) && JUNCO_LANES == 16 && !defined(JUNCO_FLOAT_KERNELS)
+constexpr bool has_one_stream_gemvs = true;
+#else
+constexpr bool has_one_stream_gemvs = false;
+#endif
+
 /// The row for kernel.h's template. `Mac` gives the types and KR, and the number of registers gives the tiles.
 template <GemmKind Kind, typename Mac, int Vectors = max_tile_vectors<Mac>>
 constexpr GemmMicrokernel microkernel(const char* prefix, const Packer& packer, double cost) {
@@ -40,7 +47,8 @@ constexpr GemmMicrokernel microkernel(const char* prefix, const Packer& packer, 
 template <GemmKind Kind, typename Mac>
 constexpr GemmMicrokernel with_gemv(const char* prefix, const Packer& packer, double cost) {
   GemmMicrokernel row = microkernel<Kind, Mac>(prefix, packer, cost);
-  if constexpr (Mac::size != 2 && !PairsRows<Mac>) row.gemv = gemv<Mac, Kind, max_tile_vectors<Mac>>;
+  if constexpr (Mac::size != 2 && !PairsRows<Mac>) row.gemv.run = gemv<Mac, Kind, max_tile_vectors<Mac>>;
+  if constexpr (has_one_stream_gemvs) row.one_stream_gemv = {gemv<Mac, Kind, max_tile_vectors<Mac>, 1>, 1};
   return row;
 }
 
@@ -60,11 +68,11 @@ constexpr GemmMicrokernel weight_only(const char* prefix) {
   row.stored = {Encoding, Bits};
   if constexpr (Bits == 16) {
     row.expand = expand_halves<Encoding>;
-    row.gemv = gemv<FloatMac, GemmKind::f32, max_tile_vectors<FloatMac>, HalfWeights<Encoding>>;
+    row.gemv.run = gemv<FloatMac, GemmKind::f32, max_tile_vectors<FloatMac>, gemv_streams, HalfWeights<Encoding>>;
   } else {
     row.expand = dequantize_panel;
     row.reorder = reorder_fields<Bits>;
-    row.gemv = weight_only_gemv<max_tile_vectors<FloatMac>>;
+    row.gemv.run = weight_only_gemv<max_tile_vectors<FloatMac>>;
   }
   return row;
 }
@@ -104,7 +112,9 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
   row.stored = {GemmElement::signed_integer, Bits};
   row.expand = expand_integers<Mac, Bits>;
   row.reorder = reorder_fields<Bits>;
-  row.gemv = compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
+  row.gemv.run = compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
+  if constexpr (has_one_stream_gemvs)
+    row.one_stream_gemv = {compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>, 1>, 1};
   return row;
 }
 
@@ -121,7 +131,7 @@ constexpr GemmMicrokernel maddubs(const char* prefix) {
   if constexpr (std::is_base_of_v<CappedMac, Mac>) row.center = cap_operands;
   if constexpr (std::is_base_of_v<CenteredMac, Mac>) {
     row.center = center_operands;
-    row.gemv = gemv<CenteredMac, Kind, max_tile_vectors<Mac>>;
+    row.gemv.run = gemv<CenteredMac, Kind, max_tile_vectors<Mac>>;
   }
   return row;
 }

@@ -28,6 +28,9 @@ struct FewQueriesLayout {
   int64_t scores, results, zeros, size;
 };
 
+/// The rows of a transposed cache lie a power of two apart, so they would evict one another from a few sets of L1.
+JUNCO_INLINE void prefetch_to_l2(const float* address) { __builtin_prefetch(address, 0, 2); }
+
 /// Four rows of the keys or values. Those past the end of the matrix are `spare`.
 class FourRows {
  public:
@@ -47,7 +50,7 @@ class FourRows {
     for_each_chunk<lanes>(length_, [&](int64_t at, int64_t count) JUNCO_BODY {
       if (at % floats_per_line == 0) {
         JUNCO_UNROLL
-        for (int i = 0; i < 4; ++i) __builtin_prefetch(rows_[i] + ahead + at);
+        for (int i = 0; i < 4; ++i) prefetch_to_l2(rows_[i] + ahead + at);
       }
       body(at, count);
     });
@@ -183,7 +186,7 @@ inline void prefetch_start(const StridedMatrix& matrix) {
   const int64_t columns = min<int64_t>(stored.columns, 512);
   for (int64_t row = 0; row < stored.rows && row * columns < 2048; ++row) {
     for (int64_t at = 0; at < columns; at += floats_per_line)
-      __builtin_prefetch(stored.data + row * stored.row_stride + at);
+      prefetch_to_l2(stored.data + row * stored.row_stride + at);
   }
   asm volatile("");  // g++ drops calls of a function that only prefetches.
 }
