@@ -17,7 +17,7 @@ struct CpuInfo {
       false;  ///< AMD's `vdpbf16ps` does twice the work of FMA in the same time; Intel's does not.
   bool double_pumps_avx512 = false;         ///< Zen 4 runs a 512-bit instruction as two halves.
   bool has_one_integer_multiplier = false;  ///< For vectors, as in Zen to Zen 2. Later cores have two.
-  bool prefers_one_stream = false;          ///< Zen 4 reads a layer's weights fastest from first to last.
+  bool prefers_one_stream = false;          ///< Zen 4 reads memory fastest from first to last.
   bool neon_dot = false;
   bool neon_i8mm = false;
   bool neon_float16 = false;         ///< Arithmetic, not just conversion.

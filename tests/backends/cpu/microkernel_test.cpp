@@ -105,7 +105,7 @@ TEST(Microkernels, EveryGemvEqualsAPlainLoop) {
         if (gemv.run == nullptr) continue;
         SCOPED_TRACE(text("{} streams", gemv.streams));
         GemmMicrokernel only = row;
-        only.gemv = only.one_stream_gemv = gemv;
+        only.gemv = gemv;
         check_microkernel(isa, only, tile, {.m = 1, .n = n, .run = run, .block = 32});
         if (row.kind != GemmKind::qd8_f32_blocks)
           check_microkernel(isa, only, tile, {.m = 1, .n = n + 1, .run = run + 12});

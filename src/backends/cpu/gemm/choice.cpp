@@ -110,8 +110,11 @@ Gemm plan_gemm(const Isa& widest, const GemmTypes& types, const GemmShape& shape
   const bool one_row = shape.rows == 1;
   const int64_t depth = shape.segments * shape.run;
   const auto gemm_of = [&](const Isa& isa, const GemmMicrokernel& row, const GemmTypes& with) {
-    return Gemm(isa, row, with, shape.columns, shape.segments, shape.run, one_row,
-                weights == nullptr || weights->bias != nullptr);
+    Gemm gemm(isa, row, with, shape.columns, shape.segments, shape.run, one_row,
+              weights == nullptr || weights->bias != nullptr);
+    // Weights that stay in the L3 cache from one run to the next are read faster side by side.
+    if (host_cpu().prefers_one_stream && shape.model_weights > (1 << 25)) gemm.read_in_one_stream();
+    return gemm;
   };
   const Isa& isa = isa_for_columns(widest, shape.columns);
   const bool is_plain = types.compression.stored.bits == 0;

@@ -79,10 +79,8 @@ Gemm::Gemm(const Isa& isa, const GemmMicrokernel& kernel, GemmTypes types, int64
       weight_zero_point_(packed_zero_point(kernel, types_.weights)) {
   // This must not depend on the rows of one call, since the GEMV may round floats differently from the tiles.
   if (one_row && segments == 1 && types_.compression.block % 4 == 0 &&
-      (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights)) {
-    const bool has_choice = kernel.one_stream_gemv.run != nullptr;
-    gemv_ = has_choice && host_cpu().prefers_one_stream ? kernel.one_stream_gemv : kernel.gemv;
-  }
+      (kernel.expand != nullptr || kernel.center != nullptr || columns * run >= min_streamed_weights))
+    gemv_ = kernel.gemv;
   // Panels of near-equal width, so that the last one is not left with a narrow and slow tile. The wider come first.
   const int64_t narrowest = kernel.tiles[0].nr;
   const int64_t count = divide_up(columns, kernel.tiles[kernel.tile_count - 1].nr);

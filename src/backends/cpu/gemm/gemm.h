@@ -99,6 +99,11 @@ class Gemm {
   /// returns false, if they add more than `share` to the steps.
   bool reserve_spills(const WeightMatrix& weights, double share);
 
+  /// Replaces the GEMV, if one is used, by the kernel's `one_stream_gemv`, if it has one. The results are the same.
+  void read_in_one_stream() {
+    if (gemv_.run != nullptr && kernel_->one_stream_gemv.run != nullptr) gemv_ = kernel_->one_stream_gemv;
+  }
+
   const Isa& isa() const { return *isa_; }
   const GemmMicrokernel& kernel() const { return *kernel_; }
   const GemmTypes& types() const { return types_; }

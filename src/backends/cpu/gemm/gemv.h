@@ -22,7 +22,6 @@ template <GemmKind Kind, int Vectors>
 }
 
 /// The panels of one call, and their sums of products. Missing panels repeat the first, and are not stored.
-/// A single stream is left to the hardware's prefetcher, which prefetch instructions would only hinder.
 template <GemmKind Kind, int Vectors, int Count>
 struct Streams {
   JUNCO_INLINE Streams(const GemmArgs* panels, int count) : panels(panels), count(count) {
@@ -40,7 +39,7 @@ struct Streams {
   }
 
   /// Prefetches for the `Bytes` at `offset` in each panel. Arithmetic fills the core's window of instructions, so that
-  /// it does not look far enough ahead by itself.
+  /// it does not look far enough ahead by itself. With one stream, this would only hinder the hardware's prefetcher.
   template <int Bytes>
   JUNCO_INLINE void prefetch(ptrdiff_t offset) const {
     constexpr int lines = Count > 1 ? (Bytes + 63) / 64 : 0;
@@ -90,6 +89,12 @@ void gemv(const GemmArgs* panels, int count) {
   for (int64_t step = 0; step < windows.depth; ++step) {
     // With one instruction for each vector, prefetching only slows the hardware's own prefetcher.
     if constexpr (HasSpills<Mac>) streams.template prefetch<Vectors * Weights::size>(step * Vectors * Weights::size);
+    if constexpr (Count == 1) {
+      // Prefetches into L2 do gain here, though not beside the arithmetic of compressed weights.
+      JUNCO_UNROLL
+      for (ptrdiff_t line = 0; line < Vectors * Weights::size; line += 64)
+        prefetch_to_l2(streams.weights[0] + step * Vectors * Weights::size + 2 * gemv_prefetch_distance + line);
+    }
     add_step(step, Mac::broadcast(windows.first + step * Mac::kr * Mac::size));
   }
   if constexpr (HasSpills<Mac>) {

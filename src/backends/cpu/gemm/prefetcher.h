@@ -26,7 +26,7 @@ class Prefetcher {
   JUNCO_INLINE void fetch(ptrdiff_t& at) const {
     if constexpr (Rate > 0) opaque(at);
     JUNCO_UNROLL
-    for (int line = 0; line < Bytes * Rate; line += 64) __builtin_prefetch(origin_ + at * Rate + line, 0, 2);
+    for (int line = 0; line < Bytes * Rate; line += 64) prefetch_to_l2(origin_ + at * Rate + line);
   }
 
  private:

@@ -16,7 +16,7 @@
 namespace junco::cpu {
 namespace {
 
-/// Only the integer kernels that a core with `CpuInfo::prefers_one_stream` runs are worth a second GEMV's code.
+/// A core with `CpuInfo::prefers_one_stream` runs these kernels. Of them, only those for 8 and 4 bits gain from it.
 #if defined(JUNCO_HAS_VNNI) && JUNCO_LANES == 16 && !defined(JUNCO_FLOAT_KERNELS)
 constexpr bool has_one_stream_gemvs = true;
 #else
@@ -113,7 +113,7 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
   row.expand = expand_integers<Mac, Bits>;
   row.reorder = reorder_fields<Bits>;
   row.gemv.run = compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
-  if constexpr (has_one_stream_gemvs)
+  if constexpr (has_one_stream_gemvs && Bits == 4)
     row.one_stream_gemv = {compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>, 1>, 1};
   return row;
 }

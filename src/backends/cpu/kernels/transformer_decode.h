@@ -28,9 +28,6 @@ struct FewQueriesLayout {
   int64_t scores, results, zeros, size;
 };
 
-/// The rows of a transposed cache lie a power of two apart, so they would evict one another from a few sets of L1.
-JUNCO_INLINE void prefetch_to_l2(const float* address) { __builtin_prefetch(address, 0, 2); }
-
 /// Four rows of the keys or values. Those past the end of the matrix are `spare`.
 class FourRows {
  public:
@@ -45,7 +42,8 @@ class FourRows {
   }
 
   /// Calls `body(at, count)` for each vector of a row, and prefetches what lies `ahead` floats further on: after the
-  /// weights of a whole model have passed through the CPU's caches, no key or value is left there.
+  /// weights of a whole model have passed through the CPU's caches, no key or value is left there. The rows of a
+  /// transposed KV cache lie a power of two apart, so in L1 they would evict one another.
   JUNCO_INLINE void for_each_vector(ptrdiff_t ahead, const auto& body) const {
     for_each_chunk<lanes>(length_, [&](int64_t at, int64_t count) JUNCO_BODY {
       if (at % floats_per_line == 0) {

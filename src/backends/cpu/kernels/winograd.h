@@ -185,7 +185,7 @@ template <typename Mac, int Vectors = winograd_vectors<Mac>>
   const WinogradProductArgs args = shared;
   for (int64_t position = 0; position < args.positions; ++position) {
     for (ptrdiff_t at = 0; at < args.upcoming.pitch; at += cache_line) {
-      __builtin_prefetch(row_of(args.upcoming, position) + at, 0, 2);
+      prefetch_to_l2(row_of(args.upcoming, position) + at);
     }
     const std::byte* weights = row_of(args.weights, position);
     const std::byte* inputs = row_of(args.inputs, position);

@@ -41,6 +41,8 @@ JUNCO_INLINE To bits(From value) {
 /// and then spills the results.
 JUNCO_INLINE void opaque(auto& value) { asm("" : "+r"(value)); }
 
+JUNCO_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 /// A vector as the x86 intrinsics' integer type, `__m128i`, `__m256i` or `__m512i`.
 using Raw = long long __attribute__((vector_size(vector_bytes)));
 JUNCO_INLINE Raw raw(auto value) { return bits<Raw>(value); }
