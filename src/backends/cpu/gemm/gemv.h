@@ -141,8 +141,8 @@ void compressed_gemv(const GemmArgs* panels, int count) {
     // Narrow fields are multiplied as they are. `excess` is what their offset adds to every sum.
     I32 parts[Count][Vectors] = {};
     I32 excess{};
-    for (const int64_t end = min(at + min_block, length); at < end;
-         at += 4 * fields, offset += Vectors * vector_bytes) {
+    const int64_t end = has_blocks || ShortSums<Mac> ? min(at + min_block, length) : length;
+    for (; at < end; at += 4 * fields, offset += Vectors * vector_bytes) {
       streams.template prefetch<Vectors * vector_bytes>(offset);
       _Pragma("GCC unroll 2") for (int field = 0; field < fields; ++field) {
         const std::byte* four = operands + (at + 4 * field) * Mac::size;
