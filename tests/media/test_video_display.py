@@ -12,6 +12,7 @@ from planted import json_lines, planted
 from videos import ffmpeg, ffmpeg_has, make_clip
 
 COLOR = np.array([40, 170, 90])
+WAVES = np.uint8(128 + 90 * np.sin(np.moveaxis(np.mgrid[:48, :64], 0, -1) @ [[0.3, 0.1, -0.2], [0.1, -0.3, 0.2]]))
 LUMA_WEIGHTS = {
     "bt709": (0.2126, 0.0722),
     "fcc": (0.30, 0.11),
@@ -68,8 +69,8 @@ def assert_color(image, color, slack=3):
 def test_each_matrix_and_range(matrix, bits, levels, chroma):
     image = shown(COLOR / 255, matrix, bits=bits, levels=levels, chroma=chroma)
     assert_color(image, COLOR)
-    is_ordinary = (bits, chroma) == (8, 420) and matrix in ("bt709", "bt470bg")
-    assert image.format == ("i420" if is_ordinary else "rgb")
+    is_ordinary = bits == 8 and matrix in ("bt709", "bt470bg")
+    assert image.format == ({420: "i420", 422: "yuyv"}[chroma] if is_ordinary else "rgb")
 
 
 def srgb_light(color):
@@ -202,12 +203,20 @@ def test_a_frame_s_icc_profile(extension):
         assert_color(frame.image, COLOR, slack=4)
 
 
-def test_a_frame_with_an_icc_profile_is_as_the_same_picture():
-    waves = 128 + 90 * np.sin(np.moveaxis(np.mgrid[:48, :64], 0, -1) @ [[0.3, 0.1, -0.2], [0.1, -0.3, 0.2]])
-    Image.fromarray(waves.astype(np.uint8)).save("one.jpg", icc_profile=rgb_profile(SRGB[:, [1, 0, 2]]), quality=95)
+@pytest.mark.parametrize("profile", [None, rgb_profile(SRGB[:, [1, 0, 2]])], ids=["srgb", "icc"])
+@pytest.mark.parametrize(("chroma", "width"), [("4:2:0", 64), ("4:2:2", 64), ("4:2:2", 63), ("4:4:4", 64)])
+def test_an_mjpeg_frame_is_as_the_same_picture(chroma, width, profile):
+    Image.fromarray(WAVES[:, :width]).save("one.jpg", icc_profile=profile, subsampling=chroma, quality=95)
     ffmpeg("-loop", 1, "-i", "one.jpg", "-frames", 2, "-c", "copy", "clip.mov")
     frame, picture = next(junco.read_video("clip.mov")).image.numpy(), junco.read_image("one.jpg").numpy()
     np.testing.assert_allclose(frame, picture, atol=4)
+
+
+def test_chroma_is_interpolated_in_a_format_that_ffmpeg_converts():
+    Image.fromarray(WAVES).save("one.png")
+    ffmpeg("-i", "one.png", "-pix_fmt", "yuva420p", "-c:v", "ffv1", "clip.mkv")
+    frame = next(junco.read_video("clip.mkv")).image.numpy()
+    np.testing.assert_allclose(frame[2:-2, 2:-2], WAVES[2:-2, 2:-2], atol=6)
 
 
 def test_frames_that_are_stored_from_the_bottom_up():

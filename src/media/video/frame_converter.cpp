@@ -70,9 +70,36 @@ std::optional<PixelFormat> format_of(const AVFrame& frame) {
   }
 }
 
+bool is_planar_422(const AVFrame& frame) {
+  return is_among<int>(frame.format, {AV_PIX_FMT_YUV422P, AV_PIX_FMT_YUVJ422P});
+}
+
+/// Whether the samples can reach a task unchanged.
 bool is_passthrough(const AVFrame& frame) {
-  return format_of(frame) && !needs_zscale(frame) &&
+  return (format_of(frame) || is_planar_422(frame)) && !needs_zscale(frame) &&
          is_among(frame.colorspace, {AVCOL_SPC_RGB, AVCOL_SPC_BT709, AVCOL_SPC_BT470BG, AVCOL_SPC_SMPTE170M});
+}
+
+/// Planar 4:2:2, which MJPEG cameras give, as YUYV.
+OwnedFrame as_yuyv(const AVFrame& planar) {
+  OwnedFrame packed = allocate_frame(AV_PIX_FMT_YUYV422, planar.width, planar.height);
+  packed->colorspace = planar.colorspace;
+  packed->color_range = planar.format == AV_PIX_FMT_YUVJ422P ? AVCOL_RANGE_JPEG : planar.color_range;
+  const ptrdiff_t width = planar.width;
+  for (ptrdiff_t y = 0; y < planar.height; ++y) {
+    const auto row = [&](int plane) { return planar.data[plane] + y * planar.linesize[plane]; };
+    const uint8_t *luma = row(0), *blue = row(1), *red = row(2);
+    uint8_t* to = packed->data[0] + y * packed->linesize[0];
+    const auto write_pair = [&](ptrdiff_t pair, uint8_t second) {
+      to[4 * pair] = luma[2 * pair];
+      to[4 * pair + 1] = blue[pair];
+      to[4 * pair + 2] = second;
+      to[4 * pair + 3] = red[pair];
+    };
+    for (ptrdiff_t pair = 0; pair < width / 2; ++pair) write_pair(pair, luma[2 * pair + 1]);
+    if (width % 2 != 0) write_pair(width / 2, luma[width - 1]);
+  }
+  return packed;
 }
 
 /// Before version 3.0.4, libzimg gives HLG wrong colours. Ubuntu 22.04 has 3.0.3.
@@ -109,8 +136,11 @@ std::string color_filters(const AVFrame& frame, bool keeps_hlg) {
 
 /// The filters that give packed RGB or RGBA of that width.
 std::string filters_for(const AVFrame& frame, int64_t width, bool keeps_hlg) {
-  // swscale has fast paths for unscaled 8-bit frames, which the accuracy flags would turn off.
-  const bool is_plain = width == frame.width && layout_of(frame).comp[0].depth <= 8;
+  // swscale has fast paths for unscaled 8-bit frames, which the accuracy flags would turn off. Those for subsampled
+  // chroma repeat it, and come out a level too dark.
+  const bool is_subsampled =
+      layout_of(frame).log2_chroma_w + layout_of(frame).log2_chroma_h > 0 && !needs_zscale(frame);
+  const bool is_plain = width == frame.width && layout_of(frame).comp[0].depth <= 8 && !is_subsampled;
   const char* packed = keeps_hlg ? "rgb48" : has_alpha(frame) ? "rgba" : "rgb24";
   return text("{}scale={}:{}:flags=bicubic{},format={}", needs_zscale(frame) ? color_filters(frame, keeps_hlg) : "",
               width, frame.height, is_plain ? "" : "+accurate_rnd+full_chroma_int", packed);
@@ -217,6 +247,8 @@ Image FrameConverter::convert(OwnedFrame frame, const AVStream& stream) {
     frame = filtered(std::move(frame), filters);
     if (has_alpha(*frame)) frame = flattened(*frame, stream);
     if (!space && !format_of(*frame)) frame = top_down(*frame);
+  } else if (is_planar_422(*frame)) {
+    frame = as_yuyv(*frame);
   }
   Image image;
   if (space) {
