@@ -149,15 +149,10 @@ class Image:
 
     def numpy(self) -> Pixels:
         """A copy as it is displayed: [height, width, 3], in RGB."""
-        return rgb_array(_vision.draw_classes(self, []))
+        return _vision.draw_classes(self, [])
 
 
 ImageLike: TypeAlias = "Image | Pixels | PIL.Image.Image | PathLike | bytes"
-
-
-def rgb_array(fields: ImageFields) -> Pixels:
-    width, height = fields[2]
-    return fields[0][0][0].reshape(height, width, 3).copy()
 
 
 def read_image(source: PathLike | bytes, max_pixels: int = _vision.default_pixel_limit) -> Image:

@@ -11,7 +11,7 @@ import numpy as np
 from junco import _vision
 from junco._error import Error
 from junco._fork import fork_safe_lock
-from junco._image import Image, ImageLike, Pixels, as_image, rgb_array
+from junco._image import Image, ImageLike, Pixels, as_image
 from junco._model import PathLike
 from junco._results import Classification, Detection, Landmarks, Pose, Segmentation
 from junco._tracking import Counter
@@ -32,16 +32,16 @@ def draw(
     source = as_image(image)
     if isinstance(results, Segmentation):
         mask = np.ascontiguousarray(results.mask)
-        return rgb_array(_vision.draw_segments(source, mask.reshape(-1), (mask.shape[1], len(mask)), results.classes))
+        return _vision.draw_segments(source, mask.reshape(-1), (mask.shape[1], len(mask)), results.classes)
     if results and isinstance(results[0], Pose):
-        return rgb_array(_vision.draw_poses(source, [pose.keypoints for pose in cast(Sequence[Pose], results)]))
+        return _vision.draw_poses(source, [pose.keypoints for pose in cast(Sequence[Pose], results)])
     if results and isinstance(results[0], Landmarks):
-        return rgb_array(_vision.draw_landmarks(source, [each.points for each in cast(Sequence[Landmarks], results)]))
+        return _vision.draw_landmarks(source, [each.points for each in cast(Sequence[Landmarks], results)])
     if not results or isinstance(results[0], Detection):
         natives = [each._native for each in ([counters] if isinstance(counters, Counter) else counters)]
-        return rgb_array(_vision.draw_detections(source, list(cast(Sequence[Detection], results)), natives))
+        return _vision.draw_detections(source, list(cast(Sequence[Detection], results)), natives)
     rows = [(*found, getattr(found, "head", "")) for found in cast(Sequence[Classification], results)]
-    return rgb_array(_vision.draw_classes(source, rows))
+    return _vision.draw_classes(source, rows)
 
 
 def write_image(path: PathLike, image: ImageLike) -> None:

@@ -13,10 +13,14 @@ using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
 
 std::span<const uint8_t> span_of(const Bytes& bytes) { return {bytes.data(), bytes.size()}; }
 
+/// A writable array of [height, width, 3]. Nothing else refers to the pixels that `draw` returns, so none is copied.
 template <typename... Results>
-nb::tuple drawn(nb::handle image, const Results&... results) {
+nb::object drawn(nb::handle image, const Results&... results) {
   const Image view = image_from(image);
-  return to_python(without_gil([&] { return draw(view, results...); }));
+  const Image rgb = without_gil([&] { return draw(view, results...); });
+  const std::span<const uint8_t> pixels = rgb.planes[0].bytes;
+  return bytes_owned_by(rgb.owner, const_cast<uint8_t*>(pixels.data()), pixels.size())
+      .attr("reshape")(rgb.size.height, rgb.size.width, 3);
 }
 
 std::vector<Keypoint> keypoints_from(nb::handle rows) {

@@ -204,6 +204,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def test_drawings_and_arrays_are_writable_copies():
+    black = np.zeros((5, 7, 3), np.uint8)
+    for copy in (junco.draw(black, []), junco.Image(black).numpy()):
+        assert (copy.shape, copy.dtype, copy.flags.c_contiguous) == (black.shape, black.dtype, True)
+        copy[:] = 1
+    assert not black.any()
+
+
 def test_drawing_marks_the_results_and_leaves_the_rest():
     black = np.zeros((200, 200, 3), np.uint8)
     box = junco.draw(black, [junco.Detection(1, "é", 0.5, junco.Box(50, 60, 80, 90))]).any(axis=2)
