@@ -212,11 +212,16 @@ def test_an_mjpeg_frame_is_as_the_same_picture(chroma, width, profile):
     np.testing.assert_allclose(frame, picture, atol=4)
 
 
-def test_chroma_is_interpolated_in_a_format_that_ffmpeg_converts():
+@pytest.mark.parametrize(
+    ("stored", "given", "width"),
+    [("yuva420p", "rgb", 64), *((stored, "yuyv", width) for stored in ("uyvy422", "yuv422p") for width in (64, 63))],
+)
+def test_chroma_is_interpolated(stored, given, width):
     Image.fromarray(WAVES).save("one.png")
-    ffmpeg("-i", "one.png", "-pix_fmt", "yuva420p", "-c:v", "ffv1", "clip.mkv")
-    frame = next(junco.read_video("clip.mkv")).image.numpy()
-    np.testing.assert_allclose(frame[2:-2, 2:-2], WAVES[2:-2, 2:-2], atol=6)
+    ffmpeg("-i", "one.png", "-vf", f"format={stored},crop={width}:48:0:0:exact=1", "-c:v", "rawvideo", "clip.nut")
+    frame = next(junco.read_video("clip.nut")).image
+    assert (frame.format, frame.size) == (given, (width, 48))
+    np.testing.assert_allclose(frame.numpy()[2:-2, 2:-2], WAVES[2:-2, 2 : width - 2], atol=6)
 
 
 def test_frames_that_are_stored_from_the_bottom_up():

@@ -70,26 +70,34 @@ std::optional<PixelFormat> format_of(const AVFrame& frame) {
   }
 }
 
-bool is_planar_422(const AVFrame& frame) {
-  return is_among<int>(frame.format, {AV_PIX_FMT_YUV422P, AV_PIX_FMT_YUVJ422P});
+/// Whether it has YUYV's samples in another order, as MJPEG cameras and capture cards give them.
+bool reorders_to_yuyv(const AVFrame& frame) {
+  return is_among<int>(frame.format, {AV_PIX_FMT_YUV422P, AV_PIX_FMT_YUVJ422P, AV_PIX_FMT_UYVY422});
 }
 
 /// Whether the samples can reach a task unchanged.
 bool is_passthrough(const AVFrame& frame) {
-  return (format_of(frame) || is_planar_422(frame)) && !needs_zscale(frame) &&
+  return (format_of(frame) || reorders_to_yuyv(frame)) && !needs_zscale(frame) &&
          is_among(frame.colorspace, {AVCOL_SPC_RGB, AVCOL_SPC_BT709, AVCOL_SPC_BT470BG, AVCOL_SPC_SMPTE170M});
 }
 
-/// Planar 4:2:2, which MJPEG cameras give, as YUYV.
-OwnedFrame as_yuyv(const AVFrame& planar) {
-  OwnedFrame packed = allocate_frame(AV_PIX_FMT_YUYV422, planar.width, planar.height);
-  packed->colorspace = planar.colorspace;
-  packed->color_range = planar.format == AV_PIX_FMT_YUVJ422P ? AVCOL_RANGE_JPEG : planar.color_range;
-  const ptrdiff_t width = planar.width;
-  for (ptrdiff_t y = 0; y < planar.height; ++y) {
-    const auto row = [&](int plane) { return planar.data[plane] + y * planar.linesize[plane]; };
+OwnedFrame as_yuyv(const AVFrame& frame) {
+  OwnedFrame yuyv = allocate_frame(AV_PIX_FMT_YUYV422, frame.width, frame.height);
+  yuyv->colorspace = frame.colorspace;
+  yuyv->color_range = frame.format == AV_PIX_FMT_YUVJ422P ? AVCOL_RANGE_JPEG : frame.color_range;
+  const ptrdiff_t width = frame.width;
+  for (ptrdiff_t y = 0; y < frame.height; ++y) {
+    const auto row = [&](int plane) { return frame.data[plane] + y * frame.linesize[plane]; };
+    uint8_t* to = yuyv->data[0] + y * yuyv->linesize[0];
+    if (frame.format == AV_PIX_FMT_UYVY422) {
+      const uint8_t* from = row(0);
+      for (ptrdiff_t at = 0; at < (width + 1) / 2 * 4; at += 2) {
+        to[at] = from[at + 1];
+        to[at + 1] = from[at];
+      }
+      continue;
+    }
     const uint8_t *luma = row(0), *blue = row(1), *red = row(2);
-    uint8_t* to = packed->data[0] + y * packed->linesize[0];
     const auto write_pair = [&](ptrdiff_t pair, uint8_t second) {
       to[4 * pair] = luma[2 * pair];
       to[4 * pair + 1] = blue[pair];
@@ -99,7 +107,7 @@ OwnedFrame as_yuyv(const AVFrame& planar) {
     for (ptrdiff_t pair = 0; pair < width / 2; ++pair) write_pair(pair, luma[2 * pair + 1]);
     if (width % 2 != 0) write_pair(width / 2, luma[width - 1]);
   }
-  return packed;
+  return yuyv;
 }
 
 /// Before version 3.0.4, libzimg gives HLG wrong colours. Ubuntu 22.04 has 3.0.3.
@@ -247,7 +255,7 @@ Image FrameConverter::convert(OwnedFrame frame, const AVStream& stream) {
     frame = filtered(std::move(frame), filters);
     if (has_alpha(*frame)) frame = flattened(*frame, stream);
     if (!space && !format_of(*frame)) frame = top_down(*frame);
-  } else if (is_planar_422(*frame)) {
+  } else if (reorders_to_yuyv(*frame)) {
     frame = as_yuyv(*frame);
   }
   Image image;
