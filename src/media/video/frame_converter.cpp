@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "media/background.h"
 #include "media/linear_light.h"
 #include "media/raster.h"
@@ -81,31 +82,36 @@ bool is_passthrough(const AVFrame& frame) {
          is_among(frame.colorspace, {AVCOL_SPC_RGB, AVCOL_SPC_BT709, AVCOL_SPC_BT470BG, AVCOL_SPC_SMPTE170M});
 }
 
+void uyvy_row_to_yuyv(const uint8_t* from, uint8_t* to, int64_t width) {
+  for (int64_t at = 0; at < 2 * round_up(width, 2); at += 2) {
+    to[at] = from[at + 1];
+    to[at + 1] = from[at];
+  }
+}
+
+void planar_row_to_yuyv(const uint8_t* luma, const uint8_t* blue, const uint8_t* red, uint8_t* to, int64_t width) {
+  const auto write_pair = [&](int64_t pair, uint8_t second) {
+    to[4 * pair] = luma[2 * pair];
+    to[4 * pair + 1] = blue[pair];
+    to[4 * pair + 2] = second;
+    to[4 * pair + 3] = red[pair];
+  };
+  for (int64_t pair = 0; pair < width / 2; ++pair) write_pair(pair, luma[2 * pair + 1]);
+  if (width % 2 != 0) write_pair(width / 2, luma[width - 1]);
+}
+
 OwnedFrame as_yuyv(const AVFrame& frame) {
   OwnedFrame yuyv = allocate_frame(AV_PIX_FMT_YUYV422, frame.width, frame.height);
   yuyv->colorspace = frame.colorspace;
   yuyv->color_range = frame.format == AV_PIX_FMT_YUVJ422P ? AVCOL_RANGE_JPEG : frame.color_range;
-  const ptrdiff_t width = frame.width;
-  for (ptrdiff_t y = 0; y < frame.height; ++y) {
+  for (int64_t y = 0; y < frame.height; ++y) {
     const auto row = [&](int plane) { return frame.data[plane] + y * frame.linesize[plane]; };
     uint8_t* to = yuyv->data[0] + y * yuyv->linesize[0];
     if (frame.format == AV_PIX_FMT_UYVY422) {
-      const uint8_t* from = row(0);
-      for (ptrdiff_t at = 0; at < (width + 1) / 2 * 4; at += 2) {
-        to[at] = from[at + 1];
-        to[at + 1] = from[at];
-      }
-      continue;
+      uyvy_row_to_yuyv(row(0), to, frame.width);
+    } else {
+      planar_row_to_yuyv(row(0), row(1), row(2), to, frame.width);
     }
-    const uint8_t *luma = row(0), *blue = row(1), *red = row(2);
-    const auto write_pair = [&](ptrdiff_t pair, uint8_t second) {
-      to[4 * pair] = luma[2 * pair];
-      to[4 * pair + 1] = blue[pair];
-      to[4 * pair + 2] = second;
-      to[4 * pair + 3] = red[pair];
-    };
-    for (ptrdiff_t pair = 0; pair < width / 2; ++pair) write_pair(pair, luma[2 * pair + 1]);
-    if (width % 2 != 0) write_pair(width / 2, luma[width - 1]);
   }
   return yuyv;
 }
