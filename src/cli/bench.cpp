@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/input_values.h"
 #include "cli/output.h"
 
 namespace junco::cli {
@@ -54,14 +55,6 @@ void print_profile(const std::vector<StepProfile>& steps) {
 }
 
 }  // namespace
-
-void fill_randomly(const Tensor& input, std::mt19937& random) {
-  if (input.dtype() == DType::float32) {
-    for (float& value : input.as<float>()) value = std::uniform_real_distribution<float>()(random);
-  } else if (input.dtype() == DType::int8 || input.dtype() == DType::uint8) {
-    for (std::byte& value : input.bytes()) value = static_cast<std::byte>(random());
-  }
-}
 
 void bench(const CommonOptions& common, const BenchOptions& options) {
   const Clock::time_point start = Clock::now();

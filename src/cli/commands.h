@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -37,6 +36,7 @@ struct BenchOptions {
 };
 
 struct CheckOptions {
+  std::vector<std::string> inputs;  ///< Empty for random ones.
   int runs = 8;
   std::optional<double> tolerance;
 };
@@ -93,8 +93,5 @@ void bench(const CommonOptions& common, const BenchOptions& options);
 void check(const CommonOptions& common, const CheckOptions& options);
 void list_devices(bool as_json);
 void list_ops(bool as_json);
-
-/// Fills float32 and 8-bit tensors. Wider integers stay zero: they are often indices, and could go out of range.
-void fill_randomly(const Tensor& input, std::mt19937& random);
 
 }  // namespace junco::cli

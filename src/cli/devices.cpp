@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/input_values.h"
 #include "cli/output.h"
 
 namespace junco::cli {
@@ -26,6 +27,7 @@ struct Distance {
     const double step = std::max(step_of(actual), step_of(expected));
     for (size_t at = 0; at < on_cpu.size(); ++at) {
       if (std::isfinite(on_cpu[at])) squared_norm += std::pow(on_cpu[at], 2);
+      ++(std::isnan(on_cpu[at]) ? nans : numbers);
       if (on_device[at] == on_cpu[at] || (std::isnan(on_device[at]) && std::isnan(on_cpu[at]))) continue;
       const double difference = std::abs(static_cast<double>(on_device[at]) - on_cpu[at]);
       if (std::isnan(difference) || difference > 1.5 * step) squared_error += difference * difference;
@@ -37,6 +39,8 @@ struct Distance {
   std::string name;
   double squared_error = 0;
   double squared_norm = 0;
+  int64_t nans = 0;  ///< Of the CPU's values.
+  int64_t numbers = 0;
 };
 
 /// Devices round 8-bit and 16-bit numbers in their own ways, and the layers that follow magnify that.
@@ -87,11 +91,15 @@ std::pair<ComparedEngine, ComparedEngine> engines_to_compare(const Model& model,
   return {ComparedEngine(running, options), ComparedEngine(model, on_cpu)};
 }
 
-std::vector<Distance> compare(ComparedEngine& device, ComparedEngine& cpu, int runs) {
+/// Given arrays are in the CPU's inputs already, and run once.
+std::vector<Distance> compare(ComparedEngine& device, ComparedEngine& cpu, const CheckOptions& options) {
+  const bool is_random = options.inputs.empty();
   std::vector<Distance> distances(cpu.results().size());
   std::mt19937 random;  // NOLINT(cert-msc51-cpp): the same inputs each time.
-  for (int run = 0; run < runs; ++run) {
-    for (const Tensor& input : cpu.engine.inputs()) fill_randomly(input, random);
+  for (int run = 0; run < (is_random ? options.runs : 1); ++run) {
+    for (const Tensor& input : cpu.engine.inputs()) {
+      if (is_random) fill_randomly(input, random);
+    }
     cpu.engine.run();
     device.engine.run(cpu.engine.inputs());
     const std::vector<Tensor> expected = cpu.results();
@@ -107,6 +115,17 @@ std::vector<Distance> compare(ComparedEngine& device, ComparedEngine& cpu, int r
     }
   }
   return distances;
+}
+
+/// What to do about the inputs that stayed zero, such as token ids and masks. Empty if there are none.
+std::string advice_on_zeros(const Engine& engine, const CommonOptions& common) {
+  const std::vector<TensorInfo> infos = named_infos(engine.model(), common.engine.signature, engine.inputs());
+  std::vector<std::string> names;
+  for (size_t position = 0; position < infos.size(); ++position) {
+    if (!takes_random_values(engine.input(position))) names.push_back(infos[position].name);
+  }
+  if (names.empty()) return {};
+  return fmt::format("'{}' cannot be random and stayed zero; give real inputs with --input", fmt::join(names, "', '"));
 }
 
 }  // namespace
@@ -135,7 +154,15 @@ void check(const CommonOptions& common, const CheckOptions& options) {
   }
 
   const double tolerance = options.tolerance.value_or(default_tolerance(engine, common.engine));
-  const std::vector<Distance> distances = compare(device, cpu, options.runs);
+  if (!options.inputs.empty()) fill_from_files(cpu.engine, common, options.inputs);
+  const std::string advice = options.inputs.empty() ? advice_on_zeros(cpu.engine, common) : "";
+  const std::vector<Distance> distances = compare(device, cpu, options);
+  for (const Distance& distance : distances) {
+    if (distance.numbers > 0 || distance.nans == 0) continue;
+    refuse(fmt::format("there is nothing to compare, as the CPU gives only NaN for '{}': {}", distance.name,
+                       advice.empty() ? "give other inputs with --input" : advice));
+  }
+  if (!advice.empty()) print_error(advice);
   const bool agrees =
       std::ranges::all_of(distances, [&](const Distance& distance) { return distance.relative() <= tolerance; });
   const char* reference = is_on_cpu ? "full precision" : "the CPU";

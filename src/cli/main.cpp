@@ -121,7 +121,11 @@ int run_command_line(int count, char** arguments) {
 
   CheckOptions check_options;
   CLI::App* checking = add_command(app, "check", "Compare a device's outputs with the CPU's", common);
+  CLI::Option* given =
+      checking->add_option("-i,--input", check_options.inputs, "An input array, instead of random ones")
+          ->type_name("[NAME=]FILE.npy");
   checking->add_option("--runs", check_options.runs, "How many random inputs to try")
+      ->excludes(given)
       ->capture_default_str()
       ->check(CLI::Range(1, 100000000));
   checking->add_option("--tolerance", check_options.tolerance, "The largest relative L2 error that passes")

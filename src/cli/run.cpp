@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/input_values.h"
 #include "cli/numpy_files.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
@@ -14,46 +15,6 @@ namespace junco::cli {
 namespace {
 
 using Arrays = std::vector<std::pair<std::string, Tensor>>;
-
-void fill(const Tensor& input, const std::string& name, const std::string& file, OutputGuard& guard) {
-  guard.add_input(file);
-  const Tensor array = read_npy(file);
-  if (array.dtype() != input.dtype() || array.shape() != input.shape()) {
-    const bool resizable = array.dtype() == input.dtype() && array.shape().rank() == input.shape().rank();
-    refuse(fmt::format(
-        "{} holds {}{}, but input '{}' takes {}{}{}", file, name_of(array.dtype()), array.shape().to_string(), name,
-        name_of(input.dtype()), input.shape().to_string(),
-        resizable ? fmt::format("; to resize it, add --shape {}={}", name, fmt::join(array.shape(), ",")) : ""));
-  }
-  input.copy_from(array);
-}
-
-void fill_inputs(const Engine& engine, const CommonOptions& common, const RunOptions& options, OutputGuard& guard) {
-  std::map<int, std::string> named;  // By tensor index.
-  std::vector<std::string> unnamed;
-  for (const std::string& argument : options.inputs) {
-    const size_t equals = argument.find('=');
-    if (std::error_code missing; equals == std::string::npos || std::filesystem::exists(argument, missing)) {
-      unnamed.push_back(argument);
-    } else if (!named.emplace(engine.input(argument.substr(0, equals)).info().index, argument.substr(equals + 1))
-                    .second) {
-      refuse(fmt::format("input '{}' is given twice", argument.substr(0, equals)));
-    }
-  }
-  const std::vector<TensorInfo> infos = named_infos(engine.model(), common.engine.signature, engine.inputs());
-  if (options.inputs.size() > infos.size()) {
-    refuse(fmt::format("{} takes {} inputs, not {}", common.model, infos.size(), options.inputs.size()));
-  }
-  auto next = unnamed.begin();
-  for (size_t position = 0; position < infos.size(); ++position) {
-    const TensorInfo& info = infos[position];
-    if (!named.contains(info.index) && next == unnamed.end()) {
-      refuse(fmt::format("input '{0}' is missing; add --input {0}=FILE.npy with {1}{2}", info.name, name_of(info.dtype),
-                         info.shape.to_string()));
-    }
-    fill(engine.input(position), info.name, named.contains(info.index) ? named[info.index] : *next++, guard);
-  }
-}
 
 /// An output whose name is empty or already taken gets its position appended.
 Arrays named_outputs(const Engine& engine, const CommonOptions& common) {
@@ -116,7 +77,7 @@ void run(const CommonOptions& common, const RunOptions& options) {
   OutputGuard guard(common);
   guard.add_input(model);
   guard.add_input(engine.model());
-  fill_inputs(engine, common, options, guard);
+  for (const std::string& file : fill_from_files(engine, common, options.inputs)) guard.add_input(file);
   if (!options.output.empty()) guard.add_output(options.output, "the outputs", OutputKind::arrays);
   warn_of_fallback(engine, common.engine);
   engine.run();
