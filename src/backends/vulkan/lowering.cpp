@@ -20,7 +20,12 @@ namespace {
 // Up to this, a float holds every integer and a GPU's quotient of two integers is off by less than one.
 constexpr double largest_integer = 1 << 22;
 
-bool tolerates_float16(const ElementType& type) { return type.is_float() || type.is_quantized(); }
+/// Each step of a quantised type must be a normal float16 number, or it could overflow or be flushed to zero.
+bool tolerates_float16(const ElementType& type) {
+  if (!type.is_quantized()) return type.is_float();
+  const FakeQuant quant = fake_quant_of(type);
+  return quant.scale >= 0x1p-14f && quant.scale * std::max(-quant.lowest, quant.highest) <= 65504;
+}
 
 /// An upper bound on the magnitude of each integer value; infinite unless the graph proves one.
 std::vector<double> bound_integers(const Graph& graph) {

@@ -15,6 +15,7 @@
 #include "ops/elementwise/select.h"
 #include "ops/elementwise/unary.h"
 #include "ops/nn/conv.h"
+#include "ops/nn/pool.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/concat.h"
 #include "ops/shape/gather.h"
@@ -304,6 +305,15 @@ TEST(Vulkan, Float16) {
     expectation.tolerance = 4e-3f;
     g.expect_agreement({add_conv(g, joined, 5, 1)}, expectation);
   });
+}
+
+TEST(Vulkan, QuantizedRangesThatFloat16CannotHold) {
+  for (const float magnitude : {1e30f, 1e-7f}) {
+    RandomGraph g(0);
+    ValueId x = g.input(g.type(DType::int8, magnitude), {1, 6, 6, 8});
+    for (int layer = 0; layer < 2; ++layer) x = g.add(Pool(ReduceKind::maximum, 2, 2, {}, Padding::same), {x});
+    g.expect_agreement({x}, all_on(validated_device(), Precision::half));
+  }
 }
 
 TEST(Vulkan, StaysInsideSmallLimits) {
