@@ -40,60 +40,126 @@ class Fusion {
   ptrdiff_t own_inputs_;
 };
 
+/// Gathers tasks into groups, each of which becomes one kernel.
+class Grouper {
+ public:
+  Grouper(const TaskGraph& work, const DeviceTraits& traits)
+      : work_(work), traits_(traits), readers_(readers_of(work)), group_of_(work.tasks.size() + 1, none) {}
+
+  std::vector<Task> fused_tasks() && {
+    // Where branches join, the longest gets the ops. If a shorter one did, it would have to wait for the longest.
+    for (const size_t index : kernels_from_the_deepest()) grow(index);
+    for (size_t index = 0; index < work_.tasks.size(); ++index) {
+      if (is_free_op(index)) grow(index);
+    }
+    for (size_t index = work_.tasks.size(); index-- > 0;) {
+      if (is_op(index) && groups_[group_of_[index]].back() == index) merge_into_reader(group_of_[index]);
+    }
+    // A fused kernel runs at the position of its last epilogue op, since all its inputs are ready by then.
+    std::vector<Task> tasks;
+    for (size_t index = 0; index < work_.tasks.size(); ++index) {
+      if (group_of_[index] == none) {
+        tasks.push_back(work_.tasks[index]);
+      } else if (const Group& group = groups_[group_of_[index]]; group.back() == index) {
+        tasks.push_back(*fuse_group(group));
+      }
+    }
+    return tasks;
+  }
+
+ private:
+  /// The positions of its tasks: a kernel, if it has one, and then its elementwise ops in order.
+  using Group = std::vector<size_t>;
+  static constexpr size_t none = SIZE_MAX;
+
+  bool is_op(size_t index) const {
+    return index < work_.tasks.size() && std::holds_alternative<EpilogueOp>(work_.tasks[index].what);
+  }
+  bool is_free_op(size_t index) const { return is_op(index) && group_of_[index] == none; }
+  const std::vector<size_t>& readers(size_t index) const { return readers_[work_.tasks[index].output]; }
+
+  std::vector<size_t> kernels_from_the_deepest() const {
+    std::vector<int> depths(work_.tensors.size());
+    std::vector<size_t> kernels;
+    for (size_t index = 0; index < work_.tasks.size(); ++index) {
+      const Task& task = work_.tasks[index];
+      int& depth = depths[task.output];
+      for (const TensorId id : task.inputs) depth = id == immediate ? depth : std::max(depth, depths[id]);
+      if (!std::holds_alternative<Kernel>(task.what)) continue;
+      ++depth;
+      kernels.push_back(index);
+    }
+    std::ranges::sort(kernels, {}, [&](size_t index) { return std::pair(-depths[work_.tasks[index].output], index); });
+    return kernels;
+  }
+
+  /// Empty if the kernel would be too large.
+  std::optional<Task> fuse_group(const Group& group) const {
+    const Task& head = work_.tasks[group[0]];
+    const int64_t elements = work_.tensors[head.output].elements;
+    Fusion fusion(is_op(group[0]) ? Task{elementwise(elements, traits_), {}, immediate} : head);
+    for (const size_t index : group) {
+      if (is_op(index) && !fusion.take(work_.tasks[index])) return {};
+    }
+    return fusion.task();
+  }
+
+  /// Makes a group of a task and its readers, in order. It may end wherever only its last result has other readers.
+  void grow(size_t head) {
+    Group group{head};
+    size_t size = 1;
+    std::set<size_t> waiting(readers(head).begin(), readers(head).end());
+    while (!waiting.empty()) {
+      group.push_back(waiting.extract(waiting.begin()).value());
+      if (!is_free_op(group.back()) || !fuse_group(group)) break;
+      if (waiting.empty()) size = group.size();
+      waiting.insert(readers(group.back()).begin(), readers(group.back()).end());
+    }
+    group.resize(size);
+    for (const size_t index : group) group_of_[index] = groups_.size();
+    groups_.push_back(std::move(group));
+  }
+
+  /// Moves a group of elementwise ops into the epilogue that alone reads its result, if there is one with room.
+  void merge_into_reader(size_t number) {
+    const Group& group = groups_[number];
+    const std::vector<size_t>& next = readers(group.back());
+    if (!is_op(group[0]) || next.empty()) return;
+    const size_t target = group_of_[next[0]];
+    if (!std::ranges::all_of(next, [&](size_t index) { return is_op(index) && group_of_[index] == target; })) return;
+    Group both = groups_[target];
+    for (const size_t index : group) {
+      both.insert(std::upper_bound(both.begin() + (is_op(both[0]) ? 0 : 1), both.end(), index), index);
+    }
+    if (!fuse_group(both)) return;
+    for (const size_t index : group) group_of_[index] = target;
+    groups_[target] = std::move(both);
+  }
+
+  const TaskGraph& work_;
+  const DeviceTraits& traits_;
+  std::vector<std::vector<size_t>> readers_;
+  std::vector<size_t> group_of_;  // For each task, and for the host.
+  std::vector<Group> groups_;
+};
+
 }  // namespace
 
 Kernel elementwise(int64_t elements, const DeviceTraits& traits) {
   return {"elementwise", divide_up(elements, 4 * traits.threads), {{elements}}, {elements}};
 }
 
-void fuse(TaskGraph& work, const DeviceTraits& traits) {
-  std::vector<Task>& tasks = work.tasks;
-  const size_t outside = tasks.size();
+std::vector<std::vector<size_t>> readers_of(const TaskGraph& work) {
   std::vector<std::vector<size_t>> readers(work.tensors.size());
-  for (size_t index = 0; index < tasks.size(); ++index) {
-    for (const TensorId id : tasks[index].inputs) {
+  for (size_t index = 0; index < work.tasks.size(); ++index) {
+    for (const TensorId id : work.tasks[index].inputs) {
       if (id != immediate) readers[id].push_back(index);
     }
   }
-  for (const TensorId id : work.outputs) readers[id].push_back(outside);
-
-  std::vector<bool> is_taken(tasks.size() + 1);
-  is_taken[outside] = true;
-  // A fused kernel runs at the position of its last epilogue op, since all its inputs are ready by then.
-  std::vector<std::optional<Task>> placed(tasks.size());
-  for (size_t index = 0; index < tasks.size(); ++index) {
-    if (is_taken[index]) continue;
-    const Task& head = tasks[index];
-    const bool is_elementwise = std::holds_alternative<EpilogueOp>(head.what);
-    if (!is_elementwise && !std::holds_alternative<Kernel>(head.what)) {
-      placed[index] = head;
-      continue;
-    }
-    Fusion fusion(is_elementwise ? Task{elementwise(work.tensors[head.output].elements, traits), {}, immediate} : head);
-    if (is_elementwise) fusion.take(head);
-
-    // Fuse the readers in order. The epilogue may end wherever only its last result has other readers.
-    Task best = fusion.task();
-    size_t last = index;
-    std::vector<size_t> members;
-    std::set<size_t> waiting(readers[head.output].begin(), readers[head.output].end());
-    while (!waiting.empty()) {
-      const size_t next = waiting.extract(waiting.begin()).value();
-      if (is_taken[next] || !std::holds_alternative<EpilogueOp>(tasks[next].what) || !fusion.take(tasks[next])) break;
-      members.push_back(next);
-      if (waiting.empty()) {
-        best = fusion.task();
-        last = next;
-      }
-      waiting.insert(readers[tasks[next].output].begin(), readers[tasks[next].output].end());
-    }
-    for (const size_t member : members) is_taken[member] = member <= last;
-    placed[last] = std::move(best);
-  }
-  tasks.clear();
-  for (std::optional<Task>& task : placed) {
-    if (task) tasks.push_back(*std::move(task));
-  }
+  for (const TensorId id : work.outputs) readers[id].push_back(work.tasks.size());
+  return readers;
 }
+
+void fuse(TaskGraph& work, const DeviceTraits& traits) { work.tasks = Grouper(work, traits).fused_tasks(); }
 
 }  // namespace junco::vulkan

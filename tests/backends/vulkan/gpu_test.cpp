@@ -129,6 +129,20 @@ TEST(VulkanPlan, FusesTailsAndMovesNothing) {
   g.expect_agreement({result}, all_on(device));
 }
 
+TEST(VulkanPlan, TheLongestBranchTakesAJoinAndTheOpsBeforeIt) {
+  RandomGraph g(0);
+  const ValueId image = g.input({}, {1, 6, 6, 8});
+  const ValueId scaled = g.add(Binary(BinaryKind::multiply), {image, g.constant({}, {8})});
+  const ValueId shortcut = add_conv(g, image, 8, 1);
+  const ValueId sum = g.add(Binary(BinaryKind::add), {shortcut, add_conv(g, add_conv(g, image, 8, 3), 8, 3)});
+  const ValueId result = g.add(Binary(BinaryKind::add), {scaled, sum});
+  const auto device = validated_device();
+  const Plan plan = plan_of(graph_of(g, result), device->traits);
+  ASSERT_EQ(plan.dispatches.size(), 3);
+  EXPECT_EQ(plan.dispatches.back().level, 1);
+  g.expect_agreement({result}, all_on(device));
+}
+
 TEST(VulkanPlan, BranchesShareBarriersAndChainsShareMemory) {
   RandomGraph g(0);
   const ValueId image = g.input({}, {1, 8, 8, 16});
