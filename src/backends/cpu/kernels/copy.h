@@ -32,11 +32,70 @@ inline void copy(Rows input, Rows output, Extent extent) {
   }
 }
 
+/// Where lane `lane` of result `result` comes from, counting on through the lanes of all `Count` vectors.
+template <int Count, int Lanes, bool Interleaves>
+constexpr int narrow_source(int result, int lane) {
+  const int position = result * Lanes + lane;
+  return Interleaves ? position % Count * Lanes + position / Count : lane * Count + result;
+}
+
+/// The lanes of result `Result` that come from the vectors up to `Last`.
+template <int Count, bool Interleaves, int Result, int Last, typename V, int... Lane>
+JUNCO_INLINE V pick_lanes(const V (&vectors)[Count], std::integer_sequence<int, Lane...> all) {
+  constexpr int size = sizeof...(Lane);
+  constexpr int sources[] = {narrow_source<Count, size, Interleaves>(Result, Lane)...};
+  if constexpr (Last == 1) {
+    return __builtin_shufflevector(vectors[0], vectors[1], (sources[Lane] < 2 * size ? sources[Lane] : -1)...);
+  } else {
+    return __builtin_shufflevector(pick_lanes<Count, Interleaves, Result, Last - 1>(vectors, all), vectors[Last],
+                                   (sources[Lane] / size == Last ? size + sources[Lane] % size : Lane)...);
+  }
+}
+
+/// Interleaves `Count` rows of `length` elements into one, or does the reverse, as for the channels of an image.
+template <typename T, int Bytes, int Count, bool Interleaves>
+void transpose_narrow(Rows input, Rows output, int64_t length) {
+  constexpr int size = Bytes / sizeof(T);
+  typedef T Vector __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using): g++ drops the attribute there.
+  for (int64_t next = 0; next < length; next += size) {
+    const int64_t at = min(next, length - size);
+    const auto place = [at](Rows rows, bool is_planar, int i) JUNCO_BODY {
+      return is_planar ? row_of<T>(rows, i) + at : row_of<T>(rows, 0) + at * Count + i * size;
+    };
+    Vector vectors[Count];
+    JUNCO_UNROLL
+    for (int i = 0; i < Count; ++i) vectors[i] = load<Vector>(place(input, Interleaves, i));
+    repeat<Count>([&]<int I>() JUNCO_BODY {
+      store(place(output, !Interleaves, I),
+            pick_lanes<Count, Interleaves, I, Count - 1>(vectors, std::make_integer_sequence<int, size>()));
+    });
+  }
+}
+
+/// Runs `transpose_narrow`, and returns true, if one side is two or three adjacent elements wide.
+template <typename T, int Bytes, int Count = 3>
+JUNCO_INLINE bool try_narrow_transpose(Rows input, Rows output, Extent extent) {
+  constexpr int size = Bytes / sizeof(T);
+  if (extent.rows == Count && output.pitch == Count * sizeof(T) && extent.columns >= size) {
+    transpose_narrow<T, Bytes, Count, true>(input, output, extent.columns);
+    return true;
+  }
+  if (extent.columns == Count && input.pitch == Count * sizeof(T) && extent.rows >= size) {
+    transpose_narrow<T, Bytes, Count, false>(input, output, extent.rows);
+    return true;
+  }
+  if constexpr (Count > 2) return try_narrow_transpose<T, Bytes, Count - 1>(input, output, extent);
+  return false;
+}
+
 /// Transposes in square tiles of `Bytes` a side. Tiles at the edges overlap their neighbours.
 template <typename T, int Bytes>
 void transpose(Rows input, Rows output, Extent extent) {
   constexpr int side = Bytes / sizeof(T);
   if (extent.rows < side || extent.columns < side) {
+    if constexpr (sizeof(T) == 1 || sizeof(T) == 4) {
+      if (try_narrow_transpose<T, Bytes>(input, output, extent)) return;
+    }
     if constexpr (Bytes > 16) return transpose<T, 16>(input, output, extent);
     if (extent.rows < extent.columns) {
       for (int64_t row = 0; row < extent.rows; ++row) {
