@@ -6,6 +6,7 @@
 #include "ops/nn/decompress.h"
 #include "ops/nn/matmul.h"
 #include "ops/reduce/reduce.h"
+#include "ops/shape/broadcast.h"
 #include "ops/shape/gather.h"
 #include "ops/shape/reshape.h"
 #include "ops/shape/slice.h"
@@ -76,7 +77,11 @@ bool lower_depthwise(const Node& node, const Conv& conv, Editor& editor) {
                          return input == output / multiplier ? (row * filter[2] + column) * filter[3] + output : -1;
                        });
   } else if (multiplier > 1) {
-    image = gather_channels(editor, image, filter[3], [&](int64_t output) { return output / multiplier; });
+    Shape repeated = editor[image].shape;
+    const Shape column{repeated.elements(), 1};
+    repeated[3] = filter[3];
+    image = editor.emit(Broadcast(column, {column[0], multiplier}), {reshaped(editor, image, column)});
+    image = reshaped(editor, image, repeated);
   }
   if (const Shape input = editor[image].shape;
       !dense && input[1] > 1 && input[2] == 1 && filter[2] == 1 && conv.window.x == WindowAxis{}) {

@@ -65,7 +65,7 @@ class RandomGraph {
     std::string_view kernel = {};  ///< Part of the name of some step's kernel.
     float tolerance = 2e-5f;       ///< For floats, relative to the largest output.
     size_t most_steps = SIZE_MAX;
-    bool allows_reference = false;      ///< For nodes that a pass adds, such as the repeating of channels.
+    bool allows_reference = false;      ///< Whether a step may be a reference kernel.
     std::optional<int64_t> parts = {};  ///< How many parts the batch is split into.
     Accelerators accelerators = {};     ///< If there are any, only the fastest instruction set is tested.
     int steps = 0;                      ///< How far integers may differ, for a device with its own rounding.
