@@ -73,7 +73,7 @@ TEST(Conv, NarrowGroups) {
     const auto [operands, type] =
         g.weighted(image, dtype, {groups * g.pick({1, 2, 3, 4, 8}), 3, 3, depth}, 0, 9 * depth);
     g.expect_agreement({g.add_epilogue(g.add(Conv({}, false, Padding::same), operands, type))},
-                       {.kernel = depth == 1 ? "depthwise" : "", .tolerance = 1e-4f, .allows_reference = true});
+                       {.kernel = depth == 1 ? "depthwise" : "", .tolerance = 1e-4f});
   });
 }
 
@@ -82,8 +82,7 @@ TEST(Conv, Depthwise) {
     const DType dtype = g.dtype();
     const ValueId result = random_conv(g, dtype, dtype, true);
     // With fewer than four input channels, and so fewer than eight outputs, it may become a dense convolution.
-    g.expect_agreement({g.add_epilogue(result)},
-                       {.kernel = g[result].shape[3] < 8 ? "" : "depthwise", .allows_reference = true});
+    g.expect_agreement({g.add_epilogue(result)}, {.kernel = g[result].shape[3] < 8 ? "" : "depthwise"});
   });
 }
 
@@ -118,7 +117,7 @@ TEST(Conv, DepthwiseWhereOnlySomeChannelsHaveWeightsOfNineBits) {
 TEST(Conv, DepthwiseOfTwoLinesAtOnce) {
   for_seeds(150, [](RandomGraph& g) {
     const DType dtype = g.dtype();
-    const int64_t side = dtype == DType::float32 ? g.pick({3, 5}) : 3;
+    const int64_t side = dtype == DType::float32 ? g.pick({3, 5, 7}) : 3;
     const int64_t channels = g.pick({8, 16, 24, 32, 33, 48, 64, 72, 100, 128, 144, 200});
     // Where the image is a part of another, and the result too, their pixels have gaps between them.
     const int64_t others = g.pick({0, 0, 40});
@@ -294,7 +293,7 @@ TEST(Conv, EightBitWeightsWithFloatActivations) {
     g.expect_agreement(
         {g.add_epilogue(
             random_conv(g, DType::float32, g.pick({DType::int8, DType::int8, DType::uint8}), g.chance(0.2f)), 1)},
-        {.tolerance = dynamic_tolerance, .allows_reference = true});
+        {.tolerance = dynamic_tolerance});
   });
 }
 

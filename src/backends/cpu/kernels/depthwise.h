@@ -83,7 +83,7 @@ JUNCO_INLINE void depthwise_tile(const DepthwiseArgs& args, int64_t x) {
 
 template <typename Mac, int Taps, int Stride>
 [[gnu::noinline]] void depthwise_row(const DepthwiseArgs& shared) {
-  // Eight sums hide the latency of two multipliers, and leave 16 registers room for five taps.
+  // Eight sums hide the latency of two multipliers, and leave 16 registers room for seven taps.
   constexpr int width = 8;
   const DepthwiseArgs args = shared;  // Stores cannot alias a copy, so it is not reloaded after each.
   const int64_t reach = (width - 1) * args.stride + (args.taps - 1) * args.dilation;
@@ -111,6 +111,9 @@ void depthwise(const DepthwiseArgs& args) {
   if (is(3, 2)) return depthwise_row<Mac, 3, 2>(args);
   if (is(5, 1)) return depthwise_row<Mac, 5, 1>(args);
   if (is(5, 2)) return depthwise_row<Mac, 5, 2>(args);
+  if constexpr (!is_staged<Mac>) {
+    if (is(7, 1)) return depthwise_row<Mac, 7, 1>(args);
+  }
   depthwise_row<Mac, 0, 0>(args);
 }
 

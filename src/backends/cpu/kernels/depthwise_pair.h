@@ -69,7 +69,8 @@ template <int Taps>
 }
 
 inline void depthwise_pair(const DepthwiseArgs& args) {
-  args.taps == 3 ? depthwise_row_pair<3>(args) : depthwise_row_pair<5>(args);
+  if (args.taps == 3) return depthwise_row_pair<3>(args);
+  args.taps == 5 ? depthwise_row_pair<5>(args) : depthwise_row_pair<7>(args);
 }
 
 }  // namespace

@@ -144,6 +144,7 @@ void wide_depthwise(const DepthwiseArgs& args) {
   if constexpr (!is_staged<Mac>) {
     if (suits_tiles(args, 3, 1)) return wide_depthwise_row<Mac, 3, 1>(args);
     if (suits_tiles(args, 3, 2)) return wide_depthwise_row<Mac, 3, 2>(args);
+    if (args.taps == 7 && args.stride == 1 && args.dilation == 1) return depthwise_row<Mac, 7, 1>(args);
   }
   if (suits_tiles(args, 5, 1)) return wide_depthwise_row<Mac, 5, 1>(args);
   if (suits_tiles(args, 5, 2)) return wide_depthwise_row<Mac, 5, 2>(args);

@@ -80,7 +80,7 @@ class FloatDepthwiseStep final : public DepthwiseStep {
         next = std::copy_n(fusion.constant(1) + (tap * channels_ + first_channel(vector)) * size, lanes_ * size, next);
     }
     if (fusion.constant(2) != nullptr) std::copy_n(fusion.constant(2), bias_.size(), bias_.data());
-    if (has_unit_strides() && filter_height > 1 && (taps_ == 3 || taps_ == 5) &&
+    if (has_unit_strides() && filter_height > 1 && (taps_ == 3 || taps_ == 5 || taps_ == 7) &&
         phases_for(target.width) == window_x_.dilation && epilogue_.only_clamps_in_registers()) {
       pair_kernel_ = isa.vector->conv->depthwise_pair;
     }
