@@ -201,6 +201,12 @@ TEST(FusedAttention, AgreesForManyQueries) {
   });
 }
 
+TEST(FusedAttention, AgreesWhereTheLastTileBorrowsQueries) {
+  for_seeds(12, [](RandomGraph& g) {
+    expect_fused_attention(g, Formulas{g}.attention(g.pick({32, 56, 64, 107}), 20));
+  });
+}
+
 TEST(FusedAttention, AgreesWhereManyQueriesShareACopyOfTheKeys) {
   for_seeds(8, [](RandomGraph& g) {
     const int64_t rows = g.number(320, 350);

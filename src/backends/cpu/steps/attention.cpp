@@ -122,6 +122,9 @@ class AttentionStep final : public Step {
         tiles_(op.queries.item_count() / group_size_ * tiles_per_group_),
         has_few_queries_(group_size_ <= fusion.isa().vector->lanes) {
     kernel = "attention";
+    const int64_t lanes = fusion.isa().vector->lanes;
+    const int64_t rest = group_size_ % kernels_.attention_tile;
+    if (tiles_per_group_ > 1 && rest >= 8 && rest <= lanes) borrowed_ = lanes;
     op_.decomposition = nullptr;  // Holding its constants would make `ModelFiles` copy their pages.
     inputs = fusion.node().inputs;
     inputs.resize(std::min(inputs.size(), mask_spans_input + 1));
@@ -152,8 +155,11 @@ class AttentionStep final : public Step {
 
   QueryTile tile(const StepContext& context, int64_t index) const {
     const int64_t group = index / tiles_per_group_ * group_size_;
-    const int64_t first = group + index % tiles_per_group_ * kernels_.attention_tile;
-    return {op_, *this, context, {first, std::min(first + kernels_.attention_tile, group + group_size_)}};
+    const auto start_of = [&](int64_t number) {
+      const int64_t start = number * kernels_.attention_tile - (number == tiles_per_group_ - 1 ? borrowed_ : 0);
+      return group + std::min(start, group_size_);
+    };
+    return {op_, *this, context, {start_of(index % tiles_per_group_), start_of(index % tiles_per_group_ + 1)}};
   }
 
   /// Runs some tiles of one group.
@@ -218,6 +224,9 @@ class AttentionStep final : public Step {
   int64_t tiles_per_group_;
   int64_t tiles_;
   bool has_few_queries_;
+  // The queries that a group's last tile takes from the one before. From eight queries on, two tiles of two vectors
+  // are faster than a whole tile and the kernel for few queries.
+  int64_t borrowed_ = 0;
 };
 
 /// The mask of a long sequence is a square, so threads share its rows.
