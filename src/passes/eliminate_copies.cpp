@@ -63,10 +63,28 @@ std::vector<ValueId> rejoin_slices(const std::vector<ValueId>& parts, int axis, 
   return joined;
 }
 
-bool eliminate_copy(const Node& original, Editor& editor) {
+/// The outputs of the concatenations so far, by their axis and inputs.
+using Concatenations = std::map<std::pair<int, std::vector<ValueId>>, ValueId>;
+
+/// A dense block concatenates the same tensors again and again, with one more each time. If each concatenation extends
+/// the one before instead, they can all be views of the last.
+void extend_earlier(Node& node, int axis, Concatenations& known, const Editor& editor) {
+  if (std::ranges::any_of(node.inputs, [&](ValueId id) { return editor[id].is_state; })) return;
+  const auto earlier = known.find({axis, {node.inputs.begin(), node.inputs.end() - 1}});
+  known[{axis, node.inputs}] = node.output();
+  if (earlier != known.end() && editor.producer<Concat>(earlier->second) != nullptr &&
+      editor[earlier->second].type == editor[node.output()].type) {
+    node.inputs = {earlier->second, node.inputs.back()};
+  }
+}
+
+bool eliminate_copy(const Node& original, Concatenations& concatenations, Editor& editor) {
   Node node = original;
   for (ValueId& id : node.inputs) id = skip_identity(id, editor);
-  if (const auto* concat = node.as<Concat>()) node.inputs = rejoin_slices(node.inputs, concat->axis, editor);
+  if (const auto* concat = node.as<Concat>()) {
+    node.inputs = rejoin_slices(node.inputs, concat->axis, editor);
+    extend_earlier(node, concat->axis, concatenations, editor);
+  }
   if (is_no_op(node, editor)) {
     node.op = std::make_shared<Reshape>(editor[node.output()].shape);
     node.inputs.resize(1);
@@ -109,7 +127,9 @@ void write_updates_to_outputs(Graph& graph) {
 }  // namespace
 
 void eliminate_copies(Graph& graph) {
-  Editor::rewrite(graph, eliminate_copy);
+  Concatenations concatenations;
+  Editor::rewrite(graph,
+                  [&](const Node& node, Editor& editor) { return eliminate_copy(node, concatenations, editor); });
   write_updates_to_outputs(graph);
 }
 

@@ -39,6 +39,15 @@ TEST(Movement, Transpose) {
   });
 }
 
+TEST(Movement, FewChannelsToAndFromPlanes) {
+  for_seeds(100, [](RandomGraph& g) {
+    const int64_t channels = g.number(2, 4);
+    const int64_t pixels = g.pick({3, 4, 15, 16, 17, 64, 150});
+    const ValueId x = g.input(g.type(g.dtype()), g.pick<Shape>({{2, channels, pixels}, {2, pixels, channels}}));
+    g.expect_agreement({g.add(Transpose({0, 2, 1}), {x})}, {});
+  });
+}
+
 TEST(Movement, Slice) {
   for_seeds(200, [](RandomGraph& g) {
     const ValueId x = random_tensor(g);
@@ -130,6 +139,17 @@ TEST(Views, RandomGraphsOfSlicesAndConcatenations) {
     while (images.size() < 12) images.push_back(extend(g, images));
     g.expect_agreement({images.back(), images[g.number(0, 10)]}, {.tolerance = 1e-4f});
   });
+}
+
+TEST(Views, ADenseBlockCopiesNothing) {
+  RandomGraph g(0);
+  std::vector parts{g.add(Unary(UnaryKind::tanh), {g.input({}, {1, 4, 4, 16})})};
+  ValueId joined = parts[0];
+  for (int layer = 0; layer < 3; ++layer) {
+    parts.push_back(g.add(Unary(UnaryKind::tanh), {joined}));
+    joined = g.add(Concat(3), parts);
+  }
+  g.expect_agreement({g.add(Unary(UnaryKind::exp), {joined})}, {.most_steps = 5});
 }
 
 TEST(Views, SlicesAndConcatenationsOfChannelsCostNoStep) {
