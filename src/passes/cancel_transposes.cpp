@@ -149,12 +149,15 @@ bool sink_past_slice(const Node& node, Editor& editor, bool eager) {
   return true;
 }
 
+bool keeps_channels(const Shape& from, const Shape& to) {
+  return to.rank() >= 3 && to[0] == from[0] && to[1] == from[1];
+}
+
 /// It can if the reshape joins only axes that are neighbours before the transpose too. If their order differs, as in
 /// a channel shuffle, a transpose of those axes alone stays behind.
 bool sink_past_reshape(const Node& node, Editor& editor) {
   const ValueId behind = skip_reshapes(editor, node.inputs[0]);
-  if (editor.producer<Transpose>(behind) == nullptr || editor.uses(behind) != 1 || editor.uses(node.inputs[0]) != 1)
-    return false;
+  if (editor.producer<Transpose>(behind) == nullptr) return false;
   const Node transpose = *editor.producer(behind);
   const Shape from = without_ones(editor[behind].shape);
   const Shape to = editor[node.output()].shape;
@@ -177,6 +180,11 @@ bool sink_past_reshape(const Node& node, Editor& editor) {
     for (; axis < end; ++axis) sources.emplace_back(source, axis);
     first = last;
   }
+  // A transpose with other readers may stay for them. Only that from NHWC is likely to sink past those too.
+  const bool is_shared = editor.uses(behind) != 1 || editor.uses(node.inputs[0]) != 1;
+  if (is_shared &&
+      !(is_to_channels_first(transpose) && std::ranges::is_sorted(shuffle) && keeps_channels(editor[behind].shape, to)))
+    return false;
   std::ranges::sort(sources);
   Shape shape;
   std::vector<int> moved(to.rank());

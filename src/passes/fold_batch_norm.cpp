@@ -18,7 +18,7 @@
 namespace junco {
 namespace {
 
-/// The float convolution or product with constant weights whose result is read only as `id`, perhaps reshaped.
+/// The convolution or product of floats with constant weights whose result is read only as `id`, perhaps reshaped.
 const Node* find_linear_layer(ValueId id, const Editor& editor) {
   while (editor.uses(id) == 1 && editor.producer<Reshape>(id) != nullptr) id = editor.producer(id)->inputs[0];
   const Node* layer = editor.producer(id);
@@ -26,11 +26,11 @@ const Node* find_linear_layer(ValueId id, const Editor& editor) {
   if (layer->as<Conv>() == nullptr && layer->as<TransposeConv>() == nullptr && layer->as<MatMul>() == nullptr)
     return nullptr;
   const auto is_constant = [&](ValueId operand) {
-    return editor[operand].type.is_float() &&
-           (editor[operand].constant || editor.producer<Decompress>(operand) != nullptr);
+    return editor[operand].constant || editor.producer<Decompress>(operand) != nullptr;
   };
-  return is_constant(layer->inputs[1]) && (layer->input(2) == no_value || is_constant(layer->inputs[2])) ? layer
-                                                                                                         : nullptr;
+  const ValueId bias = layer->input(2);
+  const bool has_float_bias = bias == no_value || (is_constant(bias) && editor[bias].type.is_float());
+  return editor[layer->inputs[0]].type.is_float() && is_constant(layer->inputs[1]) && has_float_bias ? layer : nullptr;
 }
 
 /// `constant` as a vector of `channels`, if it broadcasts over shape `whole` as one value for each channel.
@@ -100,7 +100,8 @@ bool fold_arithmetic(const Node& node, BinaryKind kind, Editor& editor) {
 
   layer.inputs.resize(3, no_value);
   if (kind == BinaryKind::multiply || kind == BinaryKind::divide) {
-    if (!editor[layer.inputs[1]].constant) return false;  // Compressed weights stay as they are.
+    // Compressed and quantised weights stay as they are.
+    if (!editor[layer.inputs[1]].constant || !editor[layer.inputs[1]].type.is_float()) return false;
     if (kind == BinaryKind::divide) {
       const ValueId one = scalar_constant(editor, 1, DType::float32);
       numbers = editor[emit_binary(editor, kind, one, editor.add_value(*numbers))];

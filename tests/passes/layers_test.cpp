@@ -168,6 +168,15 @@ TEST(FoldScales, ALayerWithAnotherReaderStays) {
   });
 }
 
+TEST(FoldScales, EightBitWeightsTakeASumButNoProduct) {
+  for (const B kind : {B::add, B::multiply}) {
+    RandomGraph g(0);
+    const auto [operands, type] = g.weighted(g.input({}, {1, 6, 6, 8}), DType::int8, {1, 3, 3, 8}, 3, 9);
+    const ValueId layer = g.add(Conv({}, true), operands, type);
+    EXPECT_EQ(ops_left(g, g.add(Binary(kind), {layer, g.constant({}, {8})})).size(), kind == B::add ? 1 : 2);
+  }
+}
+
 ValueId conv_channels_first(RandomGraph& g, ValueId x, int64_t outputs, int64_t size = 1) {
   return g.add(Transpose({0, 3, 1, 2}), {conv(g, g.add(Transpose({0, 2, 3, 1}), {x}), outputs, size)});
 }
@@ -193,6 +202,16 @@ TEST(MoveChannelsLast, OnlyTheOuterTransposesStay) {
     for (int block = 0; block < 3; ++block) x = any_block(g, x);
     EXPECT_EQ(std::ranges::count(ops_left(g, x), Transpose({}).name()), 2);
   });
+}
+
+TEST(MoveChannelsLast, PastAReshapeWhoseInputHasOtherReaders) {
+  RandomGraph g(0);
+  const ValueId x = conv_channels_first(g, g.input({}, {1, 3, 1, 9}), 4);
+  const ValueId means = g.add(ReduceAxes(ReduceKind::mean, true), {x, g.integers({2, 3})});
+  const ValueId centered =
+      g.add(Binary(B::subtract), {g.add(Reshape({1, 4, 9}), {x}), g.add(Reshape({1, 4, 1}), {means})});
+  const ValueId result = conv_channels_first(g, g.add(Reshape({1, 4, 1, 9}), {centered}), 4);
+  EXPECT_EQ(std::ranges::count(ops_left(g, result), Transpose({}).name()), 2);
 }
 
 }  // namespace
