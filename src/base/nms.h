@@ -51,23 +51,6 @@ inline bool iou_exceeds(const Box& a, const Box& b, float threshold) {
   return shared > threshold * (a.area + b.area - shared);
 }
 
-/// Greedy NMS over candidates in order of falling score. It moves the survivors to the front, and returns how many.
-/// `box_at(i)` is called before candidate i is read. `kept_for(candidate)` returns the list of boxes kept so far in
-/// that candidate's class, and `suppresses(box, kept_box)` is the overlap test.
-template <typename T>
-size_t greedy(std::span<T> candidates, size_t max_kept, const auto& box_at, const auto& kept_for,
-              const auto& suppresses) {
-  size_t count = 0;
-  for (size_t i = 0; i < candidates.size() && count < max_kept; ++i) {
-    const Box box = box_at(i);
-    auto& kept = kept_for(candidates[i]);
-    if (std::any_of(kept.begin(), kept.end(), [&](const Box& other) { return suppresses(box, other); })) continue;
-    kept.push_back(box);
-    candidates[count++] = candidates[i];
-  }
-  return count;
-}
-
 struct Candidate {
   float score;
   int32_t label;
@@ -77,29 +60,6 @@ struct Candidate {
 /// Higher scores come first. Ties go to the lower class, and then to the earlier box.
 inline bool ranks_before(const Candidate& a, const Candidate& b) {
   return a.score != b.score ? a.score > b.score : std::pair(a.label, a.index) < std::pair(b.label, b.index);
-}
-
-/// `greedy` for unsorted candidates of one class, without allocating. It drops a box whose IoU is above `threshold`,
-/// and keeps as many as `storage` holds. `box_of(candidate, number_kept)` returns a candidate's box.
-size_t greedy_unsorted(std::span<Candidate> candidates, std::span<Box> storage, float threshold, const auto& box_of) {
-  struct {
-    Box* begin() const { return boxes; }
-    Box* end() const { return boxes + size; }
-    void push_back(const Box& box) { boxes[size++] = box; }
-    Box* boxes;
-    size_t size;
-  } kept{storage.data(), 0};
-  // Usually only the first few of thousands are visited, so they come off a heap. It is laid out backwards, which
-  // makes each pop land in the next position.
-  const auto is_worse = [](const Candidate& a, const Candidate& b) { return ranks_before(b, a); };
-  std::make_heap(candidates.rbegin(), candidates.rend(), is_worse);
-  const auto box_at = [&](size_t i) {
-    std::pop_heap(candidates.rbegin(), candidates.rend() - static_cast<ptrdiff_t>(i), is_worse);
-    return box_of(candidates[i], kept.size);
-  };
-  return greedy(
-      candidates, storage.size(), box_at, [&](const Candidate&) -> auto& { return kept; },
-      [&](const Box& a, const Box& b) { return iou(a, b) > threshold; });
 }
 
 struct SoftCandidate {

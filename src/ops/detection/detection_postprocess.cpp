@@ -1,7 +1,7 @@
 #include "ops/detection/detection_postprocess.h"
 
-#include "base/nms.h"
 #include "base/resource_budget.h"
+#include "ops/detection/greedy_nms.h"
 #include "ops/elements.h"
 
 namespace junco {
@@ -16,11 +16,10 @@ class BoxDecoder {
         anchors_(read_real(call.inputs[2], call.scratch)),
         boxes_(static_cast<int32_t>(call.inputs[0].shape()[1])),
         candidates_(call.scratch.take<nms::Candidate>(boxes_)),
-        kept_boxes_(call.scratch.take<nms::Box>(std::min<int64_t>(boxes_, settings.max_detections))) {}
+        max_kept_(std::min<int64_t>(boxes_, settings.max_detections)) {}
 
   int64_t fast_nms() {
-    const std::span<const nms::Candidate> kept =
-        suppress(0, kept_boxes_.size(), [&](int32_t box) { return best_score(box); });
+    const std::span<const nms::Candidate> kept = suppress(0, max_kept_, [&](int32_t box) { return best_score(box); });
     const std::span<nms::Candidate> labels = call_.scratch.take<nms::Candidate>(settings_.classes);
     for (int64_t i = 0; i < std::ssize(kept); ++i) {
       for (int32_t label = 0; label < settings_.classes; ++label) {
@@ -35,7 +34,7 @@ class BoxDecoder {
   }
 
   int64_t regular_nms() {
-    const auto per_class = std::min<int64_t>(settings_.detections_per_class, std::ssize(kept_boxes_));
+    const auto per_class = std::min<int64_t>(settings_.detections_per_class, max_kept_);
     const std::span<nms::Candidate> kept = call_.scratch.take<nms::Candidate>(settings_.max_detections + per_class);
     int64_t count = 0;
     for (int32_t label = 0; label < settings_.classes; ++label) {
@@ -97,8 +96,8 @@ class BoxDecoder {
         candidates_[count++] = {value, label, box};
     }
     const auto box_of = [&](const nms::Candidate& candidate, size_t /*kept*/) { return decode(candidate.index); };
-    return candidates_.first(nms::greedy_unsorted(candidates_.first(count), kept_boxes_.first(max_kept),
-                                                  settings_.overlap_threshold, box_of));
+    return candidates_.first(
+        nms::greedy_unsorted(candidates_.first(count), max_kept, settings_.overlap_threshold, call_.scratch, box_of));
   }
 
   void write(int64_t slot, const nms::Candidate& found) const {
@@ -114,7 +113,7 @@ class BoxDecoder {
   std::span<const float> anchors_;
   int32_t boxes_;
   std::span<nms::Candidate> candidates_;
-  std::span<nms::Box> kept_boxes_;
+  int64_t max_kept_;
 };
 
 }  // namespace

@@ -18,32 +18,7 @@ struct RoiAlign final : Primitive {
     return {{count, height, width, in[0].shape[3]}};
   }
 
-  void run(const Call& call) const override {
-    const Shape& image = call.inputs[0].shape();
-    const std::span<const int64_t> images = read_as<int64_t>(call.inputs[2], call.scratch);
-    zero_fill(call.outputs);
-    float* sums = call.output().data<float>();
-    for (size_t region = 0; region < images.size(); ++region) {
-      const float* corners = call.inputs[1].data<float>() + 4 * region;
-      const float* pixels =
-          call.inputs[0].data<float>() + checked_index(images[region], image[0]) * image.product(1, 4);
-      const Grid y = grid(corners[1], corners[3], height);
-      const Grid x = grid(corners[0], corners[2], width);
-      const float share = 1 / static_cast<float>(y.samples * x.samples);
-      ResourceBudget::spend(static_cast<double>(height * width * image[3]) / share);
-      for (int64_t cell = 0; cell < height * width; ++cell, sums += image[3]) {
-        for (int64_t sample = 0; sample < y.samples * x.samples; ++sample) {
-          for (const auto& [row, down] : y.taps(cell / width, sample / x.samples, image[1])) {
-            for (const auto& [column, across] : x.taps(cell % width, sample % x.samples, image[2])) {
-              const float* pixel = pixels + (row * image[2] + column) * image[3];
-              const float weight = down * across * share;
-              for (int64_t channel = 0; channel < image[3]; ++channel) sums[channel] += weight * pixel[channel];
-            }
-          }
-        }
-      }
-    }
-  }
+  void run(const Call& call) const override;
 
   int64_t height = 1;
   int64_t width = 1;

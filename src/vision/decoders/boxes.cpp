@@ -118,10 +118,16 @@ Box box_from_distributions(const float* logits, int bins, Point center, float st
 
 void apply_nms(std::vector<Candidate>& candidates, float overlap, size_t most) {
   std::map<int, std::vector<nms::Box>> kept_by_class;
-  const auto box_at = [&](size_t i) { return corners_of(candidates[i].box); };
-  const auto kept_for = [&](const Candidate& candidate) -> auto& { return kept_by_class[candidate.id]; };
-  const auto suppresses = [&](const nms::Box& a, const nms::Box& b) { return nms::iou_exceeds(a, b, overlap); };
-  candidates.resize(nms::greedy(std::span(candidates), most, box_at, kept_for, suppresses));
+  size_t count = 0;
+  for (size_t i = 0; i < candidates.size() && count < most; ++i) {
+    const nms::Box box = corners_of(candidates[i].box);
+    std::vector<nms::Box>& kept = kept_by_class[candidates[i].id];
+    if (std::ranges::any_of(kept, [&](const nms::Box& other) { return nms::iou_exceeds(box, other, overlap); }))
+      continue;
+    kept.push_back(box);
+    candidates[count++] = candidates[i];
+  }
+  candidates.resize(count);
 }
 
 }  // namespace junco::vision

@@ -171,6 +171,15 @@ def test_non_max_suppression():
     assert_agrees(b, outputs, converts=False)
 
 
+@pytest.mark.parametrize("threshold", [0, 0.2])
+def test_non_max_suppression_that_keeps_hundreds_of_boxes(threshold):
+    b = Builder()
+    corners = b.random.random((1, 900, 2), np.float32)
+    boxes = b.input(values=np.concatenate([corners, corners + b.random.random((1, 900, 2), np.float32) / 12], 2))
+    kept = b.NonMaxSuppression(boxes, b.input(1, 2, 900), np.array([900]), np.float32([threshold]))
+    assert_agrees(b, kept, converts=False)
+
+
 def convolutional_network(b):
     """It has what classifiers and detectors put between their convolutions."""
 
