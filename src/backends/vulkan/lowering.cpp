@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backends/vulkan/float16.h"
 #include "ops/audio/rfft.h"
 #include "ops/elements.h"
 #include "ops/elementwise/binary.h"
@@ -19,13 +20,6 @@ namespace {
 
 // Up to this, a float holds every integer and a GPU's quotient of two integers is off by less than one.
 constexpr double largest_integer = 1 << 22;
-
-/// Each step of a quantised type must be a normal float16 number, or it could overflow or be flushed to zero.
-bool tolerates_float16(const ElementType& type) {
-  if (!type.is_quantized()) return type.is_float();
-  const FakeQuant quant = fake_quant_of(type);
-  return quant.scale >= 0x1p-14f && quant.scale * std::max(-quant.lowest, quant.highest) <= 65504;
-}
 
 /// An upper bound on the magnitude of each integer value; infinite unless the graph proves one.
 std::vector<double> bound_integers(const Graph& graph) {
@@ -104,7 +98,7 @@ std::vector<bool> supported_nodes(const Graph& graph, const DeviceTraits& traits
     bool fits =
         node.outputs.size() == 1 && fits_in_floats(node.output()) && std::ranges::all_of(node.inputs, fits_in_floats);
     try {
-      if (fits) Lowering(graph, traits).add(node);
+      if (fits) Lowering(graph, traits).add(node, false);
     } catch (const Unsupported&) {
       fits = false;
     }
@@ -115,7 +109,8 @@ std::vector<bool> supported_nodes(const Graph& graph, const DeviceTraits& traits
 
 TaskGraph lower(const Graph& graph, const DeviceTraits& traits) {
   Lowering lowering(graph, traits);
-  for (const Node& node : graph.nodes) lowering.add(node);
+  const std::vector<bool> allows_float16 = float16_values(graph);
+  for (const Node& node : graph.nodes) lowering.add(node, allows_float16[node.output()]);
   return std::move(lowering).finish();
 }
 
@@ -132,7 +127,7 @@ FakeQuant fake_quant_of(const ElementType& type) {
   return {1 / scale, scale, static_cast<float>(limits.min) - zero, static_cast<float>(limits.max) - zero};
 }
 
-void Lowering::add(const Node& node) {
+void Lowering::add(const Node& node, bool allows_float16) {
   node_ = &node;
   for (const ValueId id : node.inputs) {
     if (id != no_value) tensor_of(id);
@@ -140,7 +135,7 @@ void Lowering::add(const Node& node) {
   first_own_ = static_cast<TensorId>(work_.tensors.size());
   for (const auto family : {lower_elementwise, lower_movement, lower_gemm, lower_reduction}) {
     if (const std::optional<TensorId> result = family(node, *this)) {
-      if (*result >= first_own_) work_.tensors[*result].allows_float16 = tolerates_float16(output().type);
+      if (*result >= first_own_) work_.tensors[*result].allows_float16 = allows_float16;
       tensors_[node.output()] = *result;
       return;
     }

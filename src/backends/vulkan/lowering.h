@@ -33,7 +33,8 @@ class Lowering {
  public:
   Lowering(const Graph& graph, const DeviceTraits& traits) : graph(graph), traits(traits) {}
 
-  void add(const Node& node);
+  /// `allows_float16` is for its output.
+  void add(const Node& node, bool allows_float16);
   TaskGraph finish() &&;
 
   // Helpers for the functions that lower each family of ops.

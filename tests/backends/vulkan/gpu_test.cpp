@@ -16,6 +16,7 @@
 #include "ops/elementwise/unary.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/pool.h"
+#include "ops/nn/softmax.h"
 #include "ops/reduce/reduce.h"
 #include "ops/shape/concat.h"
 #include "ops/shape/gather.h"
@@ -328,6 +329,22 @@ TEST(Vulkan, QuantizedRangesThatFloat16CannotHold) {
     for (int layer = 0; layer < 2; ++layer) x = g.add(Pool(ReduceKind::maximum, 2, 2, {}, Padding::same), {x});
     g.expect_agreement({x}, all_on(validated_device(), Precision::half));
   }
+}
+
+TEST(Vulkan, SquaresThatFloat16CannotHold) {
+  RandomGraph g(0);
+  const ValueId x = g.input({}, {8, 16}, -3000, 3000);
+  const ValueId mean = g.add(Reduce(ReduceKind::mean, 1, 2), {g.add(Binary(BinaryKind::multiply), {x, x})});
+  RandomGraph::Expectation expectation = all_on(validated_device(), Precision::half);
+  expectation.tolerance = 2e-3f;
+  g.expect_agreement({g.add(Binary(BinaryKind::multiply), {x, g.add(Unary(UnaryKind::rsqrt), {mean})})}, expectation);
+}
+
+TEST(Vulkan, AMaskThatFloat16CannotHold) {
+  RandomGraph g(0);
+  // Every row is masked throughout, as those of padding can be, and so has equal weights.
+  const ValueId scores = g.add(Binary(BinaryKind::add), {g.input({}, {8, 16}), g.constant({}, {8, 1}, -2e30f, -1e30f)});
+  g.expect_agreement({g.add(Softmax(1), {scores})}, all_on(validated_device(), Precision::half));
 }
 
 TEST(Vulkan, StaysInsideSmallLimits) {
