@@ -72,6 +72,16 @@ bool has_asymmetric_weights(const Node& node, const Editor& editor) {
   return weights.dtype == DType::int8 && std::ranges::any_of(weights.quantization.zero_points, std::identity());
 }
 
+/// With float activations, LiteRT refuses a uint8 filter, and reads a scale for each channel of a depthwise one even if
+/// there is only one.
+bool has_unsuitable_filter(const Node& node, const Editor& editor, bool depthwise) {
+  const Value& filter = editor[node.inputs[1]];
+  const bool lacks_scales =
+      depthwise && filter.type.is_byte() && std::ssize(filter.type.quantization.scales) < filter.shape[3];
+  return has_asymmetric_weights(node, editor) ||
+         (editor[node.inputs[0]].type.is_float() && (filter.dtype() == DType::uint8 || lacks_scales));
+}
+
 bool legalize_pool(const Node& node, Editor& editor, const Pool& pool) {
   const Value image = editor[node.inputs[0]];
   const Window padded = pool.window_for(image.shape);
@@ -98,7 +108,7 @@ bool legalize_pool(const Node& node, Editor& editor, const Pool& pool) {
 }
 
 bool legalize_conv(const Node& node, Editor& editor, const Conv& conv) {
-  if (has_asymmetric_weights(node, editor)) return compute_in_float(node, editor);
+  if (has_unsuitable_filter(node, editor, conv.depthwise)) return compute_in_float(node, editor);
   const Shape image = editor[node.inputs[0]].shape;
   const Shape filter = editor[node.inputs[1]].shape;
   const ValueId bias = bias_of(node, editor, editor[node.output()].shape.back());
@@ -114,7 +124,7 @@ bool legalize_conv(const Node& node, Editor& editor, const Conv& conv) {
 
 /// Computes the full, unpadded output, and then crops it.
 bool legalize_transpose_conv(const Node& node, Editor& editor, const TransposeConv& conv) {
-  if (has_asymmetric_weights(node, editor)) return compute_in_float(node, editor);
+  if (has_unsuitable_filter(node, editor, false)) return compute_in_float(node, editor);
   if (padding_mode(editor.graph(), node, conv)) return false;
   const Shape input = editor[node.inputs[0]].shape;
   const Shape filter = editor[node.inputs[1]].shape;

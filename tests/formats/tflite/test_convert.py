@@ -196,6 +196,18 @@ def test_outputs_may_repeat_or_be_inputs_or_constants():
     assert (signature.key, len(set(signature.outputs.values()))) == ("serving_default", 4)
 
 
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", 0), ("uint8", 128)])
+def test_a_depthwise_filter_with_one_scale_and_float_activations(dtype, zero_point):
+    w, random = Writer(), np.random.default_rng(0)
+    weights = w.constant(random.integers(-127, 128, (1, 3, 3, 8)) + zero_point, dtype, (0.01, zero_point))
+    operands = [w.input(np.float32, [1, 4, 4, 8]), weights, w.constant(np.ones(8, np.float32))]
+    options = table("DepthwiseConv2DOptions", strideW=1, strideH=1, depthMultiplier=1)
+    content = w.finish(w.op("DEPTHWISE_CONV_2D", operands, [w.tensor(np.float32, [1, 4, 4, 8])], options))
+    image = np.float32(random.normal(size=(1, 4, 4, 8)))
+    (converted,) = run(litert.Interpreter(model_content=junco.convert(content)), [image])
+    np.testing.assert_allclose(converted, junco.Engine(content).run([image])[0], atol=1e-5)
+
+
 def test_windows_and_activations_keep_their_usual_form(corpus):
     path = corpus / "tflite" / "mobilenet_v1_0.25_f32.tflite"
     content = junco.convert(path)
