@@ -58,6 +58,16 @@ std::vector<bool> float16_values(const Graph& graph) {
         type.is_float() && !gives_activations(node) && (magnifies(node) || std::ranges::any_of(node.inputs, is_huge));
     allowed[id] = type.is_float() ? !may_be_huge[id] : type.is_quantized() && steps_fit_float16(type);
   }
+  // Scores may hold a mask that came as an input or as a bias. Were it infinite, a row of padding would give NaN.
+  std::vector<bool> is_score(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (node->as<Softmax>() == nullptr && (!is_score[node->output()] || gives_activations(*node))) continue;
+    for (const ValueId id : node->inputs) {
+      if (id == no_value || !graph[id].type.is_float()) continue;
+      is_score[id] = true;
+      allowed[id] = false;
+    }
+  }
   return allowed;
 }
 

@@ -340,11 +340,18 @@ TEST(Vulkan, SquaresThatFloat16CannotHold) {
   g.expect_agreement({g.add(Binary(BinaryKind::multiply), {x, g.add(Unary(UnaryKind::rsqrt), {mean})})}, expectation);
 }
 
+TEST(Vulkan, ConstantsThatFloat16CannotHold) {
+  RandomGraph g(0);
+  const ValueId huge = g.add(Binary(BinaryKind::multiply), {g.input({}, {8, 16}), g.scalar(1e20f)});
+  g.expect_agreement({g.add(Reduce(ReduceKind::maximum, 1, 2), {huge})}, all_on(validated_device(), Precision::half));
+}
+
 TEST(Vulkan, AMaskThatFloat16CannotHold) {
   RandomGraph g(0);
   // Every row is masked throughout, as those of padding can be, and so has equal weights.
-  const ValueId scores = g.add(Binary(BinaryKind::add), {g.input({}, {8, 16}), g.constant({}, {8, 1}, -2e30f, -1e30f)});
-  g.expect_agreement({g.add(Softmax(1), {scores})}, all_on(validated_device(), Precision::half));
+  const ValueId scores = g.add(Binary(BinaryKind::add), {g.input({}, {8, 16}), g.input({}, {8, 1}, -2e30f, -1e30f)});
+  const ValueId weights = g.add(Softmax(1), {g.add(Reshape({2, 4, 16}), {scores})});
+  g.expect_agreement({weights}, all_on(validated_device(), Precision::half));
 }
 
 TEST(Vulkan, StaysInsideSmallLimits) {
