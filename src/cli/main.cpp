@@ -123,6 +123,7 @@ int run_command_line(int count, char** arguments) {
   CLI::App* checking = add_command(app, "check", "Compare a device's outputs with the CPU's", common);
   CLI::Option* given =
       checking->add_option("-i,--input", check_options.inputs, "An input array, instead of random ones")
+          ->allow_extra_args(false)
           ->type_name("[NAME=]FILE.npy");
   checking->add_option("--runs", check_options.runs, "How many random inputs to try")
       ->excludes(given)

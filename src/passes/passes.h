@@ -46,7 +46,8 @@ void optimize(Graph& graph);
 /// `resolve` expands them, so it must run first.
 void fuse_dilated_convs(Graph& graph);
 
-/// Removes no-ops, merges chains of reshapes, and rejoins slices that are concatenated in their original order.
+/// Removes no-ops, merges chains of reshapes, and rejoins slices that are concatenated in their original order. A
+/// concatenation that adds one tensor to those of an earlier one reads that one instead.
 void eliminate_copies(Graph& graph);
 
 /// Moves transposes past elementwise ops and slices, and cancels those that meet.
@@ -77,8 +78,8 @@ void fuse_activations(Graph& graph);
 /// In a graph that transposes images to and from NCHW around its layers, makes the ops between work on NHWC too.
 void convert_to_nhwc(Graph& graph);
 
-/// Folds batch normalisation, biases and other per-channel constant arithmetic into the weights of the float
-/// convolution or matrix product before them.
+/// Folds batch normalisation, biases and other per-channel constant arithmetic into the convolution or matrix product
+/// of floats before them. If its weights are quantised or compressed, only sums are folded, into its bias.
 void fold_batch_norm(Graph& graph);
 
 /// Replaces each elementwise function of one 8-bit tensor, however many nodes it spans, with a lookup table.

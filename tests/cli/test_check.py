@@ -33,7 +33,7 @@ def test_given_inputs_replace_the_random_ones(masked_mean, tmp_path):
     result = run_command("check", masked_mean, *HALF, "--input", f"mask={tmp_path / 'mask.npy'}", "--json")
     assert (json.loads(result.stdout)["agrees"], result.stderr) == (True, "")
     np.save(tmp_path / "mask.npy", np.float32([1, 1, 0, 0]))
-    assert "takes int32" in run_command("check", masked_mean, *HALF, "-i", tmp_path / "mask.npy", status=1).stderr
+    assert "takes int32" in run_command("check", "-i", tmp_path / "mask.npy", masked_mean, *HALF, status=1).stderr
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int64])
