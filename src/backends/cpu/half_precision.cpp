@@ -1,9 +1,8 @@
 #include "backends/cpu/half_precision.h"
 
-#include <cmath>
-
 #include "backends/cpu/common.h"
 #include "backends/cpu/steps/factories.h"
+#include "backends/float16_range.h"
 #include "base/resource_budget.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
@@ -22,15 +21,6 @@
 
 namespace junco::cpu {
 namespace {
-
-constexpr float largest_float16 = 65504;
-
-bool fits_float16(const Value& constant) {
-  uint32_t too_large = 0;
-  for (const float number : std::span(constant.data<float>(), constant.shape.elements()))
-    too_large |= static_cast<uint32_t>(std::abs(number) > largest_float16);
-  return too_large == 0;
-}
 
 class Converter {
  public:

@@ -1,8 +1,8 @@
 #include "backends/vulkan/float16.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "backends/float16_range.h"
 #include "backends/vulkan/lowering.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
@@ -15,8 +15,6 @@
 namespace junco::vulkan {
 namespace {
 
-constexpr float largest_float16 = 65504;
-
 /// Each step of a quantised type must be a normal float16 number, or it could overflow or be flushed to zero.
 bool steps_fit_float16(const ElementType& type) {
   const FakeQuant quant = fake_quant_of(type);
@@ -24,11 +22,7 @@ bool steps_fit_float16(const ElementType& type) {
 }
 
 /// Such as the number that masks attention.
-bool is_huge_constant(const Value& value) {
-  return value.constant && value.type.is_float() &&
-         std::ranges::any_of(std::span(value.data<float>(), value.shape.elements()),
-                             [](float number) { return std::abs(number) > largest_float16; });
-}
+bool is_huge_constant(const Value& value) { return value.constant && value.type.is_float() && !fits_float16(value); }
 
 /// Whether ordinary activations can overflow in this op, as those from 256 on do in a square.
 bool magnifies(const Node& node) {
