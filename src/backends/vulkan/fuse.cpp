@@ -40,6 +40,18 @@ class Fusion {
   ptrdiff_t own_inputs_;
 };
 
+/// For each tensor, the positions of the tasks that read it. The host counts as a task after the last.
+std::vector<std::vector<size_t>> readers_of(const TaskGraph& work) {
+  std::vector<std::vector<size_t>> readers(work.tensors.size());
+  for (size_t index = 0; index < work.tasks.size(); ++index) {
+    for (const TensorId id : work.tasks[index].inputs) {
+      if (id != immediate) readers[id].push_back(index);
+    }
+  }
+  for (const TensorId id : work.outputs) readers[id].push_back(work.tasks.size());
+  return readers;
+}
+
 /// Gathers tasks into groups, each of which becomes one kernel.
 class Grouper {
  public:
@@ -147,17 +159,6 @@ class Grouper {
 
 Kernel elementwise(int64_t elements, const DeviceTraits& traits) {
   return {"elementwise", divide_up(elements, 4 * traits.threads), {{elements}}, {elements}};
-}
-
-std::vector<std::vector<size_t>> readers_of(const TaskGraph& work) {
-  std::vector<std::vector<size_t>> readers(work.tensors.size());
-  for (size_t index = 0; index < work.tasks.size(); ++index) {
-    for (const TensorId id : work.tasks[index].inputs) {
-      if (id != immediate) readers[id].push_back(index);
-    }
-  }
-  for (const TensorId id : work.outputs) readers[id].push_back(work.tasks.size());
-  return readers;
 }
 
 void fuse(TaskGraph& work, const DeviceTraits& traits) { work.tasks = Grouper(work, traits).fused_tasks(); }

@@ -99,9 +99,6 @@ struct TaskGraph {
   std::vector<IndexCheck> checks;
 };
 
-/// For each tensor, the positions of the tasks that read it. The host counts as a task after the last.
-std::vector<std::vector<size_t>> readers_of(const TaskGraph& work);
-
 /// A kernel that only runs its epilogue.
 Kernel elementwise(int64_t elements, const DeviceTraits& traits);
 
