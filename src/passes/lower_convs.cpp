@@ -47,18 +47,13 @@ ValueId rebuild_filter(Editor& editor, ValueId id, int64_t old_outputs, const Sh
   return editor.add_value(filter);
 }
 
-/// Gathers along the last axis, so that position i of `count` holds what was at `source(i)`.
-template <typename Source>
-ValueId gather_channels(Editor& editor, ValueId id, int64_t count, const Source& source) {
-  return editor.emit(Gather(-1, 0), {id, computed_constant<int32_t>(editor, {count}, source)});
-}
-
 /// A convolution's bias repeated `times` times, or `no_value` if it has none.
 ValueId repeated_bias(Editor& editor, const Node& node, int64_t times) {
   if (node.input(2) == no_value) return no_value;
   const int64_t count = editor[node.inputs[2]].shape.elements();
-  return gather_channels(editor, reshaped(editor, node.inputs[2], {count}), count * times,
-                         [&](int64_t i) { return i % count; });
+  const ValueId bias = reshaped(editor, node.inputs[2], {count});
+  const ValueId positions = computed_constant<int32_t>(editor, {count * times}, [&](int64_t i) { return i % count; });
+  return editor.emit(Gather(-1, 0), {bias, positions});
 }
 
 bool lower_depthwise(const Node& node, const Conv& conv, Editor& editor) {
