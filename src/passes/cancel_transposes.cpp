@@ -159,8 +159,11 @@ bool sink_past_reshape(const Node& node, Editor& editor) {
   const ValueId behind = skip_reshapes(editor, node.inputs[0]);
   if (editor.producer<Transpose>(behind) == nullptr) return false;
   const Node transpose = *editor.producer(behind);
-  const Shape from = without_ones(editor[behind].shape);
   const Shape to = editor[node.output()].shape;
+  // A transpose with other readers may stay for them. Only that from NHWC is likely to sink past those too.
+  const bool is_shared = editor.uses(behind) != 1 || editor.uses(node.inputs[0]) != 1;
+  if (is_shared && !(is_to_channels_first(transpose) && keeps_channels(editor[behind].shape, to))) return false;
+  const Shape from = without_ones(editor[behind].shape);
   const std::vector<int> order = order_without_ones(transpose, editor);
   if (to.elements() == 0 || editor[node.output()].type != editor[transpose.inputs[0]].type ||
       editor[node.output()].type.quantization.per_axis()) {
@@ -180,11 +183,7 @@ bool sink_past_reshape(const Node& node, Editor& editor) {
     for (; axis < end; ++axis) sources.emplace_back(source, axis);
     first = last;
   }
-  // A transpose with other readers may stay for them. Only that from NHWC is likely to sink past those too.
-  const bool is_shared = editor.uses(behind) != 1 || editor.uses(node.inputs[0]) != 1;
-  if (is_shared &&
-      !(is_to_channels_first(transpose) && std::ranges::is_sorted(shuffle) && keeps_channels(editor[behind].shape, to)))
-    return false;
+  if (is_shared && !std::ranges::is_sorted(shuffle)) return false;
   std::ranges::sort(sources);
   Shape shape;
   std::vector<int> moved(to.rank());
