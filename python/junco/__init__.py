@@ -10,7 +10,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from junco import edgetpu
+from junco import _fork, edgetpu
 from junco._convert import QuantizationReport, convert
 from junco._devices import Delegate, DeviceInfo, devices
 from junco._engine import Engine, StepProfile, Variables
@@ -50,7 +50,8 @@ else:
             raise AttributeError(f"module 'junco' has no attribute {name!r}")
         parts = "tasks", "task", "results", "media", "image", "tracking", "landmarks", "audio", "datasets"
         homes = (vars(importlib.import_module(f"junco._{part}")) for part in parts)
-        return globals().setdefault(name, next(home[name] for home in homes if name in home))
+        with _fork.deferred_import:
+            return globals().setdefault(name, next(home[name] for home in homes if name in home))
 
 
 __all__ = [

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from junco import _junco
 from junco._error import Error
+from junco._fork import deferred_import
 from junco._model import Model, PathLike, Source
 from junco._progress import Progress, progress_bar
 
@@ -125,13 +126,15 @@ def convert(
 def _quantize_on_pictures(
     model: Model, folder: PathLike, options: Mapping[str, object], task_options: Mapping[str, Any], max_pictures: int
 ) -> "_junco._Converted":
-    from junco import _options, _vision
+    with deferred_import:
+        from junco import _options, _vision
 
     task = _options.native_options(**task_options)
     return _vision.quantize_on_pictures(model._native, folder, options, task, max_pictures)
 
 
 def _with_task_options(content: bytes, task_options: Mapping[str, Any]) -> bytes:
-    from junco import _datasets
+    with deferred_import:
+        from junco import _datasets
 
     return _datasets.add_metadata(content, **task_options)

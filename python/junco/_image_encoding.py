@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from junco import _vision
+from junco._fork import deferred_import
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -77,7 +78,8 @@ def _samples_of(picture: "PIL.Image.Image") -> Samples:
 
 def from_pil(picture: "PIL.Image.Image") -> NDArray[np.uint8] | bytes:
     """The upright pixels if they can be used as they are; otherwise an image file that keeps their metadata."""
-    from PIL import ImageOps
+    with deferred_import:
+        from PIL import ImageOps
 
     tiff_info = picture.info if picture.format == "TIFF" else {}
     x_dpi, y_dpi = tiff_info.get("dpi", tiff_info.get("resolution", (1, 1)))

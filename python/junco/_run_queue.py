@@ -13,14 +13,13 @@ from junco import _vision
 from junco._error import Error
 from junco._fork import fork_safe_lock
 from junco._image import Image, ImageLike
+from junco._queue_worker import check_program_is_running, serve_in_background
 
 Result = TypeVar("Result")
 
 _STALL_SECONDS = 5.0  # docs/async.md documents this.
 
 _futures: "weakref.WeakSet[Future[Any]]" = weakref.WeakSet()
-# A Python thread serves each queue, so that the interpreter finishes the queued runs before it shuts down.
-_workers: "weakref.WeakKeyDictionary[_vision.Task, concurrent.futures.Executor]" = weakref.WeakKeyDictionary()
 
 
 class Future(concurrent.futures.Future[Result]):
@@ -78,6 +77,7 @@ def submit(
     task: _vision.Task, future: Future[Result], image: ImageLike, run: Callable[[ImageLike, _vision.Stop], Result]
 ) -> None:
     """Waits for room in the task's queue, and queues a call of `run` that completes the future."""
+    check_program_is_running()
     size = sum(plane.nbytes for plane, _ in image._planes) if isinstance(image, Image) else 0
     stop = _vision.Stop()
     unclaimed = {"image": image}  # Whichever pops it, the job or a cancellation, ends the future.
@@ -104,21 +104,14 @@ def submit(
     concurrent.futures.Future.add_done_callback(future, withdraw)
     try:
         task.enqueue(job, len(image) if isinstance(image, bytes) else size, stop, _may_overfill)
-        worker = _workers.get(task) or _workers.setdefault(task, concurrent.futures.ThreadPoolExecutor(1, "junco"))
-        worker.submit(task.serve)
+        serve_in_background(task)
     except BaseException:
         unclaimed.clear()
         stop.request()
         raise
 
 
-def release_worker(task: _vision.Task) -> None:
-    """The thread exits once it has ended the runs that are left."""
-    _workers.pop(task, None)
-
-
 def _leave_runs_to_parent() -> None:
-    _workers.clear()
     for future in list(_futures):
         future._end_in_child()
 

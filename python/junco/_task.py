@@ -251,7 +251,6 @@ class VisionTask(abc.ABC, Generic[Result]):
         """Cancels all runs, waits for the one under way, and frees the engine. Any later use but this is an error."""
         if self._runner.close():  # False in a stage, which cannot wait for itself; a later call frees the engine.
             self.engine.close()
-        _run_queue.release_worker(self._runner)
 
     def _other_inputs(self) -> list[Tensor]:
         return [tensor for position, tensor in enumerate(self.engine.inputs) if position != self.image_input.position]

@@ -214,6 +214,43 @@ def test_a_pool_works_and_a_child_exits_in_the_usual_way():
     subprocess.run([sys.executable, "-c", POOL, EXAMPLE], check=True, timeout=120)
 
 
+# The fork comes in the middle of the first import that another thread's call makes.
+FIRST_USE = """
+import os, signal, sys, threading, time, junco, numpy as np, PIL.Image
+image = PIL.Image.new("RGB", (8, 8))
+pixels = np.asarray(image)
+exec(sys.argv[2])
+go = threading.Event()
+
+def pause_in_import(event, arguments):
+    if event == "exec" and arguments[0].co_filename.endswith(".py") and not go.is_set():
+        go.set()
+        time.sleep(0.2)
+
+sys.addaudithook(pause_in_import)
+threading.Thread(target=lambda: [exec(sys.argv[3]), go.set()]).start()
+go.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(30)
+    exec(sys.argv[3])
+    os._exit(0)
+sys.exit(os.waitpid(child, 0)[1] != 0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "call"),
+    [
+        ("", "junco.Classifier(sys.argv[1])"),
+        ("task = junco.Classifier(sys.argv[1])", "task.run(image)"),
+        ("task = junco.Classifier(sys.argv[1])", "task.run_async(pixels).result()"),
+    ],
+    ids=["task", "pil", "async"],
+)
+def test_a_fork_may_come_during_the_first_use_of_a_feature(before, call):
+    subprocess.run([sys.executable, "-c", FIRST_USE, EXAMPLE, before, call], check=True, timeout=120)
+
+
 def test_a_child_draws_labels_through_pango():
     heights = itertools.cycle(range(64, 512))
 

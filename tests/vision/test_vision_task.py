@@ -231,6 +231,43 @@ def test_the_interpreter_finishes_queued_runs_and_abandons_daemon_threads():
     assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["True"] * 5, "")
 
 
+OUTLIVES_MAIN = """
+import sys, threading, junco, numpy as np
+
+def camera():
+    threading.main_thread().join()
+    task, image = junco.Classifier(sys.argv[1]), np.zeros((8, 8, 3), np.uint8)
+    print(task.run_async(image).result() == task.run(image))
+
+    def again(_):
+        chained.set()
+        try:
+            task.run_async(image, again)
+        except junco.Error as error:
+            print(error.category)
+
+    chained = threading.Event()
+    task.run_async(image, again)
+    chained.wait()
+
+threading.Thread(target=camera).start()
+"""
+
+
+def test_runs_can_be_queued_until_the_last_thread_of_the_program_has_ended():
+    done = subprocess.run([sys.executable, "-c", OUTLIVES_MAIN, EXAMPLE], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["True", "invalid_state"], "")
+
+
+def test_a_new_worker_follows_one_that_has_ended():
+    task = junco.Classifier(EXAMPLE)
+    for _ in range(2):
+        worker = concurrent.futures.Future()
+        future = task.run_async(WHITE, lambda _, worker=worker: worker.set_result(threading.current_thread()))
+        worker.result(30).join(30)
+        assert (future.result(), worker.result().is_alive()) == (task.run(WHITE), False)
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.int16])
 def test_dequantize_applies_a_scale_for_each_channel(dtype):
     stored = np.arange(6, dtype=dtype).reshape(3, 2).T
