@@ -57,6 +57,6 @@ gtest_discover_tests(junco_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 if(JUNCO_VULKAN)
   # The kernels' property tests again, on the GPU. Each graph needs its shaders compiled, so few seeds are tried.
   add_test(NAME Vulkan.PropertySuite
-    COMMAND junco_tests --gtest_filter=Conv.*:MatMul.*:Tiling.*:Elementwise.*:Rows.*:Pool.*:Reduce.*:Resize.*:Movement.*:Views.*)
+    COMMAND junco_tests --gtest_filter=Conv.*:MatMul.*:Tiling.*:Signal.*:Elementwise.*:Rows.*:Pool.*:Reduce.*:Resize.*:Movement.*:Views.*)
   set_tests_properties(Vulkan.PropertySuite PROPERTIES ENVIRONMENT JUNCO_GPU_SEEDS=3)
 endif()

@@ -78,15 +78,6 @@ bool lower_depthwise(const Node& node, const Conv& conv, Editor& editor) {
     image = editor.emit(Broadcast(column, {column[0], multiplier}), {reshaped(editor, image, column)});
     image = reshaped(editor, image, repeated);
   }
-  if (const Shape input = editor[image].shape;
-      !dense && input[1] > 1 && input[2] == 1 && filter[2] == 1 && conv.window.x == WindowAxis{}) {
-    // The kernels work along rows, so a single column of pixels, as in a 1-D convolution, is reshaped to a row.
-    const ValueId row = editor.emit(Conv({{}, conv.window.y}, true, conv.padding),
-                                    {reshaped(editor, image, {input[0], 1, input[1], input[3]}),
-                                     reshaped(editor, weights, {1, 1, filter[1], filter[3]}), node.input(2)},
-                                    editor[node.output()].type);
-    return replace_with_reshape(node, editor, row);
-  }
   if (image == node.inputs[0] && weights == node.inputs[1]) return false;
   return replace_with(node, editor, Conv(conv.window, !dense, conv.padding), {image, weights, node.input(2)});
 }
@@ -237,8 +228,40 @@ bool lower_convolution(const Node& node, Editor& editor) {
   return is_grouped ? lower_grouped(node, *conv, editor) : lower_narrow_output(node, *conv, editor);
 }
 
+/// Whether a convolution slides down a single column of pixels, as ONNX's 1-D ones do. `values` is a graph or its
+/// editor.
+bool slides_down_column(const Node& node, const auto& values) {
+  const auto* conv = node.as<Conv>();
+  const auto* transposed = node.as<TransposeConv>();
+  if (conv == nullptr && transposed == nullptr) return false;
+  const Value& filter = values[node.inputs[1]];
+  return filter.constant && filter.shape[1] > 1 && filter.shape[2] == 1 && values[node.inputs[0]].shape[2] == 1 &&
+         values[node.output()].shape[2] == 1 && (conv != nullptr ? conv->window : transposed->window).x.before == 0;
+}
+
+/// The kernels work along rows, and a column becomes a row by a reshape.
+bool turn_column_into_row(const Node& node, Editor& editor) {
+  if (!slides_down_column(node, editor)) return false;
+  const auto as_row = [&](ValueId id) {
+    const Shape shape = editor[id].shape;
+    return reshaped(editor, id, {shape[0], 1, shape[1], shape[3]});
+  };
+  const std::vector inputs{as_row(node.inputs[0]), as_row(node.inputs[1]), node.input(2)};
+  const ElementType type = editor[node.output()].type;
+  const auto* conv = node.as<Conv>();
+  const auto* transposed = node.as<TransposeConv>();
+  return replace_with_reshape(
+      node, editor,
+      conv != nullptr ? editor.emit(Conv({{}, conv->window.y}, conv->depthwise, conv->padding), inputs, type)
+                      : editor.emit(TransposeConv({{}, transposed->window.y}, 1, transposed->height), inputs, type));
+}
+
 }  // namespace
 
-void lower_convs(Graph& graph) { Editor::rewrite(graph, lower_convolution); }
+void lower_convs(Graph& graph) {
+  if (std::ranges::any_of(graph.nodes, [&](const Node& node) { return slides_down_column(node, graph); }))
+    Editor::rewrite(graph, turn_column_into_row);
+  Editor::rewrite(graph, lower_convolution);
+}
 
 }  // namespace junco

@@ -42,16 +42,16 @@ class TiledStep final : public Step {
     int64_t bytes_per_line = 0;
     int64_t lines_per_line = 1;
     for (size_t index = stages_.size(); index-- > 0;) {
-      const LineStep& stage = *stages_[index];
-      if (&stage != &last) bytes_per_line += lines_per_line * stage.target.line_size();
-      min_lines_ = std::max(min_lines_, divide_up(stage.min_pixels, lines_per_line * stage.target.width));
-      lines_per_line = std::min(lines_per_line * stage.window_y.stride, stage.source.height);
+      const LineGeometry stage = stages_[index]->by_line();
+      if (index + 1 < stages_.size()) bytes_per_line += lines_per_line * stage.target.line_size();
+      min_lines_ = std::max(min_lines_, divide_up(stages_[index]->min_pixels, lines_per_line * stage.target.width));
+      lines_per_line = std::min(lines_per_line * stage.window.stride, stage.source.height);
     }
-    strip_height_ = std::min(std::max(min_lines_, cache_budget().l2 / bytes_per_line), last.target.height);
+    strip_height_ = std::min(std::max(min_lines_, cache_budget().l2 / bytes_per_line), last.by_line().target.height);
   }
 
   void run(const StepContext& context) const override {
-    const ImageLayout& target = stages_.back()->target;
+    const ImageLayout target = stages_.back()->by_line().target;
     const int64_t total = target.images * target.height;
     // Each split costs a halo that is computed twice, so a single short image is split only once for each thread.
     const int64_t units = most_tasks(context, total, target.images > 1 || total > 128 ? min_lines_ : total);
@@ -80,9 +80,8 @@ class TiledStep final : public Step {
     std::array<LineBuffer, max_stages> buffers;
     int64_t max_lines = strip_height_;
     for (size_t index = stages_.size() - 1; index > 0; --index) {
-      const LineStep& consumer = *stages_[index];
-      max_lines = std::min((max_lines - 1) * consumer.window_y.stride + consumer.window_y.span(consumer.filter_height),
-                           consumer.source.height);
+      const LineGeometry consumer = stages_[index]->by_line();
+      max_lines = std::min((max_lines - 1) * consumer.window.stride + consumer.span(), consumer.source.height);
       buffers[index - 1].data =
           scratch.take<std::byte>(max_lines * consumer.source.width * pitch_of(consumer.source)).data();
     }
@@ -94,9 +93,9 @@ class TiledStep final : public Step {
   /// Computes `lines` of stage `index`, after the lines of the previous stage that they read.
   void produce(const StepContext& context, size_t index, Rows output, int64_t image, Interval lines,
                std::span<LineBuffer> buffers, Scratch& scratch) const {
-    const LineStep& stage = *stages_[index];
     Rows input = rows_of(context, inputs[0]);
     if (index > 0) {
+      const LineGeometry stage = stages_[index]->by_line();
       LineBuffer& previous = buffers[index - 1];
       const Interval needed = stage.lines_read(lines);
       const int64_t line_size = stage.source.width * pitch_of(stage.source);
@@ -110,7 +109,7 @@ class TiledStep final : public Step {
         produce(context, index - 1, input, image, {needed.begin + kept, needed.end}, buffers, scratch);
     }
     const Scratch::Frame frame(scratch);
-    stage.compute(context, input, output, image, lines, scratch);
+    stages_[index]->compute_lines(context, input, output, image, lines, scratch);
   }
 
   Stages stages_;
@@ -121,20 +120,22 @@ class TiledStep final : public Step {
 /// Whether the steps are a spatial filter and a pointwise layer, with weights that are small beside the image. Tiling
 /// those computes nothing twice and saves the threads a meeting, so it pays even if the tensor fits the cache.
 bool is_separable_pair(const LineStep& producer, const LineStep& consumer) {
-  const ImageLayout& layout = producer.target;
+  const LineGeometry first = producer.by_line();
+  const LineGeometry second = consumer.by_line();
+  const ImageLayout& layout = first.target;
   const int64_t elements = producer.shape.elements();
-  return producer.filter_height > 1 && consumer.filter_height == 1 && consumer.target.pixels() == layout.pixels() &&
+  return first.taps > 1 && second.taps == 1 && second.target.pixels() == layout.pixels() &&
          layout.height >= min_paired_lines && layout.pixels() * layout.pixel_size >= min_paired_bytes &&
          (producer.macs + consumer.macs) / layout.pixels() <= 2 * elements;
 }
 
 /// Tiling pays if the tensor between the steps is large and the lines under one filter window are not.
 bool is_worth_tiling(const LineStep& producer, const LineStep& consumer) {
-  const ImageLayout& layout = producer.target;
-  if (!consumer.reads_in_order || layout != consumer.source) return false;
-  return is_separable_pair(producer, consumer) ||
-         (layout.pixels() * layout.pixel_size >= min_tiled_bytes &&
-          (consumer.window_y.span(consumer.filter_height) - 1) * layout.line_size() <= max_halo_bytes);
+  const ImageLayout layout = producer.by_line().target;
+  const LineGeometry reader = consumer.by_line();
+  if (!consumer.reads_in_order || layout != reader.source) return false;
+  return is_separable_pair(producer, consumer) || (layout.pixels() * layout.pixel_size >= min_tiled_bytes &&
+                                                   (reader.span() - 1) * layout.line_size() <= max_halo_bytes);
 }
 
 LineStep* as_stage(const std::unique_ptr<Step>& step) {

@@ -75,8 +75,9 @@ class BatchedMatMulStep final : public LineStep {
     cycles = target.pixels() * gemm_.cycles_per_row() + epilogue_.cycles();
   }
 
-  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& scratch) const override {
+    const Interval lines = part.rows;
     const Scratch::Frame frame(scratch);
     const Rows right = right_.from_row(rows_of(context, right_.id), matrices_[image][1]);
     std::byte* packed = scratch.take<std::byte>(gemm_.packed_size()).data();

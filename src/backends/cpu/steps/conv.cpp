@@ -27,8 +27,9 @@ struct Geometry {
   int64_t taps_per_run() const { return window.x.dilation == 1 ? filter_width : 1; }
   int64_t runs() const { return filter_height * filter_width / taps_per_run(); }
 
-  ImplicitIm2col im2col(int64_t output_width) const {
-    return {inputs, window.x.before, (output_width - 1) * window.x.stride + window.x.span(filter_width)};
+  /// For these pixels of each line of the output.
+  ImplicitIm2col im2col(Interval pixels) const {
+    return {inputs, window.x.source(pixels.begin), (pixels.size() - 1) * window.x.stride + window.x.span(filter_width)};
   }
 };
 
@@ -37,7 +38,7 @@ class ConvStep final : public LineStep {
   ConvStep(Fusion& fusion, const Geometry& geometry, Gemm gemm, WeightMatrix weights)
       : LineStep(fusion, geometry.is_pointwise() ? "gemm" : "direct"),
         geometry_(geometry),
-        im2col_(geometry.im2col(target.width)),
+        im2col_(geometry.im2col({0, target.width})),
         gemm_(std::move(gemm)),
         input_size_(element_size(fusion.input(0))),
         output_size_(element_size(fusion.output())),
@@ -45,8 +46,7 @@ class ConvStep final : public LineStep {
         per_row_quant_(gemm_.types().is_dynamic() && fusion.node().as<MatMul>() != nullptr),
         per_image_quant_(gemm_.types().is_dynamic() && !per_row_quant_),
         epilogue_(fusion, *this, true) {
-    window_y = geometry.window.y;
-    filter_height = geometry.filter_height;
+    slide(geometry.window, geometry.filter_height, geometry.filter_width);
     tileable = !per_image_quant_;
     if (const int bits = gemm_.types().compression.stored.bits; bits > 0) kernel += text(", {}-bit weights", bits);
     if (gemm_.types().is_dynamic()) kernel += " (dynamic)";
@@ -123,10 +123,9 @@ class ConvStep final : public LineStep {
     }
   }
 
-  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& scratch) const override {
-    compute_pixels({context, input, output, nullptr, {0, gemm_.panel_count()}, scratch},
-                   {target.pixel(image, lines.begin), target.pixel(image, lines.end)});
+    compute_pixels({context, input, output, nullptr, {0, gemm_.panel_count()}, scratch}, pixels_of(image, part));
   }
 
   bool prefers_flipped_input() const override { return geometry_.is_pointwise() && gemm_.prefers_flipped_input(); }
@@ -162,12 +161,19 @@ class ConvStep final : public LineStep {
                        [&](Interval rows) { compute_pointwise(task, rows, quant); });
         return;
       }
+      if (is_signal) {
+        const int64_t step = window_x.stride * geometry_.inputs * gemm_.operand_size();
+        for_each_piece(part, std::max(cache_budget().l2 / 2 / step, block_rows_), row_block(), [&](Interval pixels) {
+          compute_im2col(task, image, {{0, 1}, pixels}, pixels, quant);
+        });
+        return;
+      }
       // Whole lines are staged, and enough at once that few have to be staged again for the next block.
       const int64_t lines = std::max(cache_budget().l2 / 2 / (im2col_.line_size(gemm_) * window_y.stride),
                                      divide_up(min_pixels, target.width));
       const int64_t first_line = part.begin / target.width;
       for_each_piece({first_line, divide_up(part.end, target.width)}, lines, 1, [&](Interval block) {
-        compute_im2col(task, image, block,
+        compute_im2col(task, image, {block, {0, target.width}},
                        {std::max(block.begin * target.width, part.begin), std::min(block.end * target.width, part.end)},
                        quant);
       });
@@ -209,9 +215,10 @@ class ConvStep final : public LineStep {
     return quants.data();
   }
 
-  /// `pixels` are counted within the image, and lie on `lines`.
-  void compute_im2col(const Task& task, int64_t image, Interval lines, Interval pixels,
+  /// `pixels` are counted within the image, and lie in `part`, whose windows are staged.
+  void compute_im2col(const Task& task, int64_t image, Block part, Interval pixels,
                       const DynamicQuantParams& quant) const {
+    const Interval lines = part.rows;
     // A filter of one row needs none of the lines that its stride skips.
     const int64_t skip = filter_height == 1 ? window_y.stride : 1;
     const int64_t lines_per_output = window_y.stride / skip;
@@ -219,14 +226,16 @@ class ConvStep final : public LineStep {
     const ptrdiff_t line_step = lines_per_output * im2col_.line_size(gemm_);
     for (int64_t group = 0; group < geometry_.groups; ++group) {
       const Scratch::Frame frame(task.scratch);
-      const std::byte* staged = im2col_.stage(
-          gemm_, from(task.input, source.pixel(image, 0), group * geometry_.inputs * input_size_), source,
-          window_y.source(lines.begin), (lines.size() - 1) * lines_per_output + window_y.span(filter_height), skip,
-          quant, task.scratch);
+      const std::byte* staged =
+          geometry_.im2col(part.columns)
+              .stage(gemm_, from(task.input, source.pixel(image, 0), group * geometry_.inputs * input_size_), source,
+                     window_y.source(lines.begin), (lines.size() - 1) * lines_per_output + window_y.span(filter_height),
+                     skip, quant, task.scratch);
       for_each_piece(pixels, block_rows_, row_block(), [&](Interval rows) {
         const int64_t x = rows.begin % target.width;
-        const Windows windows{staged + (rows.begin / target.width - lines.begin) * line_step + x * step, step,
-                              line_step - target.width * step, target.width, x};
+        const Windows windows{
+            staged + (rows.begin / target.width - lines.begin) * line_step + (x - part.columns.begin) * step, step,
+            line_step - target.width * step, target.width, x};
         multiply(task, windows, {target.pixel(image, 0) + rows.begin, target.pixel(image, 0) + rows.end}, group,
                  &quant);
       });
@@ -282,7 +291,8 @@ std::optional<Geometry> geometry_of(const Graph& graph, const Node& node) {
   }
   const int64_t groups = input[3] / filter[3];
   const Geometry geometry{conv->window_for(input, filter), filter[1], filter[2], groups, filter[3], output[3] / groups};
-  return geometry.im2col(output[2]).fits(geometry.window.y.span(filter[1])) ? std::optional(geometry) : std::nullopt;
+  return geometry.im2col({0, output[2]}).fits(geometry.window.y.span(filter[1])) ? std::optional(geometry)
+                                                                                 : std::nullopt;
 }
 
 }  // namespace

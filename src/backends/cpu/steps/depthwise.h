@@ -24,12 +24,9 @@ class DepthwiseStep : public LineStep {
         isa_(isa),
         lanes_(isa.vector->lanes),
         channels_(fusion.output().shape[3]),
-        taps_(fusion.input(1).shape[2]),
-        window_x_(window.x),
         epilogue_(fusion, *this, true) {
-    window_y = window.y;
-    filter_height = fusion.input(1).shape[1];
-    cycles = target.pixels() * vectors() * (filter_height * taps_ + 4) + epilogue_.cycles();
+    slide(window, fusion.input(1).shape[1], fusion.input(1).shape[2]);
+    cycles = target.pixels() * vectors() * (filter_height * filter_width + 4) + epilogue_.cycles();
   }
 
   int64_t vectors() const { return divide_up(channels_, lanes_); }
@@ -60,23 +57,21 @@ class DepthwiseStep : public LineStep {
     }
   }
 
-  bool has_unit_strides() const { return window_y.stride == 1 && window_x_.stride == 1; }
+  bool has_unit_strides() const { return window_y.stride == 1 && window_x.stride == 1; }
 
   /// With a dilation of d, every d-th pixel is run as an undilated row of its own, if there are enough.
   int64_t phases_for(int64_t pixels) const {
-    return window_x_.stride == 1 && pixels >= 4 * window_x_.dilation ? window_x_.dilation : 1;
+    return window_x.stride == 1 && pixels >= 4 * window_x.dilation ? window_x.dilation : 1;
   }
 
-  /// Computes `lines` with kernels that read the image in place. `args` holds the layer's constants. `pair_kernel` may
+  /// Computes `part` with kernels that read the image in place. `args` holds the layer's constants. `pair_kernel` may
   /// be null.
   void run_in_place(Kernel kernel, Kernel pair_kernel, DepthwiseArgs args, const StepContext& context, Rows input,
-                    Rows output, int64_t image, Interval lines, Scratch& scratch) const;
+                    Rows output, int64_t image, Block part, Scratch& scratch) const;
 
   const Isa& isa_;
   int64_t lanes_;
   int64_t channels_;
-  int64_t taps_;
-  WindowAxis window_x_;
   Epilogue epilogue_;
 };
 

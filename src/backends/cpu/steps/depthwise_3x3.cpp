@@ -24,13 +24,13 @@ class Depthwise3x3Step final : public DepthwiseStep {
     }
   }
 
-  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& scratch) const override {
     run_in_place(kernel_, nullptr,
                  {.padding = padding_.data(),
                   .weights = reinterpret_cast<const std::byte*>(groups_.data()),
                   .quant = epilogue_.output_quant()},
-                 context, input, output, image, lines, scratch);
+                 context, input, output, image, part, scratch);
   }
 
  private:

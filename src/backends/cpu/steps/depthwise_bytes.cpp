@@ -37,31 +37,31 @@ class ByteDepthwiseStep final : public DepthwiseStep {
       if (advance % group_ == 0) kept_groups_ = std::max<int64_t>(groups_ - advance / group_, 0);
     }
     dot_.depthwise_format.size == 1 ? pack<int8_t>(filter) : pack<int16_t>(filter);
-    cycles = target.pixels() * vectors() * (groups_ * (parts_ * taps_ + 2 * window_x_.stride) + 4) + epilogue_.cycles();
+    cycles = target.pixels() * vectors() * (groups_ * (parts_ * filter_width + 2 * window_x.stride) + 4) +
+             epilogue_.cycles();
 
     // Staged lines are split by channels, and then by width. Narrower blocks would fit L1, but measured slower.
     constexpr int64_t channel_grain = 4 * max_simd_bytes;
     const int64_t room = 2 * cache_budget().l1 / (word_ * groups_);
-    const int64_t padded_width = (target.width - 1) * window_x_.stride + window_x_.span(taps_);
+    const int64_t padded_width = (target.width - 1) * window_x.stride + window_x.span(filter_width);
     block_channels_ = std::max(room / padded_width / channel_grain, int64_t{1}) * channel_grain;
-    block_width_ =
-        round_up(std::max(room / (std::min(block_channels_, channels_) * window_x_.stride), window_x_.span(taps_)), 8);
+    block_width_ = round_up(
+        std::max(room / (std::min(block_channels_, channels_) * window_x.stride), window_x.span(filter_width)), 8);
   }
 
-  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& scratch) const override {
     for (int64_t first = 0; first < channels_;) {
       // A last block of less than a vector of bytes is merged with the one before it.
       const int64_t last = channels_ - first < block_channels_ + 4 * lanes_ ? channels_ : first + block_channels_;
-      for_each_piece({0, target.width}, block_width_, 8, [&](Interval pixels) {
+      for_each_piece(part.columns, block_width_, 8, [&](Interval pixels) {
         const Scratch::Frame frame(scratch);
-        compute_block(from(input, source.pixel(image, 0), first), from(output, target.pixel(image, 0), first), lines,
-                      {pixels, {first, last}}, scratch);
+        compute_block(from(input, source.pixel(image, 0), first), from(output, target.pixel(image, 0), first),
+                      part.rows, {pixels, {first, last}}, scratch);
       });
       first = last;
     }
-    epilogue_.apply(context, output,
-                    {{target.pixel(image, lines.begin), target.pixel(image, lines.end)}, {0, channels_}});
+    epilogue_.apply(context, output, {pixels_of(image, part), {0, channels_}});
   }
 
  private:
@@ -78,14 +78,14 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     for (int64_t index = 0; index < lines_per_staging_ * vectors(); ++index) {
       const int64_t channel = first_channel(index % vectors());
       int32_t& used = rows_used_[index % vectors()];
-      for (int64_t tap = 0; tap < filter_height * taps_; ++tap) {
-        const int64_t row = tap / taps_ + index / vectors() * window_y.stride;
+      for (int64_t tap = 0; tap < filter_height * filter_width; ++tap) {
+        const int64_t row = tap / filter_width + index / vectors() * window_y.stride;
         auto* first = reinterpret_cast<Operand*>(weights_.data() + index * vector_size()) +
-                      (row / group_ * taps_ + tap % taps_) * lanes_ * group_ + row % group_;
+                      (row / group_ * filter_width + tap % filter_width) * lanes_ * group_ + row % group_;
         for (int64_t lane = 0; lane < lanes_; ++lane) {
           for (int64_t part = 0, rest = filter[tap * channels_ + channel + lane]; rest != 0; ++part) {
             const auto weight = static_cast<Operand>(std::clamp(rest, low, high));
-            rest -= first[(part * groups_ * taps_ * lanes_ + lane) * group_] = weight;
+            rest -= first[(part * groups_ * filter_width * lanes_ + lane) * group_] = weight;
             used = std::max(used, static_cast<int32_t>((part + 1) * groups_));
           }
         }
@@ -93,7 +93,7 @@ class ByteDepthwiseStep final : public DepthwiseStep {
     }
   }
 
-  int64_t vector_size() const { return groups_ * parts_ * taps_ * lanes_ * word_; }
+  int64_t vector_size() const { return groups_ * parts_ * filter_width * lanes_ * word_; }
 
   void fill_with_zeros(std::byte* words, int64_t count) const {
     if (count == 0) return;
@@ -130,12 +130,16 @@ class ByteDepthwiseStep final : public DepthwiseStep {
 
   /// `block` holds output pixels and channels; `input` and `output` start at its first channel.
   void compute_block(Rows input, Rows output, Interval lines, Block block, Scratch& scratch) const {
-    const int64_t first = window_x_.source(block.rows.begin);
-    const int64_t width = (block.rows.size() - 1) * window_x_.stride + window_x_.span(taps_);
+    const int64_t first = window_x.source(block.rows.begin);
+    const int64_t width = (block.rows.size() - 1) * window_x.stride + window_x.span(filter_width);
     const auto column = [&](int64_t x) { return std::clamp<int64_t>(x - first, 0, width); };
-    const Strip strip{first, width, {column(0), column(source.width)}, block.columns.size(), lines_read(lines).end};
+    const Strip strip{first,
+                      width,
+                      {column(0), column(source.width)},
+                      block.columns.size(),
+                      block_read({lines, block.rows}).rows.end};
     const ptrdiff_t pitch = strip.channels * word_;
-    const int64_t spare = depthwise_spare_pixels * std::max(window_x_.stride, std::min(window_x_.dilation, width));
+    const int64_t spare = depthwise_spare_pixels * std::max(window_x.stride, std::min(window_x.dilation, width));
     const ptrdiff_t line_size = round_up((width + spare) * pitch + 4 * max_simd_bytes, max_simd_bytes);
     const std::span<std::byte*> staged = scratch.take<std::byte*>(groups_);
     const std::span<const std::byte*> rows = scratch.take<const std::byte*>(groups_ * parts_);

@@ -40,10 +40,11 @@ class DepthwiseLinesStep final : public DepthwiseStep {
     cycles = target.pixels() * vectors() * 6 + epilogue_.cycles();
   }
 
-  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& scratch) const override {
+    const Interval lines = part.rows;
     const Scratch::Frame frame(scratch);
-    const Interval read = lines_read(lines);
+    const Interval read = block_read(part).rows;
     const Rows first_read = from(input, source.pixel(image, read.begin));
     const Rows first_written = from(output, target.pixel(image, lines.begin));
     const auto without_gaps = [&](Rows rows, int64_t pixels) {
@@ -58,8 +59,7 @@ class DepthwiseLinesStep final : public DepthwiseStep {
     copy(first_read, dense_input, read.size() * source.width);
     convolve(dense_input, read, dense_output, lines, scratch);
     copy(dense_output, first_written, lines.size() * target.width);
-    epilogue_.apply(context, output,
-                    {{target.pixel(image, lines.begin), target.pixel(image, lines.end)}, {0, channels_}});
+    epilogue_.apply(context, output, {pixels_of(image, part), {0, channels_}});
   }
 
  private:
@@ -90,9 +90,9 @@ class DepthwiseLinesStep final : public DepthwiseStep {
     std::array<const std::byte*, 4> rows{};
     DepthwiseArgs args{.rows = rows.data(),
                        .padding = padding_.data(),
-                       .stride = window_x_.stride,
-                       .dilation = window_x_.dilation,
-                       .first_column = -window_x_.before,
+                       .stride = window_x.stride,
+                       .dilation = window_x.dilation,
+                       .first_column = -window_x.before,
                        .columns = source.width,
                        .pixel_step = input.pitch,
                        .weights = reinterpret_cast<const std::byte*>(blocks_.data()),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/common.h"
+#include "backends/cpu/steps/row_op.h"
 #include "ops/nn/window.h"
 
 namespace junco::cpu {
@@ -26,21 +27,34 @@ struct ImageLayout {
   friend bool operator==(const ImageLayout&, const ImageLayout&) = default;
 };
 
+/// A step as threads and tiling divide it: which lines of its input each line of its output reads.
+struct LineGeometry {
+  Interval lines_read(Interval lines) const {
+    const int64_t begin = std::clamp<int64_t>(window.source(lines.begin), 0, source.height);
+    return {begin, std::clamp(window.source(lines.end - 1) + span(), begin, source.height)};
+  }
+
+  int64_t span() const { return window.span(taps); }
+
+  ImageLayout source;
+  ImageLayout target;
+  WindowAxis window;
+  int64_t taps;
+};
+
 /// A step that can compute any range of output lines from a range of lines of its first input. A chain of such steps
 /// can be tiled, so that the tensors between them stay in the cache.
 class LineStep : public Step {
  public:
-  /// `input` and `output` start at the first pixel of the first image, of which only the lines concerned need exist.
-  virtual void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
-                       Scratch& scratch) const = 0;
+  void run(const StepContext& context) const override;
 
-  void run(const StepContext& context) const override {
-    parallel_for(context, target.images * target.height, cycles, [&](Interval all_lines, Scratch& scratch) {
-      for_each_group(all_lines, target.height, [&](int64_t image, Interval lines) {
-        compute(context, rows_of(context, inputs[0]), rows_of(context, outputs[0]), image, lines, scratch);
-      });
-    });
-  }
+  /// An image of a single line, such as an audio signal, is divided as if each pixel were a line.
+  LineGeometry by_line() const;
+
+  /// `lines` are those of `by_line`. `input` and `output` start at the first pixel of the first image, of which only
+  /// the lines concerned need exist.
+  void compute_lines(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+                     Scratch& scratch) const;
 
   /// Flipping the top bit turns int8 into uint8 and back. `flip_input` tells a step that it will get that.
   virtual bool prefers_flipped_input() const { return false; }
@@ -49,27 +63,36 @@ class LineStep : public Step {
   /// Makes the step write its bytes flipped, and returns whether it can.
   virtual bool flip_output() { return false; }
 
-  /// The lines of the input that `lines` of the output read.
-  Interval lines_read(Interval lines) const {
-    const int64_t begin = std::clamp<int64_t>(window_y.source(lines.begin), 0, source.height);
-    return {begin, std::clamp(window_y.source(lines.end - 1) + window_y.span(filter_height), begin, source.height)};
-  }
-
-  ImageLayout source;
-  ImageLayout target;
-  WindowAxis window_y;
-  int64_t filter_height = 1;
   int64_t min_pixels = 1;  ///< `compute` is inefficient for fewer pixels than this.
   bool tileable = true;
   bool reads_in_order = true;  ///< Whether input 0 is laid out as `source`. If not, this can only start a chain.
 
  protected:
-  LineStep(const Fusion& fusion, const char* name)
-      : source(ImageLayout::of(fusion.input(0))), target(ImageLayout::of(fusion.output())) {
-    inputs = {fusion.node().inputs[0]};
-    accepts_strided_rows = true;
-    kernel = name;
+  LineStep(const Fusion& fusion, const char* name);
+
+  /// For a step that slides a filter over its input. Its `compute` must accept a part of a signal's line.
+  void slide(const Window& window, int64_t height, int64_t width);
+
+  /// `part` holds lines and their pixels. The lines are whole unless the image is a signal.
+  virtual void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
+                       Scratch& scratch) const = 0;
+
+  /// The lines and pixels of the input that `compute` may read for `part`.
+  Block block_read(Block part) const;
+
+  /// The pixels of `part`, counted over all images.
+  Interval pixels_of(int64_t image, Block part) const {
+    return {target.pixel(image, part.rows.begin) + part.columns.begin,
+            target.pixel(image, part.rows.end - 1) + part.columns.end};
   }
+
+  ImageLayout source;
+  ImageLayout target;
+  WindowAxis window_y;
+  WindowAxis window_x;
+  int64_t filter_height = 1;
+  int64_t filter_width = 1;
+  bool is_signal = false;
 };
 
 /// Depth-first tiling. Where a chain of `LineStep`s passes on tensors too large for the cache, it becomes one step,

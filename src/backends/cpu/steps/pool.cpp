@@ -17,30 +17,27 @@ class PoolStep final : public LineStep {
   PoolStep(Fusion& fusion, const Pool& pool, const Window& window, Pooler pooler)
       : LineStep(fusion, "pool"),
         pooler_(std::move(pooler)),
-        window_x_(window.x),
-        width_(pool.width),
         channels_(fusion.output().shape[3]),
         epilogue_(fusion, *this, false) {
-    window_y = window.y;
-    filter_height = pool.height;
-    tileable = target.height > 1;
+    slide(window, pool.height, pool.width);
+    tileable = by_line().target.height > 1;
     cycles = target.pixels() * divide_up(target.pixel_size, max_simd_bytes) * (pool.height * pool.width + 4) +
              epilogue_.cycles();
   }
 
-  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& /*scratch*/) const override {
-    const int64_t last_whole = (source.width + window_x_.before - width_) / window_x_.stride;
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
+    const int64_t last_whole = (source.width + window_x.before - filter_width) / window_x.stride;
+    for (int64_t line = part.rows.begin; line < part.rows.end; ++line) {
       const Interval rows = window_y.taps_inside(line, filter_height, source.height);
       const int64_t first = target.pixel(image, line);
-      for (int64_t x = 0; x < target.width;) {
-        const Interval columns = window_x_.taps_inside(x, width_, source.width);
-        const int64_t count = columns.size() == width_ ? std::min(last_whole + 1, target.width) - x : 1;
+      for (int64_t x = part.columns.begin; x < part.columns.end;) {
+        const Interval columns = window_x.taps_inside(x, filter_width, source.width);
+        const int64_t count = columns.size() == filter_width ? std::min(last_whole + 1, part.columns.end) - x : 1;
         pooler_({.input = from(input, source.pixel(image, window_y.source(line, rows.begin)) +
-                                          window_x_.source(x, columns.begin))
+                                          window_x.source(x, columns.begin))
                               .data,
-                 .window_step = window_x_.stride * input.pitch,
+                 .window_step = window_x.stride * input.pitch,
                  .row_step = source.width * input.pitch,
                  .pixel_step = input.pitch,
                  .window = {rows.size(), columns.size()},
@@ -48,14 +45,12 @@ class PoolStep final : public LineStep {
                  .output = from(output, first + x)});
         x += count;
       }
-      epilogue_.apply(context, output, {{first, first + target.width}, {0, channels_}});
+      epilogue_.apply(context, output, {{first + part.columns.begin, first + part.columns.end}, {0, channels_}});
     }
   }
 
  private:
   Pooler pooler_;
-  WindowAxis window_x_;
-  int64_t width_;
   int64_t channels_;
   Epilogue epilogue_;
 };

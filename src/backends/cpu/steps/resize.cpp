@@ -85,8 +85,9 @@ class ResizeStep final : public Resampler {
     cycles += epilogue_.cycles();
   }
 
-  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& scratch) const override {
+    const Interval lines = part.rows;
     const Scratch::Frame frame(scratch);
     input = from(input, source.pixel(image, 0));
     ResizedLines resized;
@@ -127,8 +128,9 @@ class ResizeArgMaxStep final : public Resampler {
     accepts_strided_rows = false;
   }
 
-  void compute(const StepContext& /*context*/, Rows input, Rows output, int64_t image, Interval lines,
+  void compute(const StepContext& /*context*/, Rows input, Rows output, int64_t image, Block part,
                Scratch& scratch) const override {
+    const Interval lines = part.rows;
     input = from(input, source.pixel(image, 0));
     for_each_piece(lines, patch_height, 1, [&](Interval strip) {
       const Scratch::Frame frame(scratch);

@@ -39,7 +39,7 @@ class WinogradStep final : public Step {
         positions_((tile + 2) * (tile + 2)),
         tiles_x_(divide_up(target_.width, tile)),
         tiles_y_(divide_up(target_.height, tile)),
-        im2col_{fusion.input(0).shape[3], window.x.before, tiles_x_ * tile + 2},
+        im2col_{fusion.input(0).shape[3], window.x.source(0), tiles_x_ * tile + 2},
         direct_(direct),
         kernels_(winograd_kernels(direct, tile)),
         filter_(fusion, filter, direct, winograd_kernels(direct, tile), tile, target_.images * tiles_y_ * tiles_x_),

@@ -210,16 +210,12 @@ std::unique_ptr<Step> make_winograd_1d(Fusion& fusion) {
   const Shape& filter = fusion.input(1).shape;
   const Shape& output = fusion.output().shape;
   const Window window = conv->window_for(input, filter);
-  const int along = filter[1] == 1 ? 2 : 1;
-  const int across = 3 - along;
-  const WindowAxis& axis = along == 1 ? window.y : window.x;
   const VectorKernels& kernels = *fusion.isa().vector;
-  if (input[across] != 1 || filter[across] != 1 || output[across] != 1 ||
-      (along == 1 ? window.x : window.y).before != 0 || axis.stride != 1 || filter[3] != input[3] ||
-      input[3] % kernels.lanes != 0) {
+  if (input[1] != 1 || filter[1] != 1 || output[1] != 1 || window.y.before != 0 || window.x.stride != 1 ||
+      filter[3] != input[3] || input[3] % kernels.lanes != 0) {
     return nullptr;
   }
-  const SequenceLayer layer{axis, input[0], input[along], output[along], input[3], output[3], filter[along]};
+  const SequenceLayer layer{window.x, input[0], input[2], output[2], input[3], output[3], filter[2]};
   return pays(layer, kernels.lanes) ? std::make_unique<SequenceWinogradStep>(fusion, layer, kernels) : nullptr;
 }
 
