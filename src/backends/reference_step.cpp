@@ -28,7 +28,7 @@ class ReferenceStep final : public Step {
     for (size_t i = 0; i < tensors.size(); ++i) {
       tensors[i] = operands_[i] == no_value ? TensorRef{} : TensorRef{&values_[i], context.views[operands_[i]].data};
     }
-    op_->run({tensors.first(input_count_), tensors.subspan(input_count_), scratch});
+    op_->run({tensors.first(input_count_), tensors.subspan(input_count_), scratch, &context.pool});
   }
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace junco {
@@ -25,6 +26,15 @@ constexpr Interval split_range(int64_t total, int64_t pieces, int64_t index, int
     return position < total ? position : total;
   };
   return {cut(index), cut(index + 1)};
+}
+
+/// Splits `range` at multiples of `size`, and calls `body(group, piece)` with each piece relative to its group.
+template <typename Body>
+void for_each_group(Interval range, int64_t size, const Body& body) {
+  for (int64_t group = range.begin < size ? 0 : range.begin / size; group * size < range.end; ++group) {
+    const int64_t first = group * size;
+    body(group, Interval{std::max(range.begin, first) - first, std::min(range.end - first, size)});
+  }
 }
 
 }  // namespace junco

@@ -10,6 +10,7 @@
 namespace junco {
 
 class Editor;
+class ThreadPool;
 
 /// Thrown by `Operands` when an op asks for elements that are only known at run time. It is not an error: the runtime
 /// computes `value`, and then calls the op again with it as a constant. Ops must not catch it.
@@ -76,6 +77,7 @@ struct Call {
   std::span<const TensorRef> inputs;
   std::span<const TensorRef> outputs;
   Scratch& scratch;
+  ThreadPool* pool = nullptr;  ///< The engine's, in a run. See `parallel_for` in ops/parallel.h.
 
   TensorRef input(size_t position) const { return position < inputs.size() ? inputs[position] : TensorRef{}; }
   const TensorRef& output() const { return outputs[0]; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -10,6 +11,9 @@
 #include "platform/cores.h"
 
 namespace junco {
+
+/// Handing work to another core and waiting for it takes about this long.
+constexpr int64_t min_task_cycles = 3000;
 
 /// Runs numbered tasks on the calling thread and on `threads - 1` workers, which spin briefly and then sleep.
 ///
@@ -47,6 +51,16 @@ class ThreadPool {
   /// How many tasks to cut a step into, at least. With some threads on little cores there are several for each, so that
   /// the others take over most of those threads' shares.
   int least_tasks() const { return is_uneven_ ? 4 * threads_ : threads_; }
+
+  /// How many tasks to split `units` of work into, if they take about `cycles` in all.
+  int64_t task_count(int64_t units, int64_t cycles) const {
+    // Above this size, each thread gets several tasks, so that a fast one can steal work from a slow one.
+    constexpr int64_t large_task_cycles = 100000;
+    if (threads_ == 1) return 1;
+    const int64_t most =
+        std::max<int64_t>(threads_ * std::min<int64_t>(cycles / (threads_ * large_task_cycles), 4), least_tasks());
+    return std::clamp<int64_t>(std::min(cycles / min_task_cycles, units), 1, most);
+  }
 
   /// The calling thread's scratch memory.
   Scratch& scratch() { return *scratch_; }

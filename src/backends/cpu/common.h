@@ -58,20 +58,6 @@ inline QuantParams inverse_quant_of(const ElementType& type) {
   return quant;
 }
 
-/// Handing work to another core and waiting for it takes about this long.
-constexpr int64_t min_task_cycles = 3000;
-
-/// How many tasks to split `units` of work into, if they take about `cycles` in all.
-inline int64_t task_count(const StepContext& context, int64_t units, int64_t cycles) {
-  // Above this size, each thread gets several tasks, so that a fast one can steal work from a slow one.
-  constexpr int64_t large_task_cycles = 100000;
-  const int64_t threads = context.pool.threads();
-  if (threads == 1) return 1;
-  const int64_t most = std::max<int64_t>(threads * std::min<int64_t>(cycles / (threads * large_task_cycles), 4),
-                                         context.pool.least_tasks());
-  return std::clamp<int64_t>(std::min(cycles / min_task_cycles, units), 1, most);
-}
-
 /// The most tasks that leave each at least `least` of `total`, as a multiple of the threads.
 inline int64_t most_tasks(const StepContext& context, int64_t total, int64_t least) {
   const int64_t threads = context.pool.threads();
@@ -81,7 +67,7 @@ inline int64_t most_tasks(const StepContext& context, int64_t total, int64_t lea
 /// Calls `body(range, scratch)` for pieces of [0, total), split at multiples of `grain`, on as many threads as help.
 template <typename Body>
 void parallel_for(const StepContext& context, int64_t total, int64_t cycles, int64_t grain, const Body& body) {
-  const int64_t tasks = task_count(context, divide_up(total, grain), cycles);
+  const int64_t tasks = context.pool.task_count(divide_up(total, grain), cycles);
   context.pool.run(tasks,
                    [&](int64_t task, Scratch& scratch) { body(split_range(total, tasks, task, grain), scratch); });
 }
@@ -89,15 +75,6 @@ void parallel_for(const StepContext& context, int64_t total, int64_t cycles, int
 template <typename Body>
 void parallel_for(const StepContext& context, int64_t total, int64_t cycles, const Body& body) {
   parallel_for(context, total, cycles, 1, body);
-}
-
-/// Splits `range` at multiples of `size`, and calls `body(group, piece)` with each piece relative to its group.
-template <typename Body>
-void for_each_group(Interval range, int64_t size, const Body& body) {
-  for (int64_t group = range.begin < size ? 0 : range.begin / size; group * size < range.end; ++group) {
-    const int64_t first = group * size;
-    body(group, Interval{std::max(range.begin, first) - first, std::min(range.end - first, size)});
-  }
 }
 
 /// Calls `body(piece)` for near-equal pieces of `range`, of about `size` at most, cut at multiples of `grain`.

@@ -55,7 +55,7 @@ class TiledStep final : public Step {
     const int64_t total = target.images * target.height;
     // Each split costs a halo that is computed twice, so a single short image is split only once for each thread.
     const int64_t units = most_tasks(context, total, target.images > 1 || total > 128 ? min_lines_ : total);
-    const int64_t tasks = task_count(context, std::min(units, total), cycles);
+    const int64_t tasks = context.pool.task_count(std::min(units, total), cycles);
     context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
       for_each_group(split_range(total, tasks, task), target.height,
                      [&](int64_t image, Interval lines) { run_lines(context, image, lines, scratch); });

@@ -5,6 +5,7 @@
 #include "formats/tflite/export.h"
 #include "ops/elements.h"
 #include "ops/elementwise/binary.h"
+#include "ops/elementwise/binary_loops.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/erf.h"
 #include "ops/elementwise/select.h"

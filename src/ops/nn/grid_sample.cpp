@@ -2,6 +2,7 @@
 
 #include "base/resource_budget.h"
 #include "ops/nn/cubic.h"
+#include "ops/parallel.h"
 
 namespace junco {
 namespace {
@@ -47,6 +48,7 @@ void sample_image(const GridSample& op, const Shape& shape, const float* image, 
                   float* __restrict results) {
   const int axes = shape.rank() - 2;
   const int64_t channels = shape.back();
+  std::fill_n(results, std::ssize(grid) / axes * channels, 0.0f);
   for (size_t at = 0; at < grid.size(); at += axes, results += channels) {
     // The products of the taps of each axis so far.
     std::array<GridTap, Count * Count * Count> taps;
@@ -75,16 +77,17 @@ void GridSample::run(const Call& call) const {
   const Shape& shape = call.inputs[0].shape();
   const int count = filter == Filter::nearest ? 1 : filter == Filter::linear ? 2 : 4;
   ResourceBudget::spend(static_cast<double>(call.output().elements()) * std::pow(count, shape.rank() - 2));
-  zero_fill(call.outputs);
   const auto sample = count == 1 ? sample_image<1> : count == 2 ? sample_image<2> : sample_image<4>;
-  const auto of_image = [&](const TensorRef& tensor, int64_t image) {
-    const int64_t size = tensor.shape().product(1, tensor.shape().rank());
-    return std::span(tensor.data<float>() + image * size, size);
-  };
-  for (int64_t image = 0; image < shape[0]; ++image) {
-    sample(*this, shape, of_image(call.inputs[0], image).data(), of_image(call.inputs[1], image),
-           of_image(call.output(), image).data());
-  }
+  const int axes = shape.rank() - 2;
+  const int64_t points = call.output().shape().product(1, axes + 1);  // Of one image.
+  parallel_for(call, shape[0] * points, shape[0] * points * count * (count * shape.back() / 2 + 40), [&](Interval all) {
+    for_each_group(all, points, [&](int64_t image, Interval part) {
+      const int64_t first = image * points + part.begin;
+      sample(*this, shape, call.inputs[0].data<float>() + image * shape.product(1, shape.rank()),
+             {call.inputs[1].data<float>() + first * axes, static_cast<size_t>(part.size() * axes)},
+             call.output().data<float>() + first * shape.back());
+    });
+  });
 }
 
 }  // namespace junco

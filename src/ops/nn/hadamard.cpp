@@ -1,6 +1,7 @@
 #include "ops/nn/hadamard.h"
 
 #include "ops/elements.h"
+#include "ops/parallel.h"
 
 namespace junco {
 namespace {
@@ -67,11 +68,14 @@ std::vector<Shape> Hadamard::infer(const Operands& in) const {
 }
 
 void Hadamard::run(const Call& call) const {
-  const int64_t piece = std::max<int64_t>(size, 2048);  // All stages of a piece run in the L1 cache.
-  for (int64_t first = 0, total = call.output().elements(); first < total; first += piece) {
-    transform_blocks(call.inputs[0].data<float>() + first, call.output().data<float>() + first,
-                     std::min(piece, total - first), size);
-  }
+  const int64_t piece = std::max<int64_t>(2048 / size, 1);  // All stages of a piece run in the L1 cache.
+  const int64_t total = call.output().elements();
+  parallel_for(call, total / size, 2 * total, [&](Interval blocks) {
+    for (int64_t first = blocks.begin; first < blocks.end; first += piece) {
+      transform_blocks(call.inputs[0].data<float>() + first * size, call.output().data<float>() + first * size,
+                       std::min(piece, blocks.end - first) * size, size);
+    }
+  });
 }
 
 }  // namespace junco

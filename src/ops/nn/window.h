@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/arithmetic.h"
@@ -24,6 +25,17 @@ struct WindowAxis {
 
   /// The taps that read inside an image of `size` for output position `out`.
   Interval taps_inside(int64_t out, int64_t taps, int64_t size) const;
+
+  /// Calls `visit(run, inside)` for runs of `outputs` that have the same `taps_inside`.
+  void for_each_run(Interval outputs, int64_t taps, int64_t size, const auto& visit) const {
+    const int64_t end_of_whole = std::min((size + before - span(taps)) / stride + 1, outputs.end);
+    for (int64_t out = outputs.begin; out < outputs.end;) {
+      const Interval inside = taps_inside(out, taps, size);
+      const Interval run{out, inside.size() == taps ? end_of_whole : out + 1};
+      visit(run, inside);
+      out = run.end;
+    }
+  }
 
   int64_t output_size(int64_t size, int64_t taps) const;
 

@@ -2,8 +2,7 @@
 
 #include "graph/editor.h"
 #include "ops/elements.h"
-#include "ops/elementwise/binary_loops.h"
-#include "ops/indexing.h"
+#include "ops/kinds.h"
 #include "ops/shape/broadcast.h"
 #include "ops/shape/reshape.h"
 
@@ -17,63 +16,12 @@ struct Scatter final : Primitive {
   Scatter(const Shape& shape, std::optional<BinaryKind> merge, Outside outside = Outside::error)
       : shape(shape), merge(merge), outside(outside) {}
 
-  std::vector<Shape> infer(const Operands& in) const override {
-    require_same_dtype(in[0].type, in.result());
-    require_same_dtype(in[2].type, in.result());
-    require_type(!merge || is_number(in.result().dtype), in.result());
-    require_integer(in[1].type);
-    require(broadcast(in[0].shape, shape) == shape, "shape {} does not broadcast to {}", in[0].shape, shape);
-    const Shape& indices = in[1].shape;
-    require(indices.rank() == 2 && indices[1] <= shape.rank(), "indices of shape {} cannot index shape {}", indices,
-            shape);
-    Shape slices{indices[0]};
-    for (auto axis = static_cast<int>(indices[1]); axis < shape.rank(); ++axis) slices.push_back(shape[axis]);
-    require(in[2].shape == slices, "the updates must have shape {}, not {}", slices, in[2].shape);
-    return {shape};
-  }
-
-  void run(const Call& call) const override {
-    const TensorRef& base = call.inputs[0];
-    const TensorRef& output = call.output();
-    if (!merge) {
-      const size_t size = size_of(output.dtype());
-      copy_broadcast(base.bytes, base.shape(), output.bytes, shape, size);
-      for_each_slice(call, [&](int64_t to, int64_t from, int64_t count) {
-        std::memcpy(output.bytes + to * size, call.inputs[2].bytes + from * size, count * size);
-      });
-      return;
-    }
-    with_compute_type({output.dtype()}, [&, kind = *merge]<typename T>(T) {
-      const T* updates = read_as<T>(call.inputs[2], call.scratch).data();
-      write_as<T>(output, call.scratch, [&](std::span<T> results) {
-        copy_broadcast(read_as<T>(base, call.scratch).data(), base.shape(), results.data(), shape, sizeof(T));
-        for_each_slice(call, [&](int64_t to, int64_t from, int64_t count) {
-          binary_loop(kind, &results[to], updates + from, &results[to], count);
-        });
-      });
-    });
-  }
+  std::vector<Shape> infer(const Operands& in) const override;
+  void run(const Call& call) const override;
 
   Shape shape;
   std::optional<BinaryKind> merge;  ///< The reduction. Without one, an update overwrites.
   Outside outside;
-
- private:
-  /// Calls `visit(to, from, count)`, in elements, for each update that is not skipped.
-  void for_each_slice(const Call& call, const auto& visit) const {
-    const int64_t slices = call.inputs[1].shape()[0];
-    const auto depth = static_cast<int>(call.inputs[1].shape()[1]);
-    const int64_t count = shape.product(depth, shape.rank());
-    const std::span<const int64_t> indices = read_as<int64_t>(call.inputs[1], call.scratch);
-    for (int64_t slice = 0; slice < slices; ++slice) {
-      const std::span<const int64_t> index = indices.subspan(slice * depth, depth);
-      if (outside == Outside::skip_negative && std::ranges::any_of(index, [](int64_t at) { return at < 0; })) continue;
-      int64_t position = 0;
-      for (int axis = 0; axis < depth; ++axis)
-        position = position * shape[axis] + checked_index(index[axis], shape[axis]);
-      visit(position * count, slice * count, count);
-    }
-  }
 };
 
 /// Merges the first axes of `id`, which must equal `leading`, into one.

@@ -29,12 +29,14 @@ void expect_exact(RandomGraph& g, const Layer& layer, const Shape& input, const 
 }
 
 TEST(Int16Conv, Convolutions) {
-  for_seeds(60, [](RandomGraph& g) {
+  for_seeds(100, [](RandomGraph& g) {
     const bool depthwise = g.chance();
-    const Window window{{g.number(1, 2), g.number(1, 2)}, {g.number(1, 2), g.number(1, 2)}};
-    const Shape image{g.number(1, 2), g.number(1, 9), g.number(2, 9), g.channels() + 3};
-    const int64_t outputs = depthwise ? image[3] : g.channels();
-    const Shape filter{depthwise ? 1 : outputs, g.number(1, 3), g.number(1, 3), image[3]};
+    const auto axis = [&] { return WindowAxis{g.number(1, 2), g.number(1, 2), g.pick({0, 0, 6})}; };
+    const Window window{axis(), axis()};
+    const int64_t groups = depthwise ? 1 : g.pick({1, 1, 2, 3});
+    const Shape image{g.number(1, 2), g.number(1, 9), g.number(2, depthwise ? 40 : 9), groups * (g.channels() + 3)};
+    const int64_t outputs = depthwise ? image[3] : groups * g.channels();
+    const Shape filter{depthwise ? 1 : outputs, g.number(1, 3), g.number(1, 3), image[3] / groups};
     expect_exact(g, Conv(window, depthwise, Padding::same), image, filter, outputs);
   });
 }

@@ -61,6 +61,11 @@ TEST(Resize, AnySize) {
   });
 }
 
+TEST(Resize, Int16) {
+  for_seeds(40,
+            [](RandomGraph& g) { g.expect_agreement({random_resize(g, DType::int16, g.chance(0.8f))}, {"resize"}); });
+}
+
 TEST(Resize, FusedWithArgMax) {
   for_seeds(40, [](RandomGraph& g) {
     const ValueId classes = g.add(ArgReduce(g.chance(), 3), {random_resize(g, g.dtype(), true)},

@@ -128,7 +128,7 @@ DynamicQuantParams Gemm::dynamic_quant(float min, float max) const {
 
 const DynamicQuantParams* Gemm::image_quants(const StepContext& context, Rows input, int64_t images,
                                              Extent image) const {
-  const int64_t tasks = task_count(context, image.rows, image.rows * image.columns / 8);
+  const int64_t tasks = context.pool.task_count(image.rows, image.rows * image.columns / 8);
   const std::span<DynamicQuantParams> quants = context.pool.scratch().take<DynamicQuantParams>(images);
   const std::span<float> bounds = context.pool.scratch().take<float>(2 * tasks);
   for (int64_t index = 0; index < images; ++index) {

@@ -176,12 +176,18 @@ struct VectorKernels {
   /// The two passes of a bilinear resize: horizontal, into 4-byte numbers, and then vertical, between two such rows.
   void (*resize_row_floats)(Rows input, Rows output, Extent, const Tap*);
   void (*resize_row_bytes)(Rows input, Rows output, Extent, const Tap*, uint8_t flip);
+  void (*resize_row_int16)(Rows input, Rows output, Extent, const Tap*);
   void (*blend_floats)(Rows top, Rows bottom, Rows output, Extent, const Tap&);
   void (*blend_bytes)(Rows top, Rows bottom, Rows output, Extent, const Tap&, uint8_t flip);
+  void (*blend_int16)(Rows top, Rows bottom, Rows output, Extent, const Tap&);
 
   /// For products of int16 activations. `count` is rounded up to whole vectors.
   void (*unpack_weights)(const std::byte* packed, int16_t* weights, int64_t count, WeightPart);
   void (*add_sums)(const WideSumArgs&);
+
+  /// Depthwise sums of int16 windows, as int32. The weights are int32 too, with a row for each row of the window. Each
+  /// tap's weights and each pixel's sums are padded to `sums.output.pitch`, which is whole vectors.
+  void (*sum_int16_windows)(const PoolArgs& sums, Rows weights);
 
   CopyKernel copy;                               ///< Columns are bytes.
   CopyKernel (*transpose)(size_t element_size);  ///< The extent is the input's.

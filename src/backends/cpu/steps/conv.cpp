@@ -91,7 +91,7 @@ class ConvStep final : public LineStep {
     const int64_t panels = gemm_.panel_count();
     // A small matrix-vector product takes no longer than cutting it into tasks and blocks would.
     if (target.pixels() == 1 && !per_image_quant_ && geometry_.is_pointwise() &&
-        task_count(context, panels, cycles) == 1) {
+        context.pool.task_count(panels, cycles) == 1) {
       return compute_pointwise({context, input, output, nullptr, {0, panels}, context.pool.scratch()}, {0, 1}, {});
     }
     const Scratch::Frame frame(context.pool.scratch());
@@ -103,8 +103,7 @@ class ConvStep final : public LineStep {
         !weights.divided.empty() && (panels % threads == 0 || panels > 4 * threads || target.pixels() < 4 * threads);
     if (by_panels) {
       // Each task stages all the activations, which takes as long as multiplying them by about 32 columns.
-      const int64_t tasks = task_count(
-          context,
+      const int64_t tasks = context.pool.task_count(
           std::min(panels, std::max<int64_t>(context.pool.least_tasks(), geometry_.outputs / 1024 / threads * threads)),
           cycles);
       context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
@@ -115,7 +114,7 @@ class ConvStep final : public LineStep {
       // Each task reads all the weights.
       const int64_t tiles = divide_up(target.pixels(), gemm_.mr());
       const int64_t tasks =
-          task_count(context, std::min(tiles, most_tasks(context, target.pixels(), min_pixels)), cycles);
+          context.pool.task_count(std::min(tiles, most_tasks(context, target.pixels(), min_pixels)), cycles);
       context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
         compute_pixels({context, input, output, quants, {0, panels}, scratch},
                        split_range(target.pixels(), tasks, task, gemm_.mr()));

@@ -66,42 +66,58 @@ class Int16DepthwiseStep final : public Int16Step {
 
   explicit Int16DepthwiseStep(Fusion& fusion)
       : Int16Step(fusion),
-        add_sums_(fusion.isa().vector->add_sums),
-        weights_(fusion.input(1).data<int8_t>(), fusion.input(1).data<int8_t>() + filter_.elements()) {
+        kernels_(*fusion.isa().vector),
+        pitch_(round_up(columns_, kernels_.lanes)),
+        weights_(filter_[1] * filter_[2] * pitch_) {
     kernel = "depthwise (16 bits)";
-    cycles = pixels() * filter_.elements() / 2 + epilogue_.cycles();
+    for (int64_t tap = 0; tap < filter_[1] * filter_[2]; ++tap)
+      std::copy_n(fusion.input(1).data<int8_t>() + tap * columns_, columns_, &weights_[tap * pitch_]);
+    cycles = pixels() * pitch_ / kernels_.lanes * (filter_[1] * filter_[2] + 6) + epilogue_.cycles();
   }
 
   void run(const StepContext& context) const override {
     const Rows output = rows_of(context, outputs[0]);
+    const int64_t block = round_up(cache_budget().l1 / (16 * pitch_) + 1, 4);
     parallel_for(context, pixels(), cycles, [&](Interval part, Scratch& scratch) {
-      const std::span<int32_t> sums = scratch.take<int32_t>(round_up(columns_, max_simd_bytes / sizeof(int32_t)));
-      for_each_piece(part, output_[2], 1, [&](Interval line) {
-        for (int64_t pixel = line.begin; pixel < line.end; ++pixel) {
-          sum_window(activations(context), pixel, sums);
-          add_sums_({.sums = {std::as_writable_bytes(sums).data()},
-                     .earlier = constant_rows(biases_.data()),
-                     .extent = {1, columns_},
-                     .output = from(output, pixel),
-                     .scales = scales_.data()});
-        }
-        epilogue_.apply(context, output, {line, {0, columns_}});
+      const Rows sums{scratch.take<std::byte>(block * pitch_ * 4).data(), pitch_ * 4};
+      for_each_group(part, output_[2], [&](int64_t line, Interval of_line) {
+        for_each_piece(of_line, block, 4, [&](Interval columns) {
+          const int64_t first = line * output_[2] + columns.begin;
+          sum_windows(activations(context), line, columns, sums);
+          kernels_.add_sums({.sums = sums,
+                             .earlier = constant_rows(biases_.data()),
+                             .extent = {columns.size(), columns_},
+                             .output = from(output, first),
+                             .scales = scales_.data()});
+          epilogue_.apply(context, output, {{first, first + columns.size()}, {0, columns_}});
+        });
       });
     });
   }
 
  private:
-  void sum_window(const int16_t* image, int64_t pixel, std::span<int32_t> sums) const {
-    std::ranges::fill(sums, 0);
-    for_each_pixel_under(window_, input_, output_, filter_[1], filter_[2], pixel, [&](int64_t source, int64_t tap) {
-      const int16_t* channels = image + source * columns_;
-      const int16_t* weights = &weights_[tap * columns_];
-      for (int64_t i = 0; i < columns_; ++i) sums[i] += channels[i] * weights[i];
+  /// `line` is counted over all images.
+  void sum_windows(const int16_t* images, int64_t line, Interval pixels, Rows sums) const {
+    const int64_t y = line % output_[1];
+    const Interval rows = window_.y.taps_inside(y, filter_[1], input_[1]);
+    const int64_t top = (line / output_[1] * input_[1] + window_.y.source(y, rows.begin)) * input_[2];
+    const Rows input = constant_rows(images, 2 * columns_);
+    const Rows weights = constant_rows(weights_.data(), filter_[2] * sums.pitch);
+    window_.x.for_each_run(pixels, filter_[2], input_[2], [&](Interval run, Interval taps) {
+      kernels_.sum_int16_windows({.input = from(input, top + window_.x.source(run.begin, taps.begin)).data,
+                                  .window_step = window_.x.stride * input.pitch,
+                                  .row_step = window_.y.dilation * input_[2] * input.pitch,
+                                  .pixel_step = window_.x.dilation * input.pitch,
+                                  .window = {rows.size(), taps.size()},
+                                  .extent = {run.size(), columns_},
+                                  .output = from(sums, run.begin - pixels.begin)},
+                                 from(weights, rows.begin, taps.begin * sums.pitch));
     });
   }
 
-  decltype(VectorKernels::add_sums) add_sums_;
-  std::vector<int16_t> weights_;
+  const VectorKernels& kernels_;
+  int64_t pitch_;  // The channels, padded to whole vectors.
+  std::vector<int32_t> weights_;
 };
 
 /// Weights that are one constant matrix are packed once. Any others are packed in each run, a matrix at a time.
@@ -110,15 +126,19 @@ class Int16GemmStep final : public Int16Step {
   explicit Int16GemmStep(Fusion& fusion)
       : Int16Step(fusion),
         depth_(filter_.product(1, 4)),
-        gemm_(fusion.isa(), fusion.input(1).dtype(), columns_, depth_) {
+        groups_(input_[3] / filter_[3]),
+        gemm_(fusion.isa(), fusion.input(1).dtype(), columns_ / groups_, depth_) {
     kernel = "gemm (16 bits)";
     const auto* matmul = fusion.node().as<MatMul>();
     k_major_ = matmul != nullptr && !matmul->transpose_b;
     if (fusion.constant(1) != nullptr && fusion.input(1).shape.elements() == filter_.elements()) {
       const std::string layout = gemm_.layout() + (k_major_ ? " by row" : " by column");
-      packed_ = fusion.packed_weights(layout, gemm_.packed_size(), [&](std::byte* packed) {
+      packed_ = fusion.packed_weights(layout, groups_ * gemm_.packed_size(), [&](std::byte* packed) {
         Scratch scratch;
-        gemm_.pack(fusion.constant(1), k_major_, packed, scratch);
+        for (int64_t group = 0; group < groups_; ++group) {
+          gemm_.pack(fusion.constant(1) + group * fusion.input(1).byte_size() / groups_, k_major_,
+                     packed + group * gemm_.packed_size(), scratch);
+        }
       });
       matrices_.push_back({0, 0});
     } else {
@@ -131,13 +151,13 @@ class Int16GemmStep final : public Int16Step {
       for_each_position<2>(batch, {strides(0), strides(1)}, [&](const auto& pair) { matrices_.push_back(pair); });
     }
     rows_ = pixels() / std::ssize(matrices_);
-    is_pointwise_ = matmul != nullptr || (depth_ == input_[3] && window_ == Window{});
-    cycles = pixels() * gemm_.cycles_per_row() + epilogue_.cycles();
+    is_pointwise_ = matmul != nullptr || (groups_ == 1 && depth_ == input_[3] && window_ == Window{});
+    cycles = pixels() * groups_ * gemm_.cycles_per_row() + epilogue_.cycles();
   }
 
   void run(const StepContext& context) const override {
     // Each task unpacks all the weights that it uses, which takes many rows to repay.
-    if (packed_ && rows_ < min_block_rows * context.pool.threads() && !epilogue_.needs_whole_rows()) {
+    if (packed_ && groups_ == 1 && rows_ < min_block_rows * context.pool.threads() && !epilogue_.needs_whole_rows()) {
       return parallel_for(context, columns_, cycles, gemm_.panel_width(), [&](Interval columns, Scratch& scratch) {
         compute(context, packed_.get(), 0, {{0, rows_}, columns}, scratch);
       });
@@ -160,11 +180,16 @@ class Int16GemmStep final : public Int16Step {
     const Rows output = rows_of(context, outputs[0]);
     const int64_t block_rows = std::clamp(cache_budget().l2 / (2 * depth_), min_block_rows, 2 * min_block_rows);
     for_each_piece(part.rows, block_rows, gemm_.mr(), [&](Interval rows) {
-      const Scratch::Frame frame(scratch);
       const int64_t first = matrix * rows_ + rows.begin;
-      const Rows windows = stage(activations(context), matrices_[matrix][0] * rows_ + rows.begin, rows.size(), scratch);
-      gemm_.multiply({windows, rows.size(), packed, biases_.data(), scales_.data(), from(output, first)}, part.columns,
-                     scratch);
+      for (int64_t group = 0; group < groups_; ++group) {
+        const Scratch::Frame frame(scratch);
+        const int64_t column = group * columns_ / groups_;
+        const Rows windows = stage(activations(context) + group * filter_[3], matrices_[matrix][0] * rows_ + rows.begin,
+                                   rows.size(), scratch);
+        gemm_.multiply({windows, rows.size(), packed + group * gemm_.packed_size(), &biases_[column], &scales_[column],
+                        from(output, first, 2 * column)},
+                       {part.columns.begin, part.columns.end / groups_}, scratch);
+      }
       epilogue_.apply(context, output, {{first, first + rows.size()}, part.columns});
     });
   }
@@ -193,16 +218,18 @@ class Int16GemmStep final : public Int16Step {
     const Interval rows = window_.y.taps_inside(y, filter_[1], input_[1]);
     const Interval columns = window_.x.taps_inside(x, filter_[2], input_[2]);
     if (rows.size() < filter_[1] || columns.size() < filter_[2]) std::ranges::fill(window, 0);
-    const int64_t adjacent = window_.x.dilation == 1 ? columns.size() : 1;
+    const int64_t adjacent = window_.x.dilation == 1 && groups_ == 1 ? columns.size() : 1;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       for (int64_t column = columns.begin; column < columns.end; column += adjacent) {
         const int64_t source = (first_line + window_.y.source(y, row)) * input_[2] + window_.x.source(x, column);
-        std::copy_n(image + source * input_[3], adjacent * input_[3], &window[(row * filter_[2] + column) * input_[3]]);
+        std::copy_n(image + source * input_[3], adjacent * filter_[3],
+                    &window[(row * filter_[2] + column) * filter_[3]]);
       }
     }
   }
 
   int64_t depth_;
+  int64_t groups_;  // With several, the weights are constant and a task has all the columns.
   Int16Gemm gemm_;
   bool k_major_ = false;
   bool is_pointwise_ = false;
@@ -226,7 +253,8 @@ std::unique_ptr<Step> make_int16_conv(Fusion& fusion) {
     if (std::ranges::any_of(value->type.quantization.zero_points, std::identity())) return nullptr;
   }
   const Shape& filter = fusion.input(1).shape;
-  if (conv != nullptr && filter[3] != fusion.input(0).shape[3]) return nullptr;
+  if (conv != nullptr && filter[3] != fusion.input(0).shape[3] && (conv->depthwise || fusion.constant(1) == nullptr))
+    return nullptr;
   // A total must stay below 2^53 to be exact as a double, and each product is at most 2^30.
   const int64_t depth = conv != nullptr ? filter.product(1, 4) : fusion.input(0).shape.back();
   if (depth > 1 << 22 || std::ranges::any_of(wide_biases(fusion), [](double bias) { return std::abs(bias) > 0x1p51; }))

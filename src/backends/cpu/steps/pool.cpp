@@ -27,24 +27,20 @@ class PoolStep final : public LineStep {
 
   void compute(const StepContext& context, Rows input, Rows output, int64_t image, Block part,
                Scratch& /*scratch*/) const override {
-    const int64_t last_whole = (source.width + window_x.before - filter_width) / window_x.stride;
     for (int64_t line = part.rows.begin; line < part.rows.end; ++line) {
       const Interval rows = window_y.taps_inside(line, filter_height, source.height);
       const int64_t first = target.pixel(image, line);
-      for (int64_t x = part.columns.begin; x < part.columns.end;) {
-        const Interval columns = window_x.taps_inside(x, filter_width, source.width);
-        const int64_t count = columns.size() == filter_width ? std::min(last_whole + 1, part.columns.end) - x : 1;
+      window_x.for_each_run(part.columns, filter_width, source.width, [&](Interval run, Interval columns) {
         pooler_({.input = from(input, source.pixel(image, window_y.source(line, rows.begin)) +
-                                          window_x.source(x, columns.begin))
+                                          window_x.source(run.begin, columns.begin))
                               .data,
                  .window_step = window_x.stride * input.pitch,
                  .row_step = source.width * input.pitch,
                  .pixel_step = input.pitch,
                  .window = {rows.size(), columns.size()},
-                 .extent = {count, channels_},
-                 .output = from(output, first + x)});
-        x += count;
-      }
+                 .extent = {run.size(), channels_},
+                 .output = from(output, first + run.begin)});
+      });
       epilogue_.apply(context, output, {{first + part.columns.begin, first + part.columns.end}, {0, channels_}});
     }
   }

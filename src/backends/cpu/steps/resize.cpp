@@ -28,10 +28,14 @@ class Resampler : public LineStep {
         kernels_(*fusion.isa().for_type(fusion.output().dtype()).vector),
         channels_(fusion.output().shape[3]),
         size_(element_size(fusion.output())),
-        wide_pixel_(channels_ * (size_ == 2 ? 2 : 4)),
+        wide_pixel_(channels_ * (fusion.output().dtype() == DType::float16 ? 2 : 4)),
         flip_(flip_of(fusion.output().dtype())),
         taps_y_(taps_along(sampling, source.height, target.height)),
         taps_x_(taps_along(sampling, source.width, target.width)) {
+    if (fusion.output().dtype() == DType::int16) {
+      resize_row_ = kernels_.resize_row_int16;
+      blend_ = kernels_.blend_int16;
+    }
     tileable = false;
     cycles = target.pixels() * divide_up(channels_, 16) * 4;
   }
@@ -51,7 +55,7 @@ class Resampler : public LineStep {
     const Rows input = from(image, line * source.width);
     const Extent extent{pixels.size(), channels_};
     size_ == 1 ? kernels_.resize_row_bytes(input, {resized, wide_pixel_}, extent, &taps_x_[pixels.begin], flip_)
-               : kernels_.resize_row_floats(input, {resized, wide_pixel_}, extent, &taps_x_[pixels.begin]);
+               : resize_row_(input, {resized, wide_pixel_}, extent, &taps_x_[pixels.begin]);
   }
 
   /// Writes `pixels` of one output line. `resize(line, data)` makes those of its two input lines that `resized` lacks.
@@ -65,11 +69,13 @@ class Resampler : public LineStep {
              [&](Rows upper, Rows out, Extent extent) {
                const Rows lower{bottom.data, upper.pitch};
                size_ == 1 ? kernels_.blend_bytes(upper, lower, out, extent, tap, flip_)
-                          : kernels_.blend_floats(upper, lower, out, extent, tap);
+                          : blend_(upper, lower, out, extent, tap);
              });
   }
 
   const VectorKernels& kernels_;
+  decltype(VectorKernels::resize_row_floats) resize_row_ = kernels_.resize_row_floats;  // For any type but bytes.
+  decltype(VectorKernels::blend_floats) blend_ = kernels_.blend_floats;
   int64_t channels_;
   ptrdiff_t size_;
   ptrdiff_t wide_pixel_;  // Between the two passes.
@@ -194,10 +200,11 @@ class ResizeArgMaxStep final : public Resampler {
 std::unique_ptr<Step> make_resize(Fusion& fusion) {
   const auto* resize = fusion.node().as<Resize>();
   const ElementType& type = fusion.output().type;
-  const bool is_float16 = type.dtype == DType::float16 && fusion.isa().float16 != nullptr;
-  if (resize == nullptr || !(type.is_float() || type.is_byte() || is_float16)) return nullptr;
+  const bool has_16_bits =
+      type.dtype == DType::int16 || (type.dtype == DType::float16 && fusion.isa().float16 != nullptr);
+  if (resize == nullptr || !(type.is_float() || type.is_byte() || has_16_bits)) return nullptr;
   const ArgReduce* arg = fusion.next() != nullptr ? fusion.next()->as<ArgReduce>() : nullptr;
-  if (resize->sampling.bilinear && arg != nullptr && arg->axis == 3 && !is_float16)
+  if (resize->sampling.bilinear && arg != nullptr && arg->axis == 3 && !has_16_bits)
     return std::make_unique<ResizeArgMaxStep>(fusion, resize->sampling);
   return std::make_unique<ResizeStep>(fusion, resize->sampling);
 }

@@ -81,7 +81,7 @@ class WinogradStep final : public Step {
     constexpr int64_t columns_per_tile = 24;  // Where the two ways of splitting took equally long.
     if (lines * tiles_x_ * columns_per_tile < threads * filter_.outputs() && lines <= block_lines_ &&
         !epilogue_.needs_whole_rows()) {
-      const int64_t tasks = task_count(context, std::min(filter_.panels(), least_tasks), cycles);
+      const int64_t tasks = context.pool.task_count(std::min(filter_.panels(), least_tasks), cycles);
       context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
         // Rounding up gives more panels to the first task, whose panels are the narrower ones.
         const auto cut = [&](int64_t index) { return divide_up(index * filter_.panels(), tasks); };
@@ -91,7 +91,7 @@ class WinogradStep final : public Step {
     }
     const int64_t blocks_for_each = divide_up(lines, block_lines_ * threads);
     const int64_t tasks =
-        task_count(context, std::min(lines, std::max(blocks_for_each * threads, least_tasks)), cycles);
+        context.pool.task_count(std::min(lines, std::max(blocks_for_each * threads, least_tasks)), cycles);
     context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
       for_each_piece(split_range(lines, tasks, task), block_lines_, 1, [&](Interval part) {
         compute_block(part, {0, filter_.panels()}, scratch);

@@ -82,7 +82,8 @@ class SequenceWinogradStep final : public Step {
 
   void run(const StepContext& context) const override {
     const int64_t tiles = layer_.sequences * layer_.tiles();
-    const int64_t tasks = task_count(context, std::min(tiles, most_tasks(context, tiles, min_tiles_in_block)), cycles);
+    const int64_t tasks =
+        context.pool.task_count(std::min(tiles, most_tasks(context, tiles, min_tiles_in_block)), cycles);
     context.pool.run(tasks, [&](int64_t task, Scratch& scratch) {
       for_each_group(split_range(tiles, tasks, task), layer_.tiles(), [&](int64_t sequence, Interval part) {
         for_each_piece(part, block_tiles_, 6, [&](Interval block) { compute(context, sequence, block, scratch); });
