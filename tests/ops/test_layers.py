@@ -237,6 +237,22 @@ def test_batch_matmul(types, seed):
     w.check(w.op("BATCH_MATMUL", [left, right], [w.result(dtype=types[2])], options))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16"])
+@pytest.mark.parametrize(("op", "flips"), [("BATCH_MATMUL", False), ("BATCH_MATMUL", True), ("FULLY_CONNECTED", False)])
+def test_a_product_with_weights_on_the_left(op, dtype, flips):
+    """The reference is NumPy, since LiteRT refuses these products or leaves out the weights' scales."""
+    w = Layer((dtype, ""), 0)
+    weights, scales = w.random.integers(-127, 128, (6, 6)), w.random.uniform(0.001, 0.004, 6)
+    operands = [w.constant(weights, "int8", (scales, 0, 1)), w.image((5, 6))]
+    options = table("BatchMatMulOptions", adjX=flips, adjY=True) if op == "BATCH_MATMUL" else table("FullyConnectedOptions")
+    model = w.finish(w.op(op, operands, [w.result()], options))
+    engine = junco.Engine(model)
+    engine.run([noise(w.random, dtype, (5, 6), quantized=True)])
+    wanted = ((weights * scales).T if flips else weights * scales) @ junco.dequantize(engine.inputs[0]).T
+    step = (w.code(dtype, 3) or [1e-5])[0]
+    np.testing.assert_allclose(junco.dequantize(engine.outputs[0]), wanted, atol=0.6 * step)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("op", "dtype"),

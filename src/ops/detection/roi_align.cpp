@@ -29,7 +29,7 @@ void RoiAlign::run(const Call& call) const {
       }
     }
   };
-  parallel_for(call, std::ssize(images), 4 * call.output().elements(), [&](Interval regions) {
+  parallel_for(call, std::ssize(images), 4 * call.output().elements(), [&](Interval regions, Scratch& /*scratch*/) {
     for (int64_t region = regions.begin; region < regions.end; ++region) pool_region(region);
   });
 }

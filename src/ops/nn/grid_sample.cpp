@@ -80,14 +80,15 @@ void GridSample::run(const Call& call) const {
   const auto sample = count == 1 ? sample_image<1> : count == 2 ? sample_image<2> : sample_image<4>;
   const int axes = shape.rank() - 2;
   const int64_t points = call.output().shape().product(1, axes + 1);  // Of one image.
-  parallel_for(call, shape[0] * points, shape[0] * points * count * (count * shape.back() / 2 + 40), [&](Interval all) {
-    for_each_group(all, points, [&](int64_t image, Interval part) {
-      const int64_t first = image * points + part.begin;
-      sample(*this, shape, call.inputs[0].data<float>() + image * shape.product(1, shape.rank()),
-             {call.inputs[1].data<float>() + first * axes, static_cast<size_t>(part.size() * axes)},
-             call.output().data<float>() + first * shape.back());
-    });
-  });
+  parallel_for(call, shape[0] * points, shape[0] * points * count * (count * shape.back() / 2 + 40),
+               [&](Interval all, Scratch& /*scratch*/) {
+                 for_each_group(all, points, [&](int64_t image, Interval part) {
+                   const int64_t first = image * points + part.begin;
+                   sample(*this, shape, call.inputs[0].data<float>() + image * shape.product(1, shape.rank()),
+                          {call.inputs[1].data<float>() + first * axes, static_cast<size_t>(part.size() * axes)},
+                          call.output().data<float>() + first * shape.back());
+                 });
+               });
 }
 
 }  // namespace junco

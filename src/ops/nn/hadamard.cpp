@@ -70,7 +70,7 @@ std::vector<Shape> Hadamard::infer(const Operands& in) const {
 void Hadamard::run(const Call& call) const {
   const int64_t piece = std::max<int64_t>(2048 / size, 1);  // All stages of a piece run in the L1 cache.
   const int64_t total = call.output().elements();
-  parallel_for(call, total / size, 2 * total, [&](Interval blocks) {
+  parallel_for(call, total / size, 2 * total, [&](Interval blocks, Scratch& /*scratch*/) {
     for (int64_t first = blocks.begin; first < blocks.end; first += piece) {
       transform_blocks(call.inputs[0].data<float>() + first * size, call.output().data<float>() + first * size,
                        std::min(piece, blocks.end - first) * size, size);

@@ -22,6 +22,18 @@ ValueId unshuffled(Editor& editor, ValueId id) {
   return reshaped(editor, editor.emit(Transpose({0, 2, 1, 3}), {editor.add_value(weights)}), shape);
 }
 
+/// ai-edge-quantizer treats a constant on the left as weights: it gets several scales, and may meet a float operand.
+bool has_left_weights(const Operands& in) {
+  return in[0].type.quantization.per_axis() || (in[0].type.is_byte() && in[1].type.is_float());
+}
+
+/// Emits the product with float operands, and converts its result.
+void emit_in_float(const Operands& in, Editor& editor, const auto& op) {
+  const std::vector operands{as_float(editor, in.id(0)), as_float(editor, in.id(1)),
+                             as_float(editor, in.optional_id(2))};
+  emit_converted(editor, editor.emit(op, operands), in.output_id());
+}
+
 }  // namespace
 
 Shape batch_axes(const Shape& matrices) { return Shape(std::span(matrices.begin(), matrices.rank() - 2)); }
@@ -65,6 +77,7 @@ void MatMul::run(const Call& call) const {
 int64_t MatMul::macs(const Operands& in, const Shape& output) const { return output.elements() * in[0].shape.back(); }
 
 void BatchMatMul::expand(const Operands& in, Editor& editor) const {
+  if (has_left_weights(in)) return emit_in_float(in, editor, *this);
   ValueId a = in.id(0);
   if (const int rank = in[0].shape.rank(); transpose_a && rank >= 2) a = editor.emit(swap_last_axes(rank), {a});
   // Quantising float activations on the fly only pays off against a single constant matrix.
@@ -75,6 +88,7 @@ void BatchMatMul::expand(const Operands& in, Editor& editor) const {
 }
 
 void FullyConnected::expand(const Operands& in, Editor& editor) const {
+  if (has_left_weights(in)) return emit_in_float(in, editor, *this);
   require_rank(in[1], 2, "weight matrix");
   const Shape input = in[0].shape;
   const int64_t depth = in[1].shape[1];

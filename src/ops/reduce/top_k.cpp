@@ -1,5 +1,7 @@
 #include "ops/reduce/top_k.h"
 
+#include "ops/parallel.h"
+
 namespace junco {
 namespace {
 
@@ -72,17 +74,19 @@ void TopK::run(const Call& call) const {
   const int64_t columns = input.shape().back();
   const auto k = static_cast<int32_t>(call.output().shape().back());
   const size_t size = size_of(input.dtype());
-  const std::span<Ranked> buffer = call.scratch.take<Ranked>(size_t{2} * k);
   const std::span<int32_t> positions = call.scratch.take<int32_t>(call.output().elements());
   with_compute_type({input.dtype()}, [&]<typename T>(T) {
     const std::span<const T> values = read_as<T>(input, call.scratch);
-    for (int64_t first = 0, written = 0; first < std::ssize(values); first += columns) {
-      select_top_k(values.subspan(first, columns), k, buffer);
-      for (const Ranked& best : buffer.first(k)) {
-        std::memcpy(call.output().bytes + written * size, input.bytes + (first + best.position) * size, size);
-        positions[written++] = best.position;
+    parallel_for(call, std::ssize(values) / columns, 4 * std::ssize(values), [&](Interval rows, Scratch& scratch) {
+      const std::span<Ranked> buffer = scratch.take<Ranked>(size_t{2} * k);
+      for (int64_t row = rows.begin, written = rows.begin * k; row < rows.end; ++row) {
+        select_top_k(values.subspan(row * columns, columns), k, buffer);
+        for (const Ranked& best : buffer.first(k)) {
+          std::memcpy(call.output().bytes + written * size, input.bytes + (row * columns + best.position) * size, size);
+          positions[written++] = best.position;
+        }
       }
-    }
+    });
   });
   write_stored(positions, call.outputs[1]);
 }

@@ -39,7 +39,8 @@ TEST(Elementwise, BinaryWithAnyBroadcasting) {
     const DType dtype = g.dtype();
     Shape full = g.shape(static_cast<int>(g.number(0, 3)), 7);
     if (g.chance(0.9f)) full.push_back(g.channels());
-    if (g.chance(0.2f)) full = {g.number(130, 300), g.number(1, 20)};
+    if (g.chance(0.2f)) full = {g.number(130, 300), g.chance(0.7f) ? g.number(1, 20) : 8 * g.number(8, 31)};
+    if (g.chance(0.1f)) full = {3, g.number(8, 20), g.pick({2, 3, 4, 16})};
     const auto operand_shape = [&] {
       Shape shape = full;
       if (g.chance()) return shape;

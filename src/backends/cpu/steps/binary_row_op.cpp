@@ -1,7 +1,7 @@
 // Binary ops and select, with any broadcasting, as row ops.
 
+#include <bit>
 #include <cstring>
-#include <numeric>
 
 #include "backends/cpu/steps/float_codec.h"
 #include "ops/elementwise/binary.h"
@@ -48,6 +48,22 @@ class RowMap {
   std::vector<Axis> axes_;  // Innermost first.
 };
 
+constexpr int64_t max_spread_bytes = max_simd_bytes / 4;
+
+/// Fills each of `count` rows with its own element of `elements`, of up to eight bytes. Each write covers
+/// `max_spread_bytes`, so it may reach into the rows after it.
+void fill_rows(Rows elements, ptrdiff_t size, Rows rows, int64_t count) {
+  const auto fill = [&]<typename T>(T element) {
+    for (int64_t row = 0; row < count; ++row) {
+      std::memcpy(&element, from(elements, row).data, sizeof element);
+      const uint64_t word = element * (UINT64_MAX / std::numeric_limits<T>::max());
+      const std::array<uint64_t, max_spread_bytes / sizeof word> words{word, word};
+      std::memcpy(from(rows, row).data, words.data(), sizeof words);
+    }
+  };
+  size == 1 ? fill(uint8_t{}) : size == 2 ? fill(uint16_t{}) : size == 4 ? fill(uint32_t{}) : fill(uint64_t{});
+}
+
 /// Finds the rows of each input that go with the rows of the output, and merges short rows.
 class BroadcastOp : public RowOp {
  public:
@@ -79,13 +95,14 @@ class BroadcastOp : public RowOp {
  protected:
   using Inputs = std::array<Operand, 3>;
 
-  BroadcastOp(const Graph& graph, const Node& node, ValueId chained)
-      : output_size_(element_size(graph[node.output()])), chained_(chained) {
+  BroadcastOp(const Graph& graph, const VectorKernels& kernels, const Node& node, ValueId chained)
+      : output_size_(element_size(graph[node.output()])), kernels_(kernels), chained_(chained) {
     const Shape& shape = graph[node.output()].shape;
     for (const ValueId id : node.inputs) {
       const Value& value = graph[id];
       sides_.push_back({id, RowMap(value.shape, shape), value.shape.back() != shape.back(), element_size(value),
                         quant_of(value.type)});
+      widest_ = std::max(widest_, sides_.back().size);
       if (id != chained) operands.push_back(id);
     }
   }
@@ -103,31 +120,35 @@ class BroadcastOp : public RowOp {
     QuantParams quant;
   };
 
+  static bool is_single(const Operand& input, int64_t columns) {
+    return input.rows.pitch == 0 && (input.per_row || columns == 1);
+  }
+
+  /// Dense inputs and single numbers merge as they are.
+  static bool merges(const Operand& input, const Side& side, int64_t columns) {
+    return is_single(input, columns) || (!input.per_row && input.rows.pitch == columns * side.size);
+  }
+
   /// Short rows would leave most lanes idle, so several are merged into one where possible.
   void merge_and_compute(Inputs& inputs, Rows output, Extent extent) const {
     if (extent.rows == 1 || output.pitch != extent.columns * output_size_) return compute(inputs, output, extent);
-    // Dense inputs and single numbers merge as they are.
-    const auto is_single = [&](const Operand& input) {
-      return input.rows.pitch == 0 && (input.per_row || extent.columns == 1);
-    };
     int others = 0;
     size_t other = 0;
     for (size_t i = 0; i < sides_.size(); ++i) {
-      const Operand& input = inputs[i];
-      if (is_single(input) || (!input.per_row && input.rows.pitch == extent.columns * sides_[i].size)) continue;
+      if (merges(inputs[i], sides_[i], extent.columns)) continue;
       ++others;
       other = i;
     }
     if (others == 0) {
-      for (Operand& input : inputs) input.per_row = is_single(input);
+      for (Operand& input : inputs) input.per_row = is_single(input, extent.columns);
       return compute(inputs, output, {1, extent.rows * extent.columns});
     }
     const ptrdiff_t row_bytes = extent.columns * sides_[other].size;
-    if (others == 1 && inputs[other].rows.pitch == 0 && row_bytes < max_simd_bytes &&
-        extent.rows >= 2 * max_simd_bytes) {
+    const int64_t repeats = max_simd_bytes >> std::countr_zero<uint64_t>(row_bytes | max_simd_bytes);
+    std::array<std::byte, max_simd_bytes * max_simd_bytes> pattern;
+    if (others == 1 && inputs[other].rows.pitch == 0 && repeats > 1 && row_bytes < 4 * max_simd_bytes &&
+        repeats * row_bytes <= std::ssize(pattern) && extent.rows >= std::min(16 * repeats, 2 * max_simd_bytes)) {
       // Repeat the broadcast row until it fills a whole number of vectors.
-      std::array<std::byte, max_simd_bytes * max_simd_bytes> pattern;
-      const int64_t repeats = max_simd_bytes / std::gcd(max_simd_bytes, row_bytes);
       for (int64_t i = 0; i < repeats; ++i) std::memcpy(&pattern[i * row_bytes], inputs[other].rows.data, row_bytes);
       Inputs wide = inputs;
       for (Operand& input : wide) input.rows.pitch *= repeats;
@@ -139,9 +160,34 @@ class BroadcastOp : public RowOp {
       output = from(output, done);
       extent.rows -= done;
     }
+    // A vector has four bytes for each lane, so these rows fill a quarter of one at most.
+    if (extent.rows >= 8 && extent.columns * widest_ <= kernels_.lanes)
+      return spread_and_compute(inputs, output, extent);
     compute(inputs, output, extent);
   }
 
+  /// Writes out the inputs that do not merge, some rows at a time, so that they do.
+  void spread_and_compute(const Inputs& inputs, Rows output, Extent extent) const {
+    constexpr int64_t block_rows = 128;
+    std::array<std::array<std::byte, block_rows * max_spread_bytes>, 3> rooms;
+    for (int64_t first = 0; first < extent.rows; first += block_rows) {
+      const int64_t count = std::min(block_rows, extent.rows - first);
+      Inputs merged = inputs;
+      for (size_t i = 0; i < sides_.size(); ++i) {
+        const Rows rows = from(inputs[i].rows, first);
+        merged[i].per_row = is_single(inputs[i], extent.columns);
+        merged[i].rows = rows;
+        if (merges(inputs[i], sides_[i], extent.columns)) continue;
+        const Rows room = merged[i].rows = {rooms[i].data(), extent.columns * sides_[i].size};
+        inputs[i].per_row ? fill_rows(rows, sides_[i].size, room, count)
+                          : kernels_.copy(rows, room, {count, room.pitch});
+      }
+      compute(merged, from(output, first), {1, count * extent.columns});
+    }
+  }
+
+  const VectorKernels& kernels_;
+  ptrdiff_t widest_ = output_size_;  // Of all the elements.
   ValueId chained_;
   std::vector<Side> sides_;
 };
@@ -149,8 +195,8 @@ class BroadcastOp : public RowOp {
 /// For the types that have kernels of their own.
 class BinaryOp final : public BroadcastOp {
  public:
-  BinaryOp(const Graph& graph, const Node& node, ValueId chained, BinaryKernel kernel)
-      : BroadcastOp(graph, node, chained),
+  BinaryOp(const Graph& graph, const VectorKernels& kernels, const Node& node, ValueId chained, BinaryKernel kernel)
+      : BroadcastOp(graph, kernels, node, chained),
         kernel_(kernel),
         quant_(inverse_quant_of(graph[node.output()].type)),
         writes_bytes_(graph[node.output()].type.is_byte()) {
@@ -178,7 +224,7 @@ class WidenedBinaryOp final : public BroadcastOp {
  public:
   WidenedBinaryOp(const Graph& graph, const VectorKernels& kernels, const Node& node, ValueId chained,
                   BinaryKernel kernel)
-      : BroadcastOp(graph, node, chained),
+      : BroadcastOp(graph, kernels, node, chained),
         kernel_(kernel),
         left_(*FloatCodec::of(kernels, graph[node.inputs[0]].type)),
         right_(*FloatCodec::of(kernels, graph[node.inputs[1]].type)),
@@ -217,8 +263,8 @@ class WidenedBinaryOp final : public BroadcastOp {
 
 class SelectOp final : public BroadcastOp {
  public:
-  SelectOp(const Graph& graph, const Node& node, ValueId chained, SelectKernel kernel)
-      : BroadcastOp(graph, node, chained), kernel_(kernel) {}
+  SelectOp(const Graph& graph, const VectorKernels& kernels, const Node& node, ValueId chained, SelectKernel kernel)
+      : BroadcastOp(graph, kernels, node, chained), kernel_(kernel) {}
 
  private:
   void compute(const Inputs& inputs, Rows output, Extent extent) const override {
@@ -237,7 +283,7 @@ std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const Isa& isa, con
   if (const auto* select = node.as<Select>()) {
     const SelectKernel kernel = kernels.select(size_of(output.dtype()));
     const bool by_slices = select->by_first_axis && graph[node.inputs[0]].shape.rank() == 1 && output.shape.rank() > 1;
-    return kernel == nullptr || by_slices ? nullptr : std::make_unique<SelectOp>(graph, node, chained, kernel);
+    return kernel == nullptr || by_slices ? nullptr : std::make_unique<SelectOp>(graph, kernels, node, chained, kernel);
   }
   const BinaryKind kind = node.as<Binary>()->kind;
   const ElementType& type = graph[node.inputs[0]].type;
@@ -257,7 +303,7 @@ std::unique_ptr<RowOp> make_broadcast_op(const Graph& graph, const Isa& isa, con
   } else if (type.dtype == DType::boolean) {
     kernel = kernels.logical(kind);
   }
-  return kernel == nullptr ? nullptr : std::make_unique<BinaryOp>(graph, node, chained, kernel);
+  return kernel == nullptr ? nullptr : std::make_unique<BinaryOp>(graph, kernels, node, chained, kernel);
 }
 
 }  // namespace junco::cpu
