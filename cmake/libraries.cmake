@@ -122,6 +122,7 @@ endif()
 # Much of the core runs once for each node of a graph, and never for each element of a tensor. That part is compiled for
 # size, unless the build is for debugging. It is linked last, so that inline functions come from the faster objects.
 set(setup_paths
+  backends/accelerator formats/tflite/external_buffers
   backends/delegate/ backends/nnapi/ backends/vulkan/ backends/cpu/half_precision platform/cores platform/linux/cores
   formats/attachments formats/declared_shapes formats/find_model formats/litertlm/ formats/onnx/ formats/tensorflow/
   formats/tflite/builtins formats/tflite/flex_operators formats/tflite/import formats/tflite/legalize formats/tflite/op

@@ -41,6 +41,14 @@ def test_convolutions(op, seed):
     assert_agrees(b, y)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_depthwise_convolutions_of_volumes(seed):
+    b = Builder(seed=seed)
+    settings = window(b.random, 3)
+    x = b.input(1 + seed % 2, 20, *b.random.integers(5, 9, 3))
+    assert_agrees(b, b.Conv(x, b.noise(20, 1, *settings["kernel_shape"]), b.noise(20), group=20, **settings))
+
+
 @pytest.mark.parametrize("seed", range(60))
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
 def test_pooling(op, seed):
