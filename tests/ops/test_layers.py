@@ -244,7 +244,9 @@ def test_a_product_with_weights_on_the_left(op, dtype, flips):
     w = Layer((dtype, ""), 0)
     weights, scales = w.random.integers(-127, 128, (6, 6)), w.random.uniform(0.001, 0.004, 6)
     operands = [w.constant(weights, "int8", (scales, 0, 1)), w.image((5, 6))]
-    options = table("BatchMatMulOptions", adjX=flips, adjY=True) if op == "BATCH_MATMUL" else table("FullyConnectedOptions")
+    options = (
+        table("BatchMatMulOptions", adjX=flips, adjY=True) if op == "BATCH_MATMUL" else table("FullyConnectedOptions")
+    )
     model = w.finish(w.op(op, operands, [w.result()], options))
     engine = junco.Engine(model)
     engine.run([noise(w.random, dtype, (5, 6), quantized=True)])
