@@ -79,7 +79,7 @@ def _samples_of(picture: "PIL.Image.Image") -> Samples:
 def from_pil(picture: "PIL.Image.Image") -> NDArray[np.uint8] | bytes:
     """The upright pixels if they can be used as they are; otherwise an image file that keeps their metadata."""
     with deferred_import:
-        from PIL import ImageOps
+        from PIL import ImageFile, ImageOps, TiffImagePlugin  # noqa: F401 - PIL would import the others as it goes.
 
     tiff_info = picture.info if picture.format == "TIFF" else {}
     x_dpi, y_dpi = tiff_info.get("dpi", tiff_info.get("resolution", (1, 1)))
@@ -87,7 +87,8 @@ def from_pil(picture: "PIL.Image.Image") -> NDArray[np.uint8] | bytes:
     profile = picture.info.get("icc_profile")
     if (x_dpi != y_dpi and x_dpi > 0 and y_dpi > 0) or picture.mode == "LAB" or (picture.mode == "CMYK" and profile):
         file = io.BytesIO()
-        picture.save(file, "TIFF", compression="raw", dpi=(x_dpi, y_dpi), icc_profile=profile)
+        with deferred_import:  # Saving imports more of PIL's plugins.
+            picture.save(file, "TIFF", compression="raw", dpi=(x_dpi, y_dpi), icc_profile=profile)
         return file.getvalue()
     samples = _samples_of(picture)
     colors = 1 if samples.shape[2] < 3 else 3

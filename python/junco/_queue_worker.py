@@ -3,6 +3,7 @@
 A `ThreadPoolExecutor` would refuse all work once the main thread has ended, even while the program's other threads run.
 """
 
+import contextlib
 import os
 import queue
 import threading
@@ -13,15 +14,20 @@ from junco import _vision
 from junco._error import Error
 from junco._fork import fork_safe_lock
 
-_IDLE_SECONDS = 0.1  # Longer than a camera's frame time, and too short to notice at the exit.
+# Once the main thread has ended, nothing tells a worker that the other threads have too. So it ends when it is idle.
+_IDLE_SECONDS = 0.1
 
 _lock = fork_safe_lock()
 _workers: "weakref.WeakKeyDictionary[_vision.Task, _Worker]" = weakref.WeakKeyDictionary()
 os.register_at_fork(after_in_child=_workers.clear)
 
 
+def _main_thread_is_done() -> bool:
+    return bool(threading._SHUTTING_DOWN)  # type: ignore[attr-defined]
+
+
 class _Worker(threading.Thread):
-    """Makes the calls that it is given, and ends when none has come for a while."""
+    """Makes the calls that it is given. A task keeps one, since its callbacks may own objects tied to a thread."""
 
     def __init__(self) -> None:
         super().__init__(name="junco", daemon=False)
@@ -31,15 +37,32 @@ class _Worker(threading.Thread):
     def run(self) -> None:
         while self.takes_calls:
             try:
-                self.calls.get(timeout=_IDLE_SECONDS)()
+                self.calls.get(timeout=_IDLE_SECONDS if _main_thread_is_done() else None)()
             except queue.Empty:
-                with _lock:
-                    self.takes_calls = not self.calls.empty()
+                self._end_if_idle()
+
+    def retire(self) -> None:
+        self.calls.put(self._end_if_idle)
+
+    def _end_if_idle(self) -> None:
+        with _lock:
+            self.takes_calls = not self.calls.empty()
+
+
+def _retire_workers() -> None:
+    for thread in threading.enumerate():
+        if isinstance(thread, _Worker):
+            thread.retire()
+
+
+# `atexit` would come too late, after the interpreter has waited for its threads.
+with contextlib.suppress(RuntimeError):  # The main thread has ended already.
+    threading._register_atexit(_retire_workers)  # type: ignore[attr-defined]
 
 
 def check_program_is_running() -> None:
     """Daemon threads and callbacks that go on queueing runs must not keep the interpreter from exiting."""
-    if threading.main_thread().is_alive():
+    if not _main_thread_is_done():
         return
     if all(thread.daemon or isinstance(thread, _Worker) or not thread.is_alive() for thread in threading.enumerate()):
         raise Error("the program has ended, so no more runs can be queued; wait for the results first", "invalid_state")
@@ -53,4 +76,11 @@ def serve_in_background(task: _vision.Task) -> None:
             worker = _Worker()
             worker.start()
             _workers[task] = worker
+            weakref.finalize(task, worker.retire)
         worker.calls.put(task.serve)
+
+
+def release_worker(task: _vision.Task) -> None:
+    """The thread exits once it has ended the runs that are left."""
+    if (worker := _workers.get(task)) is not None:
+        worker.retire()

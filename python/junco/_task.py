@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from junco import _run_queue, _vision
+from junco import _queue_worker, _run_queue, _vision
 from junco._devices import Delegate
 from junco._engine import Engine, Precision, StepProfile
 from junco._error import Error
@@ -251,6 +251,7 @@ class VisionTask(abc.ABC, Generic[Result]):
         """Cancels all runs, waits for the one under way, and frees the engine. Any later use but this is an error."""
         if self._runner.close():  # False in a stage, which cannot wait for itself; a later call frees the engine.
             self.engine.close()
+        _queue_worker.release_worker(self._runner)
 
     def _other_inputs(self) -> list[Tensor]:
         return [tensor for position, tensor in enumerate(self.engine.inputs) if position != self.image_input.position]

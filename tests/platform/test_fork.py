@@ -218,7 +218,7 @@ def test_a_pool_works_and_a_child_exits_in_the_usual_way():
 FIRST_USE = """
 import os, signal, sys, threading, time, junco, numpy as np, PIL.Image
 image = PIL.Image.new("RGB", (8, 8))
-pixels = np.asarray(image)
+pixels = np.zeros((8, 8, 3), np.uint8)
 exec(sys.argv[2])
 go = threading.Event()
 
@@ -243,9 +243,10 @@ sys.exit(os.waitpid(child, 0)[1] != 0)
     [
         ("", "junco.Classifier(sys.argv[1])"),
         ("task = junco.Classifier(sys.argv[1])", "task.run(image)"),
+        ("import PIL.ImageOps; task = junco.Classifier(sys.argv[1])", "task.run(image)"),
         ("task = junco.Classifier(sys.argv[1])", "task.run_async(pixels).result()"),
     ],
-    ids=["task", "pil", "async"],
+    ids=["task", "pil", "rest_of_pil", "async"],
 )
 def test_a_fork_may_come_during_the_first_use_of_a_feature(before, call):
     subprocess.run([sys.executable, "-c", FIRST_USE, EXAMPLE, before, call], check=True, timeout=120)

@@ -237,6 +237,8 @@ import sys, threading, junco, numpy as np
 def camera():
     threading.main_thread().join()
     task, image = junco.Classifier(sys.argv[1]), np.zeros((8, 8, 3), np.uint8)
+    task.run_async(image).result()
+    [thread.join() for thread in threading.enumerate() if thread.name == "junco"]
     print(task.run_async(image).result() == task.run(image))
 
     def again(_):
@@ -259,13 +261,17 @@ def test_runs_can_be_queued_until_the_last_thread_of_the_program_has_ended():
     assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["True", "invalid_state"], "")
 
 
-def test_a_new_worker_follows_one_that_has_ended():
-    task = junco.Classifier(EXAMPLE)
+def test_a_task_keeps_its_thread_until_it_is_closed():
+    task, threads = junco.Classifier(EXAMPLE), []
     for _ in range(2):
         worker = concurrent.futures.Future()
-        future = task.run_async(WHITE, lambda _, worker=worker: worker.set_result(threading.current_thread()))
-        worker.result(30).join(30)
-        assert (future.result(), worker.result().is_alive()) == (task.run(WHITE), False)
+        task.run_async(WHITE, lambda _, worker=worker: worker.set_result(threading.current_thread()))
+        threads.append(worker.result(30))
+        threads[0].join(0.3)
+    assert threads[0] is threads[1]
+    task.close()
+    threads[0].join(30)
+    assert not threads[0].is_alive()
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int16])
