@@ -41,6 +41,17 @@ TEST(Int16Conv, Convolutions) {
   });
 }
 
+TEST(Int16Conv, OneFilterInGroupsOfTwoSizes) {
+  for_seeds(1, [](RandomGraph& g) {
+    const ValueId filter = g.constant(scaled(DType::int8, 1), {36, 1, 1, 4});
+    const auto in_groups = [&](int64_t groups) {
+      return g.add(Conv({}, false), {g.input(scaled(DType::int16, 1), {1, 3, 3, 4 * groups}), filter},
+                   scaled(DType::int16, 200));
+    };
+    g.expect_agreement({in_groups(2), in_groups(3)}, {"16 bits"});
+  });
+}
+
 TEST(Int16Conv, Matrices) {
   for_seeds(30, [](RandomGraph& g) {
     const int64_t depth = g.pick({1, 7, 496, 497, 1300});

@@ -132,7 +132,7 @@ class Int16GemmStep final : public Int16Step {
     const auto* matmul = fusion.node().as<MatMul>();
     k_major_ = matmul != nullptr && !matmul->transpose_b;
     if (fusion.constant(1) != nullptr && fusion.input(1).shape.elements() == filter_.elements()) {
-      const std::string layout = gemm_.layout() + (k_major_ ? " by row" : " by column");
+      const std::string layout = text("{} by {} in {} groups", gemm_.layout(), k_major_ ? "row" : "column", groups_);
       packed_ = fusion.packed_weights(layout, groups_ * gemm_.packed_size(), [&](std::byte* packed) {
         Scratch scratch;
         for (int64_t group = 0; group < groups_; ++group) {
