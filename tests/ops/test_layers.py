@@ -237,12 +237,12 @@ def test_batch_matmul(types, seed):
     w.check(w.op("BATCH_MATMUL", [left, right], [w.result(dtype=types[2])], options))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8", "int16"])
+@pytest.mark.parametrize(("dtype", "count"), [("float32", 6), ("int8", 6), ("int16", 6), ("float32", 1), ("int16", 1)])
 @pytest.mark.parametrize(("op", "flips"), [("BATCH_MATMUL", False), ("BATCH_MATMUL", True), ("FULLY_CONNECTED", False)])
-def test_a_product_with_weights_on_the_left(op, dtype, flips):
+def test_a_product_with_weights_on_the_left(op, dtype, count, flips):
     """The reference is NumPy, since LiteRT refuses these products or leaves out the weights' scales."""
     w = Layer((dtype, ""), 0)
-    weights, scales = w.random.integers(-127, 128, (6, 6)), w.random.uniform(0.001, 0.004, 6)
+    weights, scales = w.random.integers(-127, 128, (6, 6)), w.random.uniform(0.001, 0.004, count)
     operands = [w.constant(weights, "int8", (scales, 0, 1)), w.image((5, 6))]
     options = (
         table("BatchMatMulOptions", adjX=flips, adjY=True) if op == "BATCH_MATMUL" else table("FullyConnectedOptions")

@@ -22,9 +22,12 @@ ValueId unshuffled(Editor& editor, ValueId id) {
   return reshaped(editor, editor.emit(Transpose({0, 2, 1, 3}), {editor.add_value(weights)}), shape);
 }
 
-/// ai-edge-quantizer treats a constant on the left as weights: it gets several scales, and may meet a float operand.
+/// ai-edge-quantizer treats a constant on the left as weights, so it may have several scales, and be the narrower
+/// operand.
 bool has_left_weights(const Operands& in) {
-  return in[0].type.quantization.per_axis() || (in[0].type.is_byte() && in[1].type.is_float());
+  if (in.result().dtype == DType::int32) return false;
+  return in[0].type.quantization.per_axis() ||
+         (in[0].type.is_byte() && (in[1].type.is_float() || in[1].dtype() == DType::int16));
 }
 
 /// Emits the product with float operands, and converts its result.
