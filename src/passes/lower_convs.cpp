@@ -235,7 +235,8 @@ bool slides_down_column(const Node& node, const auto& values) {
   const auto* transposed = node.as<TransposeConv>();
   if (conv == nullptr && transposed == nullptr) return false;
   const Value& filter = values[node.inputs[1]];
-  return filter.constant && filter.shape[1] > 1 && filter.shape[2] == 1 && values[node.inputs[0]].shape[2] == 1 &&
+  const Shape& input = values[node.inputs[0]].shape;
+  return filter.constant && std::max(input[1], filter.shape[1]) > 1 && input[2] == 1 && filter.shape[2] == 1 &&
          values[node.output()].shape[2] == 1 && (conv != nullptr ? conv->window : transposed->window).x.before == 0;
 }
 

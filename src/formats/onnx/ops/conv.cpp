@@ -38,17 +38,8 @@ void read_conv(NodeReader& in) {
   in.defer();
 }
 
-/// `x` has its channels last, and the filter is [outputs, taps..., inputs / groups].
-Array convolve_volume(Expansion& in, Array x, Array filter, std::span<const WindowAxis> axes, int64_t groups) {
-  x = x.real();
-  filter = filter.real();
-  require(x.size(4) == groups * filter.size(4), "its filter, in {} groups, does not match {} input channels", groups,
-          x.size(4));
-  const WindowAxis& depth = axes[0];
-  const Window window{axes[1], axes[2]};
-  if (groups == 1)
-    return in.emit_as({}, std::make_shared<Conv3d>(depth, window, Padding::valid), {x, filter.move_axis(0, 4)});
-  // Stacking frames as channels would scatter the groups. Instead, each tap along the depth adds a 2-D convolution.
+/// Each tap along the depth adds a 2-D convolution of the frames, so that the channels stay together.
+Array convolve_frames(Expansion& in, Array x, Array filter, const WindowAxis& depth, const Window& window) {
   const int64_t frames = depth.output_size(x.size(1), filter.size(1));
   const Array padded = x.pad(1, depth.before, depth.after);
   const auto of_tap = [&](int64_t tap) {
@@ -59,6 +50,24 @@ Array convolve_volume(Expansion& in, Array x, Array filter, std::span<const Wind
   Array sum = of_tap(0);
   for (int64_t tap = 1; tap < filter.size(1); ++tap) sum = sum.plus(of_tap(tap));
   return sum.reshape({x.size(0), frames, sum.size(1), sum.size(2), sum.size(3)});
+}
+
+/// `x` has its channels last, and the filter is [outputs, taps..., inputs / groups].
+Array convolve_volume(Expansion& in, Array x, Array filter, std::span<const WindowAxis> axes, int64_t groups) {
+  constexpr int64_t min_depthwise_groups = 8;
+  const Window window{axes[1], axes[2]};
+  if (groups >= min_depthwise_groups && x.size(4) == groups && filter.size(4) == 1)
+    return convolve_frames(in, x.real(), filter.real(), axes[0], window);
+  x = x.real().unflatten(4, groups);
+  filter = filter.real().unflatten(0, groups);
+  std::vector<Array> parts;
+  parts.reserve(groups);
+  for (int64_t group = 0; group < groups; ++group) {
+    parts.push_back(
+        in.emit_as({}, std::make_shared<Conv3d>(axes[0], window, Padding::valid),
+                   {x.slice(4, group, 1).squeeze(4), filter.slice(0, group, 1).squeeze(0).move_axis(0, 4)}));
+  }
+  return concatenate(parts, 4);
 }
 
 Array conv(Expansion& in) { return convolve(in, in[0], in[1], in.optional(2), in.result()); }
