@@ -158,6 +158,17 @@ TEST(Conv, SumsAndScalesOfAnySize) {
   });
 }
 
+TEST(Conv, DepthwiseAlongOneColumn) {
+  for_seeds(30, [](RandomGraph& g) {
+    const DType dtype = g.dtype();
+    const int64_t taps = g.pick({3, 5, 31});
+    const ValueId image = g.input(g.type(dtype), {g.number(1, 3), g.number(2, 60), 1, g.number(4, 40)});
+    const auto [operands, type] = g.weighted(image, dtype, {1, taps, 1, g[image].shape[3]}, 3, taps);
+    g.expect_agreement({g.add_epilogue(g.add(Conv({random_slide(g), {}}, true, Padding::same), operands, type))},
+                       {"depthwise"});
+  });
+}
+
 TEST(Conv, Pointwise) {
   for_seeds(100, [](RandomGraph& g) {
     const ValueId image = g.input(g.type(g.dtype()), {g.number(1, 2), g.number(1, 12), g.number(1, 12), g.channels()});
