@@ -29,7 +29,7 @@ Block LineStep::block_read(Block part) const {
 }
 
 void LineStep::run(const StepContext& context) const {
-  const int64_t height = is_signal ? target.width : target.height;
+  const int64_t height = by_line().target.height;
   parallel_for(context, target.images * height, cycles, [&](Interval all_lines, Scratch& scratch) {
     for_each_group(all_lines, height, [&](int64_t image, Interval lines) {
       compute_lines(context, rows_of(context, inputs[0]), rows_of(context, outputs[0]), image, lines, scratch);
