@@ -115,6 +115,17 @@ bool Gemm::reserve_spills(const WeightMatrix& weights, double share) {
   return true;
 }
 
+void Gemm::expect_zeros(const std::byte* packed) {
+  if (kernel_->find_nonzeros == nullptr) return;
+  int not_finite = 0;
+  for (const Panel& panel : panels_) {
+    const auto* weights = reinterpret_cast<const float*>(packed + panel.offset);
+    for (const float weight : std::span(weights, panel.tile.nr * segments_ * depth_))
+      not_finite |= !std::isfinite(weight);
+  }
+  expects_zeros_ = not_finite == 0;
+}
+
 std::string Gemm::layout(const WeightMatrix& weights) const {
   return text("{} {} {} {} {}x{}x{} {}", kernel_->prefix, kernel_->isa, kernel_->kr, kernel_->weight.bits, columns_,
               segments_, run_, weights.k_major);
@@ -229,6 +240,15 @@ void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
   args.activation_spills = &spills;
 }
 
+/// Gives the tiles the masks of the operands that are not zero, unless nearly all are.
+void Gemm::find_nonzeros(GemmArgs& args, Scratch& scratch) const {
+  const int64_t pairs = args.extent.rows / 2;
+  args.masks_per_pair = segments_ * divide_up(depth_, steps_per_mask);
+  uint64_t* const masks = scratch.take<uint64_t>(pairs * args.masks_per_pair).data();
+  const int64_t nonzeros = kernel_->find_nonzeros(args.windows, pairs, masks);
+  if (8 * nonzeros < 7 * pairs * segments_ * depth_) args.nonzeros = masks;
+}
+
 inline void Gemm::aim_at(const Panel& panel, const std::byte* packed, const ColumnZero& origin, GemmArgs& args) const {
   const int64_t column = panel.columns.begin;
   const bool has_bytes = kernel_->kind == GemmKind::q8;
@@ -252,7 +272,7 @@ int64_t Gemm::multiply_one_row(const std::byte* packed, const GemmArgs& args, In
   std::array streams{args, args, args, args};
   // Each stream goes through consecutive panels, so that the hardware's prefetcher can follow it.
   const int64_t rounds = divide_up(panels.size(), gemv_.streams);
-  for (int64_t at = 0; gemv_.streams > 1 && at < gemv_prefetch_distance; at += max_simd_bytes) {
+  for (int64_t at = 0; at < gemv_.prefetch_distance; at += max_simd_bytes) {
     for (int64_t index = panels.begin; index < panels.end; index += rounds)
       __builtin_prefetch(packed + panels_[index].offset + at);
   }
@@ -284,6 +304,8 @@ void Gemm::multiply(const std::byte* packed, GemmArgs&& args, Interval panels, S
     int32_t* offsets = scratch.take<int32_t>(args.extent.rows).data();
     kernel_->sum_windows(args.windows, args.extent.rows, run_, -weight_zero_point_, offsets);
     args.row_offsets = offsets;
+  } else if (expects_zeros_) {
+    find_nonzeros(args, scratch);
   }
   if (gemv_.run != nullptr) panels.begin += multiply_one_row(packed, args, panels);
   const ColumnZero origin{args.output, args.epilogue};

@@ -104,10 +104,15 @@ class Gemm {
     if (gemv_.run != nullptr && kernel_->one_stream_gemv.run != nullptr) gemv_ = kernel_->one_stream_gemv;
   }
 
+  /// Makes `multiply` look for zeros among the activations, and skip them where they are many. It does nothing if the
+  /// kernel cannot, or if a weight is infinite or NaN, since zero times that is not zero.
+  void expect_zeros(const std::byte* packed);
+
   const Isa& isa() const { return *isa_; }
   const GemmMicrokernel& kernel() const { return *kernel_; }
   const GemmTypes& types() const { return types_; }
   ptrdiff_t operand_size() const { return kernel_->operand.bits / 8; }
+  bool expects_zeros() const { return expects_zeros_; }
   bool stages_operands() const { return kernel_->stage != nullptr; }
   int64_t segments() const { return segments_; }
   int64_t run() const { return run_; }
@@ -178,6 +183,7 @@ class Gemm {
   int64_t multiply_one_row(const std::byte* packed, const GemmArgs& args, Interval panels) const;
   int32_t center_for(int32_t zero_point) const;
   void center_operands(GemmArgs& args, Scratch& scratch) const;
+  void find_nonzeros(GemmArgs& args, Scratch& scratch) const;
 
   const Isa* isa_;
   const GemmMicrokernel* kernel_;
@@ -189,6 +195,7 @@ class Gemm {
   GemvKernel gemv_;
   bool has_bias_;
   bool has_unit_scales_;  // As weights do that have a scale for each block.
+  bool expects_zeros_ = false;
   uint8_t flip_;
   uint8_t input_flip_;
   int32_t weight_zero_point_;

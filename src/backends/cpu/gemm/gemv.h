@@ -7,6 +7,11 @@
 namespace junco::cpu {
 namespace {
 
+// How many bytes ahead a stream is prefetched, and how many more each panel's epilogue adds. Zen 3 reads a sixth slower
+// with the distances that suit Zen 5.
+constexpr int gemv_prefetch_distance = lanes == 8 ? 896 : 2048;
+constexpr int gemv_epilogue_prefetch = lanes == 8 ? 128 : 512;
+
 template <GemmKind Kind, int Vectors>
 [[gnu::noinline]] void finish_gemv(const SumOf<Kind> (&products)[Vectors], const GemmArgs& args) {
   SumOf<Kind> sums[1][Vectors];
@@ -27,6 +32,10 @@ struct Streams {
   JUNCO_INLINE Streams(const GemmArgs* panels, int count) : panels(panels), count(count) {
     JUNCO_UNROLL
     for (int s = 0; s < Count; ++s) weights[s] = panels[s < count ? s : 0].weights;
+    for_each_sum(sums, [](SumOf<Kind>& sum, int /*s*/, int /*v*/) JUNCO_BODY {
+      sum = SumOf<Kind>{};
+      asm volatile("" : : "m"(sum));  // Otherwise g++ clears them all with `rep stos`, which is slow to start.
+    });
     // The per-column arrays come from memory too. They are needed only at the end.
     for (int s = 0; s < count; ++s) {
       for (int at = 0; at < Vectors * lanes; at += 16) {
@@ -50,14 +59,14 @@ struct Streams {
 
   /// `end` is the size of a panel. The next ones follow them, and memory would stand idle during the epilogues.
   JUNCO_INLINE void finish(ptrdiff_t end) const {
-    constexpr int ahead = 512;
+    constexpr int ahead = gemv_epilogue_prefetch;
     for (int s = 0; s < count; ++s) {
       for (int at = s * ahead; at < (s + 1) * ahead; at += 64) prefetch<64>(end + at);
       finish_gemv<Kind>(sums[s], panels[s]);
     }
   }
 
-  SumOf<Kind> sums[Count][Vectors] = {};
+  SumOf<Kind> sums[Count][Vectors];
   const std::byte* weights[Count];
   const GemmArgs* panels;
   int count;
@@ -138,15 +147,23 @@ void compressed_gemv(const GemmArgs* panels, int count) {
       for (ptrdiff_t line = scales; line < offset; line += 64) streams.template prefetch<64>(line);
       next_block += layout.block;
     }
-    // Narrow fields are multiplied as they are. `excess` is what their offset adds to every sum.
+    // Narrow fields are multiplied as they are. `excess` is what their offset adds to every sum. 16-bit sums
+    // start that much lower instead, which takes one multiplication for all their steps.
     I32 parts[Count][Vectors] = {};
     I32 excess{};
     const int64_t end = has_blocks || ShortSums<Mac> ? min(at + min_block, length) : length;
+    if constexpr (ShortSums<Mac>) {
+      const auto offsets = bits<I32>(splat(static_cast<uint8_t>(-(1 << (Bits - 1)))));
+      const I32 start = reduce_lanes(Mac::products(bits<I32>(load_some<U8>(operands + at, end - at)), offsets),
+                                     [](I32 a, I32 b) JUNCO_BODY { return bits<I32>(bits<U16>(a) + bits<U16>(b)); });
+      for_each_sum(parts, [&](I32& part, int /*s*/, int /*v*/) JUNCO_BODY { part = start; });
+    }
     for (; at < end; at += 4 * fields, offset += Vectors * vector_bytes) {
       streams.template prefetch<Vectors * vector_bytes>(offset);
       _Pragma("GCC unroll 2") for (int field = 0; field < fields; ++field) {
         const std::byte* four = operands + (at + 4 * field) * Mac::size;
-        if constexpr (Bits < 8) add_four<Mac>(excess, four, bits<I32>(splat(uint8_t{1 << (Bits - 1)})));
+        if constexpr (Bits < 8 && !ShortSums<Mac>)
+          add_four<Mac>(excess, four, bits<I32>(splat(uint8_t{1 << (Bits - 1)})));
         opaque(offset);  // Reading the words again for each field needs fewer registers than keeping them.
         for_each_sum(parts, [&](I32& part, int s, int v) JUNCO_BODY {
           const U32 word = load<U32>(streams.weights[s] + offset + v * vector_bytes);
@@ -156,7 +173,7 @@ void compressed_gemv(const GemmArgs* panels, int count) {
     }
     for_each_sum(parts, [&](I32& part, int s, int v) JUNCO_BODY {
       if constexpr (ShortSums<Mac>) {
-        part = Mac::widen(bits<I32>(bits<U16>(part) - bits<U16>(excess)));
+        part = Mac::widen(part);
       } else {
         part -= excess;
       }

@@ -4,44 +4,11 @@
 // activations are broadcast, so there is never a horizontal sum.
 
 #include "backends/cpu/gemm/accumulate.h"
+#include "backends/cpu/gemm/sparse.h"
+#include "backends/cpu/gemm/window_cursor.h"
 
 namespace junco::cpu {
 namespace {
-
-/// Iterates over the rows of `Windows`.
-class WindowCursor {
- public:
-  JUNCO_INLINE explicit WindowCursor(const Windows& windows)
-      : windows_(windows), at_(windows.first), left_(windows.width - windows.x) {}
-
-  JUNCO_INLINE const std::byte* next() {
-    const std::byte* window = at_;
-    at_ += windows_.step;
-    if (--left_ == 0) {
-      at_ += windows_.wrap;
-      left_ = windows_.width;
-    }
-    return window;
-  }
-
-  /// Rows past the first `count` repeat the first one.
-  template <int MR>
-  JUNCO_INLINE void next(const std::byte* (&rows)[MR], int64_t count) {
-    if (count == MR && left_ > MR) [[likely]] {
-      JUNCO_UNROLL
-      for (int m = 0; m < MR; ++m) rows[m] = std::exchange(at_, at_ + windows_.step);
-      left_ -= MR;
-    } else {
-      JUNCO_UNROLL
-      for (int m = 0; m < MR; ++m) rows[m] = m == 0 || m < count ? next() : rows[0];
-    }
-  }
-
- private:
-  const Windows& windows_;
-  const std::byte* at_;
-  int64_t left_;
-};
 
 /// The largest MR whose sums, weights and activations fit the registers, for an NR of `vectors` vectors. Past eight
 /// rows, x86 runs out of registers for the rows' addresses.
@@ -78,6 +45,12 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
     with_sums_on_stack(sums, [&](const auto& add) JUNCO_BODY {
       accumulate_split<Mac, MR, Vectors>(rows, args.windows, args.weights, upcoming, add);
     });
+  } else if constexpr (SkipsZeros<Mac> && MR == tile_mr<Mac>(Vectors)) {
+    if (args.nonzeros != nullptr) {
+      accumulate_nonzeros<Mac>(sums, rows, args, row, upcoming);
+    } else {
+      accumulate<Mac>(sums, rows, args.windows, args.weights, upcoming);
+    }
   } else {
     accumulate<Mac>(sums, rows, args.windows, args.weights, upcoming);
   }

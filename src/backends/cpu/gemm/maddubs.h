@@ -131,15 +131,6 @@ struct SplitMac : Base {
   }
 };
 
-/// A bit for each lane that is not zero.
-JUNCO_INLINE uint64_t nonzero_lanes(I32 value) {
-#if JUNCO_LANES == 16
-  return _mm512_test_epi32_mask(raw(value), raw(value));
-#else
-  return static_cast<uint32_t>(_mm256_movemask_ps(bits<F32>(value == 0))) ^ 0xff;
-#endif
-}
-
 /// Removes as much of each pair as one step can hold, and returns it as bytes.
 JUNCO_INLINE I32 take_pairs(I16& first, I16& second) {
   const I16 a = min(max(first, I16{} - 128), I16{} + 127);

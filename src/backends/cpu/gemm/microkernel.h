@@ -72,6 +72,9 @@ struct ActivationSpills {
   int32_t slot_count = 0;
 };
 
+/// How many steps along K share a word in the masks of sparse.h.
+constexpr int steps_per_mask = 64;
+
 /// Any number of rows times one panel of packed weights. Per-column arrays are padded to whole vectors.
 struct GemmArgs {
   Windows windows;
@@ -90,6 +93,8 @@ struct GemmArgs {
   int64_t run = 0;  ///< The operands in each run, before they are padded to a multiple of KR.
   int64_t weight_spills = 0;
   const ActivationSpills* activation_spills = nullptr;
+  const uint64_t* nonzeros = nullptr;  ///< If not null, the masks by which tiles skip zeros.
+  int64_t masks_per_pair = 0;
   const std::byte* upcoming = nullptr;  ///< Memory to prefetch meanwhile.
   const std::byte* upcoming_end = nullptr;
 };
@@ -126,11 +131,11 @@ extern const Packer weight_spill_packer, compressed_packer;
 /// One row uses each weight once, so it runs as fast as memory delivers them. Most cores read four distant places at
 /// once half as fast again as one, which prefetch instructions do not achieve.
 constexpr int gemv_streams = 4;
-constexpr int gemv_prefetch_distance = 2048;  ///< In bytes, along each stream.
 
 /// Multiplies one row of one segment by up to `streams` of the widest panels at once, as they are packed.
 struct GemvKernel {
   void (*run)(const GemmArgs* panels, int count) = nullptr;
+  int prefetch_distance = 0;  ///< In bytes, along each stream. The caller prefetches that much of the first panels.
   int streams = gemv_streams;
 };
 
@@ -174,6 +179,9 @@ struct GemmMicrokernel {
   /// padded with zeros to whole vectors, and returns their sum. They are those of `row` from `step` on.
   int32_t (*center)(const std::byte* operands, int64_t count, int center, std::byte* centered, ActivationSpills&,
                     int64_t row, int32_t step) = nullptr;
+
+  /// For tiles that can skip zeros. See sparse.h.
+  int64_t (*find_nonzeros)(const Windows&, int64_t pairs, uint64_t* masks) = nullptr;
 
   /// For compressed weights, the type that they are packed in. `expand` converts a panel of `k` by `nr` for the tiles.
   GemmElement stored{GemmElement::ieee_float, 0};

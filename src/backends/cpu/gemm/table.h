@@ -47,8 +47,10 @@ constexpr GemmMicrokernel microkernel(const char* prefix, const Packer& packer, 
 template <GemmKind Kind, typename Mac>
 constexpr GemmMicrokernel with_gemv(const char* prefix, const Packer& packer, double cost) {
   GemmMicrokernel row = microkernel<Kind, Mac>(prefix, packer, cost);
-  if constexpr (Mac::size != 2 && !PairsRows<Mac>) row.gemv.run = gemv<Mac, Kind, max_tile_vectors<Mac>>;
-  if constexpr (has_one_stream_gemvs) row.one_stream_gemv = {gemv<Mac, Kind, max_tile_vectors<Mac>, 1>, 1};
+  if constexpr (Mac::size != 2 && !PairsRows<Mac>)
+    row.gemv = {gemv<Mac, Kind, max_tile_vectors<Mac>>, gemv_prefetch_distance};
+  if constexpr (SkipsZeros<Mac>) row.find_nonzeros = find_nonzeros<Mac>;
+  if constexpr (has_one_stream_gemvs) row.one_stream_gemv = {gemv<Mac, Kind, max_tile_vectors<Mac>, 1>, 0, 1};
   return row;
 }
 
@@ -68,11 +70,12 @@ constexpr GemmMicrokernel weight_only(const char* prefix) {
   row.stored = {Encoding, Bits};
   if constexpr (Bits == 16) {
     row.expand = expand_halves<Encoding>;
-    row.gemv.run = gemv<FloatMac, GemmKind::f32, max_tile_vectors<FloatMac>, gemv_streams, HalfWeights<Encoding>>;
+    row.gemv = {gemv<FloatMac, GemmKind::f32, max_tile_vectors<FloatMac>, gemv_streams, HalfWeights<Encoding>>,
+                gemv_prefetch_distance};
   } else {
     row.expand = dequantize_panel;
     row.reorder = reorder_fields<Bits>;
-    row.gemv.run = weight_only_gemv<max_tile_vectors<FloatMac>>;
+    row.gemv = {weight_only_gemv<max_tile_vectors<FloatMac>>, gemv_prefetch_distance};
   }
   return row;
 }
@@ -112,9 +115,9 @@ constexpr GemmMicrokernel compressed(const char* prefix) {
   row.stored = {GemmElement::signed_integer, Bits};
   row.expand = expand_integers<Mac, Bits>;
   row.reorder = reorder_fields<Bits>;
-  row.gemv.run = compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>;
+  row.gemv = {compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>>, gemv_prefetch_distance};
   if constexpr (has_one_stream_gemvs && Bits == 4)
-    row.one_stream_gemv = {compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>, 1>, 1};
+    row.one_stream_gemv = {compressed_gemv<OneRowMac, Mac::kr, Kind, Bits, max_tile_vectors<Mac>, 1>, 0, 1};
   return row;
 }
 
@@ -131,7 +134,7 @@ constexpr GemmMicrokernel maddubs(const char* prefix) {
   if constexpr (std::is_base_of_v<CappedMac, Mac>) row.center = cap_operands;
   if constexpr (std::is_base_of_v<CenteredMac, Mac>) {
     row.center = center_operands;
-    row.gemv.run = gemv<CenteredMac, Kind, max_tile_vectors<Mac>>;
+    row.gemv = {gemv<CenteredMac, Kind, max_tile_vectors<Mac>>, gemv_prefetch_distance};
   }
   return row;
 }

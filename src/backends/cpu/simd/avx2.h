@@ -20,6 +20,11 @@ JUNCO_INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }
 JUNCO_INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
 JUNCO_INLINE I32 round_to_int(F32 a) { return bits<I32>(_mm256_cvtps_epi32(a)); }
 
+/// A bit for each lane that is not zero.
+JUNCO_INLINE uint64_t nonzero_lanes(I32 value) {
+  return static_cast<uint32_t>(_mm256_movemask_ps(bits<F32>(value == 0))) ^ 0xff;
+}
+
 JUNCO_INLINE I32 widen(const void* address) { return bits<I32>(_mm256_cvtepu8_epi32(_mm_loadu_si64(address))); }
 
 template <int Quarter>

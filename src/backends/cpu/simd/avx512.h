@@ -16,6 +16,8 @@ JUNCO_INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(a, b); }
 JUNCO_INLINE F32 max(F32 a, F32 b) { return _mm512_max_ps(a, b); }
 JUNCO_INLINE I32 round_to_int(F32 a) { return bits<I32>(_mm512_cvtps_epi32(a)); }
 
+JUNCO_INLINE uint64_t nonzero_lanes(I32 value) { return _mm512_test_epi32_mask(raw(value), raw(value)); }
+
 JUNCO_INLINE uint64_t first_bits(int64_t count) { return _bzhi_u64(~uint64_t{0}, count); }
 
 template <typename V>

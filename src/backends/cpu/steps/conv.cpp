@@ -8,7 +8,11 @@
 #include "backends/cpu/steps/im2col.h"
 #include "backends/cpu/steps/layer_weights.h"
 #include "base/fail.h"
+#include "ops/elementwise/unary.h"
 #include "ops/nn/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/shape/concat.h"
+#include "ops/shape/reshape.h"
 
 namespace junco::cpu {
 namespace {
@@ -32,6 +36,17 @@ struct Geometry {
     return {inputs, window.x.source(pixels.begin), (pixels.size() - 1) * window.x.stride + window.x.span(filter_width)};
   }
 };
+
+/// Whether the value is a ReLU's output, or is pooled, selected or concatenated from one within `reach` nodes.
+bool follows_relu(const Fusion& fusion, ValueId id, int reach = 3) {
+  const Node* node = fusion.producer(id);
+  if (node == nullptr) return false;
+  if (const auto* unary = node->as<Unary>()) return unary->kind == UnaryKind::clamp && unary->alpha == 0;
+  const bool keeps_zeros = node->as<Concat>() || node->as<Reshape>() || node->as<Pool>() || node->as<GatherLike>();
+  return keeps_zeros && reach > 0 && std::ranges::any_of(node->inputs, [&](ValueId input) {
+           return input != no_value && follows_relu(fusion, input, reach - 1);
+         });
+}
 
 class ConvStep final : public LineStep {
  public:
@@ -62,6 +77,11 @@ class ConvStep final : public LineStep {
             weights.first_channel += geometry.outputs;
           }
         });
+    // Finding the zeros takes a pass over the activations, which only a wide and deep enough layer repays.
+    if (geometry.groups == 1 && geometry.outputs >= 32 && gemm_.run() >= 64 && target.pixels() >= gemm_.mr() &&
+        follows_relu(fusion, inputs[0]))
+      gemm_.expect_zeros(packed_.get());
+    if (gemm_.expects_zeros()) kernel += " (skips zeros)";
     this->weights.first = {packed_.get(), packed_.get() + gemm_.panel_offset(1)};
     // Threads split the weights or the pixels, whichever is larger, so that each reads only its part of those.
     if (geometry.groups == 1 && !epilogue_.needs_whole_rows() &&
