@@ -240,13 +240,11 @@ void Gemm::center_operands(GemmArgs& args, Scratch& scratch) const {
   args.activation_spills = &spills;
 }
 
-/// Gives the tiles the masks of the operands that are not zero, unless nearly all are.
+/// Gives the tiles the masks of the operands that are not zero, if enough others are.
 void Gemm::find_nonzeros(GemmArgs& args, Scratch& scratch) const {
-  const int64_t pairs = args.extent.rows / 2;
   args.masks_per_pair = segments_ * divide_up(depth_, steps_per_mask);
-  uint64_t* const masks = scratch.take<uint64_t>(pairs * args.masks_per_pair).data();
-  const int64_t nonzeros = kernel_->find_nonzeros(args.windows, pairs, masks);
-  if (8 * nonzeros < 7 * pairs * segments_ * depth_) args.nonzeros = masks;
+  uint64_t* const masks = scratch.take<uint64_t>(args.extent.rows / 2 * args.masks_per_pair).data();
+  if (kernel_->find_nonzeros(args, masks)) args.nonzeros = masks;
 }
 
 inline void Gemm::aim_at(const Panel& panel, const std::byte* packed, const ColumnZero& origin, GemmArgs& args) const {

@@ -181,7 +181,7 @@ struct GemmMicrokernel {
                     int64_t row, int32_t step) = nullptr;
 
   /// For tiles that can skip zeros. See sparse.h.
-  int64_t (*find_nonzeros)(const Windows&, int64_t pairs, uint64_t* masks) = nullptr;
+  bool (*find_nonzeros)(const GemmArgs&, uint64_t* masks) = nullptr;
 
   /// For compressed weights, the type that they are packed in. `expand` converts a panel of `k` by `nr` for the tiles.
   GemmElement stored{GemmElement::ieee_float, 0};

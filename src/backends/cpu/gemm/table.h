@@ -49,7 +49,9 @@ constexpr GemmMicrokernel with_gemv(const char* prefix, const Packer& packer, do
   GemmMicrokernel row = microkernel<Kind, Mac>(prefix, packer, cost);
   if constexpr (Mac::size != 2 && !PairsRows<Mac>)
     row.gemv = {gemv<Mac, Kind, max_tile_vectors<Mac>>, gemv_prefetch_distance};
-  if constexpr (SkipsZeros<Mac>) row.find_nonzeros = find_nonzeros<Mac>;
+#if defined(JUNCO_SKIPS_ZEROS)
+  if constexpr (SkipsZeros<Mac>) row.find_nonzeros = find_nonzeros<tile_mr<Mac>(max_tile_vectors<Mac>)>;
+#endif
   if constexpr (has_one_stream_gemvs) row.one_stream_gemv = {gemv<Mac, Kind, max_tile_vectors<Mac>, 1>, 0, 1};
   return row;
 }
