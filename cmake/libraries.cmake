@@ -164,8 +164,9 @@ foreach(library junco_core junco_static)
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${library} PRIVATE junco_core_needs Threads::Threads junco_support)
 endforeach()
+# The core calls its own exported functions directly, which spares their stubs and relocations.
+target_link_options(junco_core PRIVATE LINKER:--gc-sections $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 # Packed relocations take a fiftieth of the space. They need glibc 2.36, and a linker that says so, which mold 1.10 does not.
-target_link_options(junco_core PRIVATE LINKER:--gc-sections)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT CMAKE_CROSSCOMPILING AND NOT JUNCO_STATIC)
   include(CheckCXXSourceRuns)
   block()
