@@ -17,15 +17,12 @@ CompileState prepare(const Graph& graph, const Isa& isa, WeightCache& weights, T
   constexpr int several = -2;
   const std::vector<int> unknown(graph.values.size(), none);
   CompileState state{graph, isa, weights, pool, unknown, unknown, std::vector<bool>(graph.nodes.size())};
-  std::unordered_set<const std::byte*> counted;
+  state.model_weights = count_weights(graph);
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     for (const ValueId id : graph.nodes[index].inputs) {
       if (id != no_value) state.sole_consumers[id] = state.sole_consumers[id] == none ? index : several;
     }
     for (const ValueId id : graph.nodes[index].outputs) state.producers[id] = index;
-    const ValueId filter = graph.nodes[index].input(1);
-    if (filter != no_value && graph[filter].constant && counted.insert(graph[filter].constant.get()).second)
-      state.model_weights += graph[filter].shape.elements();
   }
   for (const ValueId id : graph.outputs) state.sole_consumers[id] = several;
   return state;
@@ -115,6 +112,18 @@ PackedWeights Fusion::packed_weights(std::string_view layout, size_t size, const
   const char* precision = isa().half != nullptr || isa().float16 != nullptr ? "half" : "full";
   return state_.weights.find_or_pack(
       {graph(), node(), sources, text("{} {} {} {}", isa().name, precision, size, layout)}, size, pack);
+}
+
+int64_t count_weights(const Graph& graph) {
+  int64_t count = 0;
+  std::unordered_set<const std::byte*> counted;
+  for (const Node& node : graph.nodes) {
+    const bool is_compressed = node.as<Decompress>() != nullptr;
+    const ValueId stored = node.input(is_compressed ? 0 : 1);
+    if (stored != no_value && graph[stored].constant && counted.insert(graph[stored].constant.get()).second)
+      count += graph[is_compressed ? node.output() : stored].shape.elements();
+  }
+  return count;
 }
 
 Steps compile(Graph& graph, const Isa& isa, WeightCache& weights, ThreadPool* pool) {
