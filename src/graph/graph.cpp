@@ -19,6 +19,11 @@ std::string print_values(const Graph& graph, const std::vector<ValueId>& ids) {
 
 std::string Origin::to_string() const { return text("node {} ({})", index, name); }
 
+bool Node::holds(const std::type_info& type) const {
+  const Op* const held = op.get();
+  return held != nullptr && typeid(*held) == type;
+}
+
 size_t constant_bytes(const Graph& graph) {
   size_t bytes = 0;
   for (const Value& value : graph.values) bytes += value.constant ? value.byte_size() : 0;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
 #include "junco/tensor.h"
@@ -64,10 +65,17 @@ struct Node {
   ValueId input(size_t position) const { return position < inputs.size() ? inputs[position] : no_value; }
   ValueId output() const { return outputs[0]; }
 
+  /// Whether the op has exactly this type. That is far cheaper to ask than `dynamic_cast`.
+  bool holds(const std::type_info& type) const;
+
   /// The op if it is a `T`, else null.
   template <typename T>
   const T* as() const {
-    return dynamic_cast<const T*>(op.get());
+    if constexpr (std::is_final_v<T>) {
+      return holds(typeid(T)) ? static_cast<const T*>(op.get()) : nullptr;
+    } else {
+      return dynamic_cast<const T*>(op.get());
+    }
   }
 };
 

@@ -52,12 +52,12 @@ void reads(OpReader& in) {
 /// An `OpRow::write` for a `T` that keeps its inputs and needs no options.
 template <typename T>
 bool writes(OpWriter& out) {
-  return out.holds(typeid(T)) && out.emit();
+  return out.node.holds(typeid(T)) && out.emit();
 }
 
 template <typename T>
 bool try_writer(OpWriter& out, bool (*writer)(OpWriter&, const T&)) {
-  return out.holds(typeid(T)) && writer(out, static_cast<const T&>(out.op));
+  return out.node.holds(typeid(T)) && writer(out, static_cast<const T&>(out.op));
 }
 
 /// An `OpRow::write` that calls whichever `bool writer(OpWriter&, const T&)` takes the node's op.

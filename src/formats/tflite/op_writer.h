@@ -11,9 +11,6 @@ struct OpRow;
 
 /// What an `OpRow::write` function works with. Adding a constant moves the graph's values, so accessors return copies.
 struct OpWriter {
-  /// Whether the node's op has exactly this type. It is far cheaper than `dynamic_cast`, and every row asks it.
-  bool holds(const std::type_info& type) const { return typeid(op) == type; }
-
   ValueId input(size_t position) const { return node.input(position); }
   Shape shape(size_t position) const { return graph[input(position)].shape; }
   ElementType type(size_t position) const { return graph[input(position)].type; }
