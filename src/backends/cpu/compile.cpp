@@ -117,11 +117,16 @@ PackedWeights Fusion::packed_weights(std::string_view layout, size_t size, const
 int64_t count_weights(const Graph& graph) {
   int64_t count = 0;
   std::unordered_set<const std::byte*> counted;
+  std::vector<const std::byte*> stored;
+  stored.reserve(graph.values.size());
+  for (const Value& value : graph.values) stored.push_back(value.constant.get());
   for (const Node& node : graph.nodes) {
-    const bool is_compressed = node.as<Decompress>() != nullptr;
-    const ValueId stored = node.input(is_compressed ? 0 : 1);
-    if (stored != no_value && graph[stored].constant && counted.insert(graph[stored].constant.get()).second)
-      count += graph[is_compressed ? node.output() : stored].shape.elements();
+    const ValueId filter = node.input(1);
+    if (node.as<Decompress>() != nullptr) {
+      stored[node.output()] = stored[node.input(0)];
+    } else if (filter != no_value && stored[filter] != nullptr && counted.insert(stored[filter]).second) {
+      count += graph[filter].shape.elements();
+    }
   }
   return count;
 }

@@ -6,7 +6,8 @@
 
 namespace junco::cpu {
 
-/// How many constant weights all the layers have, however they are stored. Those that layers share count once.
+/// How many constant weights all the layers have, however they are stored. Those that layers share count once,
+/// and tables that are only looked up do not count.
 int64_t count_weights(const Graph& graph);
 
 /// Compiles a resolved graph to optimised steps, and to reference kernels for the nodes that have none. Weights
