@@ -2,12 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
 
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
+#include "platform/denormals.h"
 #include "runtime/program.h"
 #include "support/gemm_problem.h"
 #include "support/random_graph.h"
@@ -29,17 +31,20 @@ class SparseProblem {
   SparseProblem(const Isa& isa, int64_t rows, int64_t columns, int64_t run)
       : gemm(isa, *choose_microkernel(isa, {}), {}, columns, segments, run),
         weights(columns * segments * run),
+        bias(columns),
+        input(rows * segments * run),
         rows_(rows),
-        columns_(columns),
-        input_(rows * segments * run) {
+        columns_(columns) {
     RandomGraph g(static_cast<int>(run));
     for (float& weight : weights) weight = g.real(-1, 1);
-    for (int64_t i = 0; i < std::ssize(input_); ++i)
-      input_[i] = i % (segments * run) % 3 == 0 || g.chance(0.7f) ? 0 : g.real(-1, 1);
+    for (int64_t i = 0; i < std::ssize(input); ++i)
+      input[i] = i % (segments * run) % 3 == 0 || g.chance(0.7f) ? 0 : g.real(-1, 1);
   }
 
   Buffer<std::byte> pack() const {
-    return packed_for(gemm, {std::as_bytes(std::span(weights)).data(), segments * gemm.run() * 4});
+    return packed_for(gemm, {.data = std::as_bytes(std::span(weights)).data(),
+                             .pitch = segments * gemm.run() * 4,
+                             .bias = std::as_bytes(std::span(bias)).data()});
   }
 
   std::vector<float> multiply(const Buffer<std::byte>& packed) const {
@@ -47,7 +52,7 @@ class SparseProblem {
     const ptrdiff_t starts[segments] = {0, gemm.run() * 4};
     Scratch scratch;
     gemm.multiply(packed.data(),
-                  {.windows = {.first = std::as_bytes(std::span(input_)).data(),
+                  {.windows = {.first = std::as_bytes(std::span(input)).data(),
                                .step = segments * gemm.run() * 4,
                                .segments = starts},
                    .extent = {rows_},
@@ -57,11 +62,10 @@ class SparseProblem {
   }
 
   Gemm gemm;
-  std::vector<float> weights;
+  std::vector<float> weights, bias, input;
 
  private:
   int64_t rows_, columns_;
-  std::vector<float> input_;
 };
 
 TEST(SparseActivations, EveryTileSkipsZerosAndGivesTheSameSums) {
@@ -93,6 +97,22 @@ TEST(SparseActivations, ZeroTimesAWeightThatIsNotFiniteIsNaN) {
       const Buffer<std::byte> packed = problem.pack();
       problem.gemm.expect_zeros(packed.data());
       EXPECT_EQ(std::ranges::count_if(problem.multiply(packed), [](float sum) { return std::isnan(sum); }), 24);
+    }
+  }
+}
+
+TEST(SparseActivations, ASumOfZeroHasTheSameBitsInTilesThatSkipAndInOthers) {
+  if (isas_that_skip_zeros().empty()) GTEST_SKIP() << "no kernel of this CPU skips zeros";
+  for (const Isa& isa : isas_that_skip_zeros()) {
+    for (const float bias : {-0.0f, 1e-40f, -1e-40f}) {
+      SparseProblem problem(isa, 29, 100, 65);  // The last rows are too few for a tile that skips.
+      std::ranges::fill(problem.input, 0.0f);
+      std::ranges::fill(problem.weights, -1.0f);
+      std::ranges::fill(problem.bias, bias);
+      const Buffer<std::byte> packed = problem.pack();
+      problem.gemm.expect_zeros(packed.data());
+      const FlushDenormals as_in_a_run;
+      for (const float sum : problem.multiply(packed)) ASSERT_EQ(std::bit_cast<uint32_t>(sum), 0U) << bias;
     }
   }
 }

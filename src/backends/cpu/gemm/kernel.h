@@ -54,6 +54,7 @@ JUNCO_INLINE void gemm_tile(const GemmArgs& args, WindowCursor& cursor, int64_t 
   } else {
     accumulate<Mac>(sums, rows, args.windows, args.weights, upcoming);
   }
+  if constexpr (SkipsZeros<Mac>) even_out_zeros(sums, args);
   if constexpr (HasSpills<Mac>) Mac::add_spills(sums, rows, args, row, count);
 #if defined(JUNCO_HAS_VNNI)
   if constexpr (Kind == GemmKind::q8) add_weight_spills<Mac>(sums, rows, args);

@@ -93,8 +93,8 @@ struct GemmArgs {
   int64_t run = 0;  ///< The operands in each run, before they are padded to a multiple of KR.
   int64_t weight_spills = 0;
   const ActivationSpills* activation_spills = nullptr;
-  const uint64_t* nonzeros = nullptr;  ///< If not null, the masks by which tiles skip zeros.
-  int64_t masks_per_pair = 0;
+  const uint64_t* nonzeros = nullptr;   ///< If not null, the masks by which tiles skip zeros.
+  int64_t masks_per_pair = 0;           ///< Not 0 if the layer looks for zeros, even where it finds too few.
   const std::byte* upcoming = nullptr;  ///< Memory to prefetch meanwhile.
   const std::byte* upcoming_end = nullptr;
 };

@@ -1,8 +1,8 @@
 #pragma once
 
 // Float GEMMs on sparse activations. About half of what a ReLU writes is zero, and neighbouring pixels are mostly zero
-// in the same channels. A tile skips each step along K at which all its rows are zero, which changes no sum as long as
-// the weights are finite.
+// in the same channels. A tile skips each step along K at which all its rows are zero, which changes no sum's value as
+// long as the weights are finite.
 //
 // A mask has a bit for each operand of a pair of rows, which is set if either row's is not zero. The masks lie as
 // [pair][segment][word].
@@ -116,6 +116,13 @@ JUNCO_INLINE void accumulate_nonzeros(F32 (&sums)[MR][Vectors], const std::byte*
       }
     }
   }
+}
+
+/// Adding a product with zero does change a sum that is -0 or subnormal, and which steps are skipped depends on how
+/// threads share the rows. So every tile of a layer that looks for zeros turns such sums into +0.
+template <int MR, int Vectors>
+JUNCO_INLINE void even_out_zeros(F32 (&sums)[MR][Vectors], const GemmArgs& args) {
+  if (args.masks_per_pair != 0) for_each_sum(sums, [](F32& sum, int /*m*/, int /*v*/) JUNCO_BODY { sum += F32{}; });
 }
 
 }  // namespace
